@@ -1,0 +1,1 @@
+"""Errors, results, statistics and types that every other layer shares."""

@@ -1,0 +1,8 @@
+"""The stated limits. Input past one is refused before any work starts."""
+
+MAX_ITEMS = 2**47 - 1  # a failure's row shares a 64-bit word with its cause
+MAX_PARAMETERS = 64  # with the outputs, they must fit in a kernel's 4 KiB of arguments
+MAX_OUTPUTS = 256
+MAX_ARRAY_RANK = 4
+MAX_FAILURE_SITES = 65_000
+KEPT_FAILURES = 1_000

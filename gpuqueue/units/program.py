@@ -1,0 +1,49 @@
+"""A unit in the form that travels to a device: C++ text, and the facts needed to call it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.types import Parameter, Role
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`source` defines `Args` and `Unit`, as kernels/unit/item.cuh describes them.
+
+    `Args` has one field from kernels/unit/args.cuh for each parameter, then each output, then each pool.
+    """
+
+    name: str
+    location: str  # "file:line" of the unit
+    source: str
+    parameters: tuple[Parameter, ...]
+    column_names: frozenset[str]  # the parameters that the stream gives; constants give the others
+    outputs: tuple[Output, ...]
+    failure_messages: tuple[str, ...] = ()  # entry k explains `item.fail(k)` and names the user's line
+    ranks: tuple[tuple[str, int], ...] = ()  # the dimensions that the body takes an array parameter to have
+    pools: tuple[np.dtype[Any], ...] = ()  # the element type of each working array that is not in registers
+    spawns: bool = False
+    fastmath: bool = False
+    python: bytes | None = None  # the function pickled by value, for the python device
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the code, but not with the unit's file name or line numbers."""
+        code = [line for line in self.source.splitlines() if not line.startswith("#line ")]
+        names = [part.name for part in (*self.parameters, *self.outputs)]
+        return hashlib.sha256(repr((code, names, self.fastmath)).encode()).hexdigest()
+
+    def having(self, role: Role) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if parameter.role is role)

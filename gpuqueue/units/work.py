@@ -1,0 +1,34 @@
+"""Everything that a device needs to run items, except the items."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpuqueue.core.options import RunOptions
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.result import Result
+from gpuqueue.core.types import Role
+from gpuqueue.units.program import Program
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """A program with its constants. Devices cache the arrays that they upload for as long as it lives.
+
+    `constants` has every parameter that is not a column: a NumPy scalar, or a C-contiguous NumPy or CuPy
+    array, of the parameter's dtype. A `Ragged` constant is a one-dimensional NumPy array.
+    """
+
+    program: Program
+    constants: Mapping[str, Any]
+    options: RunOptions
+
+    @property
+    def is_atomic(self) -> bool:
+        """Whether the items share writable memory, and so must be one chunk on one device."""
+        return bool(self.program.having(Role.ATOMIC))
+
+    def result(self, whole: Outcome) -> Result:
+        return Result(whole, self.constants, masked=self.options.on_error == "skip")

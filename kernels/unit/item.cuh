@@ -1,0 +1,86 @@
+// The contract between a unit and a queue. A unit is a trivially copyable struct:
+//
+//   struct Unit {
+//     ...                                                       // what one item keeps between steps
+//     GPUQUEUE_FN bool start(const Args& args, Item& item);     // true if the item needs a step
+//     GPUQUEUE_FN bool step(const Args& args, Item& item);      // true if it needs another
+//     GPUQUEUE_FN void finish(const Args& args, Item& item);    // optional; not called after a failure
+//   };
+//
+// The queue counts one step for each call of `step`. Between calls it may copy the struct to another
+// lane, so the struct must not point into itself. Lanes that end at different steps run `finish` together,
+// which makes it the cheap place to write outputs. Optional members:
+//
+//   static constexpr int kUnroll;        // copies of `step` in the queue's inner loop; the default is 1
+//   static constexpr bool kNestedSteps;  // must be true if `step` calls take_step, charge_steps or pause
+//   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
+//   bool start_child(const Args&, Item&, const Child&);
+//   static void measure(const Args&, Item&, i64* lengths);  // the item's length for each Pool, preset to 0
+#pragma once
+
+#include "platform.cuh"
+#include "unit/nursery.cuh"
+
+namespace gpuqueue {
+
+// Why an item failed. A unit's own causes follow kFirstUnitFailure.
+enum Failure : u32 { kNoFailure, kNullInput, kStepLimit, kFirstUnitFailure };
+
+// A unit's view of its item, for the length of one call.
+struct Item {
+  i64 row;          // the place in this launch's columns and outputs; a child has its root's
+  i64 first_index;  // the place of row 0 in the whole stream
+  u64 seed;
+  u32 slot;  // this item's share of working memory, below the queue's capacity
+
+  // The queue's side.
+  i64 earlier_steps;
+  int steps;          // since earlier_steps
+  int suspend_steps;  // where take_step asks the unit to suspend
+  int allowed_steps;  // where max_steps is reached
+  u32 failure;
+  bool paused;
+  bool blocked;
+  Nursery* nursery;
+
+  GPUQUEUE_FN i64 index() const { return first_index + row; }
+
+  // Fails the item with entry `cause` of the unit's messages. Use it as `return item.fail(cause)`.
+  GPUQUEUE_FN bool fail(u32 cause) {
+    failure = kFirstUnitFailure + cause;
+    return false;
+  }
+
+  // Counts an iteration of a loop inside `step`. On false the unit must note where it is and return true:
+  // the next call of `step` is then that iteration. This is what lets a cancel stop any loop.
+  GPUQUEUE_FN bool take_step() {
+    if (GPUQUEUE_UNLIKELY(steps >= suspend_steps)) return false;
+    ++steps;
+    return true;
+  }
+
+  // Counts iterations of a loop too short to need suspending, at most 2^20 in one call of a unit.
+  // On false the item has failed by max_steps, and the unit must return at once.
+  GPUQUEUE_FN bool charge_steps(int count) {
+    steps += count;
+    if (GPUQUEUE_UNLIKELY(steps > allowed_steps)) {
+      steps = allowed_steps;
+      failure = kStepLimit;
+      return false;
+    }
+    return true;
+  }
+
+  // Asks for a call of `step` that is not counted. Use it as `return item.pause()`.
+  GPUQUEUE_FN bool pause() { return paused = true; }
+
+  // Pushes an item for the next pass. On false the arena is full: the unit must note where it is and
+  // return true, and push again in the next call of `step`, which is not counted. Not for `finish`.
+  template <class Child> GPUQUEUE_FN bool spawn(const Child& child) {
+    if (nursery->push(Spawned<Child>{child, row, earlier_steps + steps + 1})) return true;
+    paused = blocked = true;
+    return false;
+  }
+};
+
+}  // namespace gpuqueue
