@@ -1,0 +1,193 @@
+"""Casts that never lose a value in silence.
+
+A float may be rounded to a narrower float, since the parameter's type asks for that. Every other value
+arrives exactly, or is refused.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import reprlib
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuqueue.core.batch import is_cupy, to_host
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.types import AnyArray
+
+_NUMBER_KINDS = "biuf"
+
+
+def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
+    """`value` as a NumPy scalar of `dtype`. `what` names it in errors, as in "constant 'mu'"."""
+    dtype = np.dtype(dtype)
+    if (isinstance(value, np.ndarray) or is_cupy(value)) and value.ndim == 0:
+        value = to_host(value)[()]
+    if problem := _problem(value, dtype):
+        raise InputError(f"{what} is {_shown(value)}, which {problem}")
+    return dtype.type(_plain(value, dtype))
+
+
+def cast_array(values: Any, dtype: DTypeLike, what: str, first_row: int = 0) -> AnyArray:
+    """`values` as a C-contiguous, aligned, native array of `dtype`, copied only if it is not one already.
+
+    A CuPy array stays on its GPU. Errors count rows from `first_row`.
+    """
+    dtype = np.dtype(dtype)
+    array = as_array(values, what)
+    if array.dtype != dtype:
+        array = _convert(array, dtype, what, first_row)
+    if is_cupy(array):
+        usable = array.flags.c_contiguous and array.data.ptr % dtype.alignment == 0
+        return array if usable else array.copy(order="C")
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy(order="C")
+    if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        return np.asarray(array.view(np.uint8) != 0)  # NumPy takes any other byte for True; C++ does not
+    return array
+
+
+def as_array(values: Any, what: str) -> AnyArray:
+    """`values` as a NumPy or CuPy array of whatever dtype keeps every value."""
+    if type(values) is np.ndarray or is_cupy(values):
+        return values
+    if isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        raise InputError(
+            f"{what} has masked values, which cannot be used here; fill them with .filled(VALUE)"
+        )
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} is not an array of numbers with rows of equal length: {error}") from None
+    # NumPy makes text of numbers that stand beside text, and rounds large integers beside floats.
+    if not isinstance(values, np.ndarray) and (
+        array.dtype.kind in "SU" or (array.dtype.kind == "f" and (np.abs(array) >= np.float64(2**53)).any())
+    ):
+        return np.asarray(values, object)
+    return array
+
+
+def _convert(array: AnyArray, dtype: np.dtype[Any], what: str, first_row: int) -> AnyArray:
+    if array.size == 0 and not is_cupy(array):
+        return np.empty(array.shape, dtype)
+    if array.dtype.kind == "O":
+        return _convert_objects(array, dtype, what, first_row)
+    if array.dtype.kind in "SUT":
+        raise _refusal(array, _first_non_number(array), dtype, what, first_row)
+    if array.dtype.kind not in _NUMBER_KINDS or dtype.kind not in _NUMBER_KINDS:
+        raise InputError(
+            f"{what} has the type {array.dtype}, which cannot be read as {dtype}; convert it first"
+        )
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, order="C")
+        lost = _lost(array, converted)
+    if lost is not None and lost.any():
+        raise _refusal(array, int(lost.argmax()), dtype, what, first_row)
+    return converted
+
+
+def _lost(array: AnyArray, converted: AnyArray) -> AnyArray | None:
+    """Where `converted` does not stand for `array`. None if the types alone rule that out."""
+    source, target = array.dtype, converted.dtype
+    if source.kind == "b":
+        return None
+    if target.kind == "b":
+        return (array != 0) & (array != 1)
+    if source.kind == "f" and target.kind == "f":
+        return np.isinf(converted) & np.isfinite(array) if target.itemsize < source.itemsize else None
+    if source.kind == "f":
+        return ~_within(array, target) | (np.trunc(array) != array)
+    if target.kind == "f":
+        if source.itemsize < target.itemsize:
+            return None
+        return ~_within(converted, source) | (converted.astype(source) != array)
+    if np.can_cast(source, target):
+        return None
+    have, want = np.iinfo(source), np.iinfo(target)
+    return (array < source.type(max(have.min, want.min))) | (array > source.type(min(have.max, want.max)))
+
+
+def _within(floats: AnyArray, integers: np.dtype[Any]) -> AnyArray:
+    # Both bounds are powers of two, and so exact as floats; the largest integer is not.
+    bounds = np.iinfo(integers)
+    return (floats >= np.float64(bounds.min)) & (floats < np.float64(bounds.max + 1))
+
+
+def _convert_objects(array: NDArray[Any], dtype: np.dtype[Any], what: str, first_row: int) -> NDArray[Any]:
+    for at, value in enumerate(array.flat):
+        if _problem(value, dtype):
+            raise _refusal(array, at, dtype, what, first_row)
+    return np.array([_plain(value, dtype) for value in array.flat], dtype).reshape(array.shape)
+
+
+def _first_non_number(texts: NDArray[Any]) -> int:
+    """The text most likely to be why the column is not of numbers."""
+    for at, text in enumerate(texts.flat):
+        try:
+            float(text)
+        except (ValueError, TypeError):
+            return at
+    return 0
+
+
+def _plain(value: Any, dtype: np.dtype[Any]) -> Any:
+    return float(value) if dtype.kind == "f" else int(value)
+
+
+def _problem(value: Any, dtype: np.dtype[Any]) -> str | None:
+    """Why `dtype` cannot hold `value`, with the remedy, as the end of a sentence."""
+    if isinstance(value, str | bytes):
+        return f"is text, not a number; give numbers that {dtype} can hold"
+    if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Real | np.bool_ | Decimal):
+        return f"is not a real number; give one that {dtype} can hold"
+    if dtype.kind == "f":
+        return _float_problem(value, dtype)
+    try:
+        whole = int(value)
+    except (ValueError, OverflowError):
+        whole = None
+    if dtype.kind == "b":
+        return (
+            None if whole in (0, 1) and whole == value else "is not a truth value; give True, False, 0 or 1"
+        )
+    if whole is None or whole != value:
+        return f"is not a whole number, as {dtype} needs; round it, or annotate the parameter as float"
+    bounds = np.iinfo(dtype)
+    if not bounds.min <= whole <= bounds.max:
+        return f"is outside the range of {dtype} ({bounds.min:,} to {bounds.max:,}); use a type that holds it"
+    return None
+
+
+def _float_problem(value: Any, dtype: np.dtype[Any]) -> str | None:
+    too_large = f"is too large for {dtype}; scale it, or use a wider type"
+    if type(value) is float and dtype.itemsize == 8:
+        return None
+    try:
+        with np.errstate(over="ignore"):
+            rounded = float(dtype.type(float(value)))
+    except OverflowError:
+        return too_large
+    if math.isinf(rounded) and value not in (math.inf, -math.inf):
+        return too_large
+    if isinstance(value, numbers.Integral) and int(rounded) != int(value):
+        return f"{dtype} cannot hold exactly; convert it to a float to round it, or use an integer parameter"
+    return None
+
+
+def _refusal(array: AnyArray, at: int, dtype: np.dtype[Any], what: str, first_row: int) -> InputError:
+    index = tuple(map(int, np.unravel_index(at, array.shape)))
+    value = to_host(array[index])[()] if is_cupy(array) else array[index]
+    place = f" in row {first_row + index[0]}" if index else ""
+    return InputError(f"{what} holds {_shown(value)}{place}, which {_problem(value, dtype)}")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.str_ | np.bytes_):
+        value = value.item()
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"an integer of {value.bit_length():,} bits"
+    return str(value) if isinstance(value, np.number) else reprlib.repr(value)
