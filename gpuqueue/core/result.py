@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.core.batch import is_cupy
+from gpuqueue.core.display import result_html, result_text
 from gpuqueue.core.errors import ItemError
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import Stats
@@ -49,6 +50,12 @@ class Result(Mapping[str, AnyArray]):
 
     def __len__(self) -> int:
         return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return result_text(self)
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
     # Mapping's comparison would ask NumPy for the truth of an array.
     __eq__ = object.__eq__

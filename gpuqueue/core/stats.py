@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from gpuqueue.core.display import stats_html, stats_text
+
 KEPT_PASSES = 4096
 
 
@@ -48,6 +50,12 @@ class Stats:
     def lane_utilization(self) -> float | None:
         """The share of lanes that were busy while their warp ran steps. None off the GPU."""
         return self.steps / self.lane_steps if self.lane_steps else self.fetch_utilization
+
+    def __repr__(self) -> str:
+        return stats_text(self)
+
+    def _repr_html_(self) -> str:
+        return stats_html(self)
 
 
 _SUMMED = (

@@ -1,0 +1,42 @@
+"""Figures and names as people read them. Every display uses these, so that all of them agree."""
+
+from __future__ import annotations
+
+UNKNOWN = "-"
+NAME_CHARACTERS = 60
+
+
+def rounded(value: float | None) -> str:
+    """Three significant digits, with a metric suffix: 12.3 M."""
+    if value is None:
+        return UNKNOWN
+    for suffix in ("", " k", " M", " G", " T"):
+        if value < 999.5:
+            return f"{value:.3g}{suffix}"
+        value /= 1000
+    return f"{value:,.0f} P"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.3g} ms" if seconds else "0 s"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str, characters: int = NAME_CHARACTERS) -> str:
+    """A user's text, shortened, with newlines and terminal controls written as escapes."""
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: characters + 1])
+    return line if len(line) <= characters else line[: characters - 3] + "..."
