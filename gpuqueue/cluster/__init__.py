@@ -1,0 +1,1 @@
+"""Jobs on a Dask cluster: the driver, its ledger and policy, the plugins, checkpoints and the launcher."""
