@@ -8,12 +8,14 @@ from gpuqueue.core.errors import (
     GpuQueueError,
     InputError,
     ItemError,
+    OutputError,
     StoppedError,
     TranslationError,
 )
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import Array, Atomic, Ragged, Tally
+from gpuqueue.streams.csv_file import CsvFile
 
 __version__ = "0.1.0"
 
@@ -21,12 +23,14 @@ __all__ = [
     "Array",
     "Atomic",
     "CompileError",
+    "CsvFile",
     "DeviceError",
     "DeviceFaultError",
     "DeviceMemoryError",
     "GpuQueueError",
     "InputError",
     "ItemError",
+    "OutputError",
     "Ragged",
     "Result",
     "Stats",

@@ -77,7 +77,7 @@ def _convert(array: AnyArray, dtype: np.dtype[Any], what: str, first_row: int) -
     if array.dtype.kind == "O":
         return _convert_objects(array, dtype, what, first_row)
     if array.dtype.kind in "SUT":
-        raise _refusal(array, _first_non_number(array), dtype, what, first_row)
+        raise _refusal(array, _first_non_number(array, 0), dtype, what, first_row)
     if array.dtype.kind not in _NUMBER_KINDS or dtype.kind not in _NUMBER_KINDS:
         raise InputError(
             f"{what} has the type {array.dtype}, which cannot be read as {dtype}; convert it first"
@@ -119,19 +119,21 @@ def _within(floats: AnyArray, integers: np.dtype[Any]) -> AnyArray:
 
 def _convert_objects(array: NDArray[Any], dtype: np.dtype[Any], what: str, first_row: int) -> NDArray[Any]:
     for at, value in enumerate(array.flat):
+        if isinstance(value, str | bytes):
+            raise _refusal(array, _first_non_number(array, at), dtype, what, first_row)
         if _problem(value, dtype):
             raise _refusal(array, at, dtype, what, first_row)
     return np.array([_plain(value, dtype) for value in array.flat], dtype).reshape(array.shape)
 
 
-def _first_non_number(texts: NDArray[Any]) -> int:
+def _first_non_number(texts: NDArray[Any], default: int) -> int:
     """The text most likely to be why the column is not of numbers."""
     for at, text in enumerate(texts.flat):
         try:
             float(text)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             return at
-    return 0
+    return default
 
 
 def _plain(value: Any, dtype: np.dtype[Any]) -> Any:

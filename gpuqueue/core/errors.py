@@ -11,6 +11,10 @@ class InputError(GpuQueueError, ValueError):
     """An argument, option, column or file breaks a rule. The message gives the remedy."""
 
 
+class OutputError(GpuQueueError):
+    """The output could not be written, as on a full disk."""
+
+
 class TranslationError(GpuQueueError):
     """A unit uses Python that cannot be compiled."""
 

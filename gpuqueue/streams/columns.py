@@ -1,0 +1,180 @@
+"""A user's column, of whatever library, as the array that its parameter takes."""
+
+from __future__ import annotations
+
+import itertools
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuqueue.core.batch import Column, RaggedColumn, is_cupy, to_host
+from gpuqueue.core.casts import as_array, cast_array, cast_scalar
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.types import Parameter, Role
+
+Nulls = NDArray[np.bool_] | None
+
+
+def library_of(value: object) -> str:
+    """The top-level package of a value's type, so that no library is imported just to ask."""
+    return type(value).__module__.partition(".")[0]
+
+
+def as_sliceable(values: Any, name: str) -> Any:
+    """`values` as a NumPy, CuPy or Arrow array, a range, a list or a tuple."""
+    if isinstance(values, range | list | tuple) or (
+        library_of(values) == "pyarrow" and hasattr(values, "slice")
+    ):
+        return values
+    if isinstance(values, np.ndarray) or is_cupy(values):
+        array = values
+    elif hasattr(values, "isna") and getattr(values, "ndim", None) == 1:
+        return _from_pandas(values)
+    elif hasattr(values, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return pa.chunked_array(values)
+    else:
+        array = as_array(values, f"column {name!r}")
+    if array.ndim == 0:
+        raise InputError(
+            f"column {name!r} is {reprlib.repr(values)}, not an array, list or range; "
+            "give one of those, or put a value that all items share in `constants`"
+        )
+    return array
+
+
+def _from_pandas(series: Any) -> Any:
+    if not isinstance(series.dtype, np.dtype):
+        import pyarrow as pa
+
+        return pa.array(series)
+    array = series.to_numpy()
+    if array.dtype.kind != "O":
+        return array
+    # pandas spells a missing object as None, NA or NaN. Among numbers, NaN is a value.
+    missing = np.asarray(series.isna())
+    if any(isinstance(value, int | float | np.number) for value in array[~missing][:1]):
+        missing = missing & np.array([not isinstance(value, float) for value in array])
+    return np.where(missing, None, array)  # type: ignore[call-overload]
+
+
+def to_column(values: Any, parameter: Parameter, name: str, first_row: int) -> tuple[Column, Nulls]:
+    """The column for `parameter`, and where it is null if it is anywhere. A null's own value is zero."""
+    what = f"column {name!r}"
+    convert = _ragged if parameter.role is Role.RAGGED else _scalars
+    column, nulls = convert(values, parameter.dtype, what, first_row)
+    return column, nulls if nulls is not None and nulls.any() else None
+
+
+def _scalars(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tuple[Column, Nulls]:
+    nulls = None
+    if isinstance(values, range):
+        return _from_range(values, dtype, what, first_row), None
+    if library_of(values) == "pyarrow":
+        from gpuqueue.streams.arrow import unpack_scalars
+
+        values, nulls = unpack_scalars(values, what)
+    elif isinstance(values, np.ndarray) and type(values) is not np.ndarray:
+        values, nulls = _unmask(values)
+    array = as_array(values, what)
+    if array.ndim != 1:
+        raise InputError(
+            f"{what} has the shape {array.shape}, but its parameter takes one number an item; "
+            "give a one-dimensional column, or annotate the parameter as Ragged"
+        )
+    if array.dtype.kind == "O":
+        missing = np.fromiter((value is None for value in array), np.bool_, len(array))
+        array = np.where(missing, 0, array)
+        nulls = missing if nulls is None else nulls | missing
+    return cast_array(array, dtype, what, first_row), nulls
+
+
+def _unmask(array: NDArray[Any]) -> tuple[NDArray[Any], Nulls]:
+    if array.dtype.names or not np.ma.is_masked(array):
+        return np.asarray(array), None
+    return np.asarray(np.ma.filled(array, 0)), np.ma.getmaskarray(array).copy()
+
+
+def _from_range(values: range, dtype: np.dtype[Any], what: str, first_row: int) -> Column:
+    if not values:
+        return np.empty(0, dtype)
+    if dtype.kind in "iu":
+        cast_scalar(values[0], dtype, f"row {first_row} of {what}")
+        cast_scalar(values[-1], dtype, f"row {first_row + len(values) - 1} of {what}")
+        return values
+    return cast_array(range_array(values), dtype, what, first_row)
+
+
+def range_array(values: range) -> NDArray[Any]:
+    if max(abs(values.start), abs(values.stop), abs(values.step)) >= 2**62:
+        return np.array(values, object)
+    # arange(start, stop, step) counts in floating point, and can be one short.
+    return np.arange(len(values), dtype=np.int64) * values.step + values.start
+
+
+def _ragged(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tuple[Column, Nulls]:
+    nulls: Nulls
+    if library_of(values) == "pyarrow":
+        from gpuqueue.streams.arrow import unpack_rows
+
+        flat, offsets, nulls = unpack_rows(values, what)
+    elif getattr(values, "ndim", 1) == 2:
+        rows, masked = _unmask(to_host(values))
+        flat, offsets = rows.reshape(-1), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
+        nulls = None if masked is None else np.asarray(masked.any(axis=1))
+    else:
+        rows = values.tolist() if hasattr(values, "ndim") and values.ndim == 1 else values
+        flat, offsets, nulls = _join_rows(rows, dtype, what, first_row)
+    try:
+        return RaggedColumn(cast_array(flat, dtype, what), offsets), nulls
+    except InputError:
+        at = _first_refused(flat, dtype)
+        row = first_row + int(np.searchsorted(offsets, at, "right")) - 1
+        cast_scalar(flat[at], dtype, f"a value in row {row} of {what}")
+        raise
+
+
+def _join_rows(
+    rows: Sequence[Any], dtype: np.dtype[Any], what: str, first_row: int
+) -> tuple[NDArray[Any], NDArray[np.int64], Nulls]:
+    nulls = np.zeros(len(rows), np.bool_)
+    parts: list[Any] = []
+    for at, row in enumerate(rows):
+        if isinstance(row, str):
+            row = row.encode(errors="surrogatepass")
+        if row is None or (isinstance(row, list | tuple) and any(value is None for value in row)) or (isinstance(row, np.ndarray) and np.ma.is_masked(row)):
+            nulls[at], row = True, b""
+        elif not isinstance(row, bytes | bytearray | list | tuple | range) and getattr(row, "ndim", 0) != 1:
+            raise InputError(
+                f"{what} holds {reprlib.repr(row)} in row {first_row + at}, but its parameter is Ragged; "
+                "give a list, a one-dimensional array, a string or bytes for each item"
+            )
+        parts.append(to_host(row))
+    offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+    parts = [part for part in parts if len(part)]
+    if not parts:
+        return np.empty(0, dtype), offsets, nulls
+    if all(isinstance(part, bytes | bytearray) for part in parts):
+        return np.frombuffer(b"".join(parts), np.uint8), offsets, nulls
+    if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
+        return np.concatenate(parts), offsets, nulls
+    flat = as_array(list(itertools.chain.from_iterable(parts)), what)
+    if flat.ndim != 1:
+        raise InputError(f"{what} holds lists of lists, but a Ragged row is flat; flatten each row")
+    return flat, offsets, nulls
+
+
+def _first_refused(values: NDArray[Any], dtype: np.dtype[Any]) -> int:
+    low, high = 0, len(values)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            cast_array(values[low:middle], dtype, "")
+            low = middle
+        except InputError:
+            high = middle
+    return low

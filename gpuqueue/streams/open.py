@@ -1,0 +1,201 @@
+"""Turns whatever the user gave as a stream into a Source."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import reprlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.batch import Batch, is_cupy
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_COLUMNS, MAX_ITEMS
+from gpuqueue.core.options import check_integer
+from gpuqueue.core.types import Parameter
+from gpuqueue.streams.binding import Binding, Request
+from gpuqueue.streams.columns import as_sliceable, library_of
+from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.npy import NpyTable, column_indices
+from gpuqueue.streams.source import HeldSource, Source, TableSource
+from gpuqueue.streams.table import MemoryTable, Table
+
+# Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
+_EAGER_ROWS = 2**24
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_UNREAD_SUFFIXES = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".zip",
+    ".xz",
+    ".npz",
+    ".json",
+    ".jsonl",
+    ".pkl",
+    ".h5",
+    ".feather",
+)
+
+
+def open_stream(
+    stream: Any,
+    parameters: Sequence[Parameter],
+    constant_names: Collection[str],
+    *,
+    keep: str | Iterable[str] | None = (),
+    first_row: int = 0,
+) -> Source:
+    """Bind the columns of `stream` to the parameters that no constant gives.
+
+    `keep` names the columns that `Source.kept` returns. For one partition of a larger stream, `first_row`
+    is its place in the whole: the Source then takes and reports rows by that count.
+    """
+    request = Request(parameters, constant_names, _kept_names(keep))
+    if isinstance(stream, numbers.Integral):
+        count = check_integer("count", stream, 0, MAX_ITEMS)
+        request.bind(())
+        return HeldSource(Batch(first_row, first_row + count))
+    if isinstance(stream, str | os.PathLike | CsvFile):
+        return _open_file(stream, request, first_row)
+    names, columns, count = _memory_columns(stream, request)
+    binding = _bind(request, names)
+    used = {name for _, name in (*binding.columns, *binding.kept)}
+    values = {name: as_sliceable(columns[name], name) for name in used}
+    for _, name in binding.kept:
+        if isinstance(values[name], list | tuple) and count > _EAGER_ROWS:
+            from gpuqueue.streams.arrow import to_arrow
+
+            values[name] = to_arrow(values[name], name)  # so that all ranges get one type
+    return _source(MemoryTable(values, count), binding, first_row)
+
+
+def _kept_names(keep: Any) -> tuple[str, ...]:
+    if keep is None:
+        return ()
+    names = (keep,) if isinstance(keep, str) or not isinstance(keep, Iterable) else tuple(keep)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"keep={reprlib.repr(keep)} is not a list of column names")
+    return tuple(dict.fromkeys(names))
+
+
+def _bind(request: Request, names: Sequence[str]) -> Binding:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the input has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}; drop some")
+    return request.bind(names)
+
+
+def _source(table: Table, binding: Binding, first_row: int) -> Source:
+    if table.count > MAX_ITEMS:
+        raise InputError(
+            f"the input has {table.count:,} items, and the limit is {MAX_ITEMS:,}; split the job"
+        )
+    source = TableSource(table, binding, first_row)
+    if table.count <= _EAGER_ROWS and not table.is_small:
+        return source.cut(first_row, first_row + table.count)
+    if table.is_small and not table.files and table.count:
+        source.read(first_row + table.count - 1, first_row + table.count)  # a range's far end must fit too
+    source.cut(first_row, first_row + min(table.count, 1))  # a column of a wrong type is refused now
+    return source
+
+
+def _memory_columns(stream: Any, request: Request) -> tuple[Sequence[str], Any, int]:
+    """The columns' names, something that gives a column for a name, and the number of rows."""
+    if isinstance(stream, Mapping):
+        return _mapping_names(stream), stream, _common_length(stream)
+    if isinstance(stream, np.ndarray | list | tuple | range) or is_cupy(stream):
+        columns = {name: stream[at] for name, at in column_indices(stream, request).items()}
+        return list(columns), columns, _common_length(columns)
+    if hasattr(stream, "iloc") and hasattr(stream, "columns") and not hasattr(stream, "dask"):
+        levels = [name for name in stream.index.names if name is not None and name not in stream.columns]
+        frame = stream.reset_index(levels) if levels else stream
+        names = [str(name) for name in frame.columns]
+        return names, frame.set_axis(names, axis="columns"), len(frame)
+    if library_of(stream) == "pandas" and hasattr(stream, "isna"):
+        return _memory_columns(dict.fromkeys(column_indices(stream, request), stream), request)
+    if hasattr(stream, "__arrow_c_stream__") or hasattr(stream, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        if isinstance(stream, pa.Array | pa.ChunkedArray) and not pa.types.is_struct(stream.type):
+            return _memory_columns(dict.fromkeys(column_indices(stream, request), stream), request)
+        table = pa.table(stream)
+        return table.column_names, table, table.num_rows
+    if isinstance(stream, float):
+        raise InputError(f"the count {stream!r} is a float; give an int, as in 10**6")
+    raise InputError(
+        f"a {type(stream).__name__} is not a stream here; give a count, a mapping of names to columns, "
+        "a pandas or Arrow table, or the path of a CSV, Parquet or NPY file"
+    )
+
+
+def _mapping_names(columns: Mapping[Any, Any]) -> list[str]:
+    for name in columns:
+        if not isinstance(name, str):
+            raise InputError(f"the column name {name!r} is not a string; name each column after a parameter")
+    return list(columns)
+
+
+def _common_length(columns: Mapping[str, Any]) -> int:
+    if not columns:
+        raise InputError("the stream has no columns; give at least one, or a count of items")
+    lengths = {name: _length(values, name) for name, values in columns.items()}
+    first, count = next(iter(lengths.items()))
+    for name, length in lengths.items():
+        if length != count:
+            raise InputError(
+                f"column {name!r} has {length:,} rows, but {first!r} has {count:,}; give columns of equal "
+                "length, and put an array that all items share in `constants`"
+            )
+    return count
+
+
+def _length(values: Any, name: str) -> int:
+    try:
+        if not isinstance(values, str | bytes):
+            return len(values)
+    except OverflowError:
+        raise InputError(
+            f"column {name!r} has more than the limit of {MAX_ITEMS:,} items; split the job"
+        ) from None
+    except TypeError:
+        pass
+    raise InputError(
+        f"column {name!r} is {reprlib.repr(values)}, not an array, list or range; "
+        "give one of those, or put a value that all items share in `constants`"
+    )
+
+
+def _open_file(stream: str | os.PathLike[str] | CsvFile, request: Request, first_row: int) -> Source:
+    named = stream.path if isinstance(stream, CsvFile) else stream
+    if "://" in str(named):
+        raise InputError(f"{named} is not a local path; copy the file here, or give a Dask dataframe")
+    path = Path(named).expanduser()
+    try:
+        table, binding = _open_table(path, stream if isinstance(stream, CsvFile) else None, request)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    source = _source(table, binding, first_row)
+    source.path = path.absolute()
+    return source
+
+
+def _open_table(path: Path, options: CsvFile | None, request: Request) -> tuple[Table, Binding]:
+    suffix = path.suffix.lower()
+    if suffix in _UNREAD_SUFFIXES and not path.is_dir():
+        raise InputError(f"{path} is a {suffix} file, which is not read; save it as CSV, Parquet or NPY")
+    if not (path.is_dir() or suffix in (".npy", *_PARQUET_SUFFIXES)):
+        from gpuqueue.streams.csv_table import read_csv
+
+        return read_csv(path, options or CsvFile(path), request)
+    if options is not None:
+        raise InputError(f"{path} is not a CSV file, so the CSV options do not apply; leave them out")
+    if suffix == ".npy" and not path.is_dir():
+        array = NpyTable(path, request)
+        return array, _bind(request, array.names)
+    from gpuqueue.streams.parquet import ParquetTable
+
+    parquet = ParquetTable(path)
+    return parquet, _bind(request, parquet.names)

@@ -1,0 +1,160 @@
+"""Writers that append tables, in order, to one file."""
+
+from __future__ import annotations
+
+import abc
+import csv
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from gpuqueue.streams.arrow import is_number, is_text
+
+_ROW_GROUP_BYTES = 16 * 2**20
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_SIGNED_NUMBER = r"^\s*[+-]([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*$"
+
+
+class FileWriter(abc.ABC):
+    @abc.abstractmethod
+    def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
+        """`count` is the number of rows that will come."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def holds(kind: pa.DataType) -> bool: ...
+
+    @abc.abstractmethod
+    def append(self, table: pa.Table) -> None: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+
+class ParquetWriter(FileWriter):
+    def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
+        # Floats seldom repeat, so a dictionary of them would be built only to be dropped.
+        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        self._writer = pq.ParquetWriter(path, schema, use_dictionary=repeating)
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+
+    @staticmethod
+    def holds(kind: pa.DataType) -> bool:
+        return not (pa.types.is_union(kind) or pa.types.is_interval(kind))
+
+    def append(self, table: pa.Table) -> None:
+        self._waiting.append(table)
+        self._waiting_bytes += table.nbytes
+        if self._waiting_bytes >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if waiting:
+            self._writer.write_table(pa.concat_tables(waiting))
+
+    def close(self) -> None:
+        with self._writer:
+            self._flush()
+
+
+class CsvWriter(FileWriter):
+    def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
+        header = io.StringIO()
+        csv.writer(header).writerow(_as_text(pa.array(schema.names)).to_pylist())
+        self._file = path.open("wb")
+        self._file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+
+    @staticmethod
+    def holds(kind: pa.DataType) -> bool:
+        plain = pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
+        return (plain and not pa.types.is_interval(kind)) or is_number(kind) or is_text(kind)
+
+    def append(self, table: pa.Table) -> None:
+        columns = [_as_text(column) if is_text(column.type) else column for column in table.columns]
+        options = arrow_csv.WriteOptions(include_header=False)
+        # Readers drop a blank line, so a null that is alone on its line is written "".
+        if len(columns) == 1 and is_text(columns[0].type):
+            columns = [columns[0].fill_null("")]
+        rows = pa.table(columns, table.column_names)
+        if len(columns) > 1 or not columns[0].null_count:
+            arrow_csv.write_csv(rows, self._file, options)
+            return
+        lines = io.BytesIO()
+        arrow_csv.write_csv(rows, lines, options)
+        self._file.write(re.sub(rb"(?m)^\n", b'""\n', lines.getvalue()))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    """Puts an apostrophe before whatever a spreadsheet would run as a formula."""
+    column = column.cast(pa.large_string())
+    formulas = pc.match_substring_regex(column, _FORMULA)
+    if not pc.any(formulas).as_py():
+        return column
+    formulas = pc.and_not(formulas, pc.match_substring_regex(column, _SIGNED_NUMBER))
+    return pc.if_else(formulas, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+class NpyWriter(FileWriter):
+    """One column makes a plain array, and several an array of records.
+
+    NPY has no null. One is written as NaN or zero, and a second file then says which rows are whole.
+    """
+
+    def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
+        fields = [
+            (field.name, pa.array([], field.type).to_numpy(zero_copy_only=False).dtype) for field in schema
+        ]
+        self._dtype = np.dtype(fields)
+        self._valid_path = self.valid_path(path)
+        self._has_nulls = False
+        self._file = _start_npy(path, self._dtype if len(fields) > 1 else self._dtype[0], count)
+        self._valid = _start_npy(self._valid_path, np.dtype(np.bool_), count)
+
+    @staticmethod
+    def valid_path(path: Path) -> Path:
+        return path.with_name(f"{path.name}.valid.npy")
+
+    @staticmethod
+    def holds(kind: pa.DataType) -> bool:
+        return is_number(kind)
+
+    def append(self, table: pa.Table) -> None:
+        rows = np.empty(len(table), self._dtype)
+        valid = np.ones(len(table), np.bool_)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.null_count:
+                self._has_nulls = True
+                valid &= column.is_valid().to_numpy()
+                if not pa.types.is_floating(column.type):
+                    column = column.fill_null(pa.scalar(0).cast(column.type))
+            rows[name] = column.to_numpy()
+        self._file.write(rows.view(np.uint8).data)
+        self._valid.write(valid.data)
+
+    def close(self) -> None:
+        with self._file, self._valid:
+            if not self._has_nulls:
+                self._valid_path.unlink(missing_ok=True)
+
+
+def _start_npy(path: Path, dtype: np.dtype[np.generic], count: int) -> io.BufferedRandom:
+    # NumPy writes the header, in the version that the names need. The rows go through plain writes,
+    # which report a full disk as an error where a mapping would get a signal.
+    header_bytes = np.lib.format.open_memmap(path, "w+", dtype, (count,)).offset
+    file = path.open("r+b")
+    file.seek(header_bytes)
+    return file
+
+
+WRITERS: dict[str, type[FileWriter]] = {".csv": CsvWriter, ".parquet": ParquetWriter, ".npy": NpyWriter}
