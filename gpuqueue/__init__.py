@@ -15,6 +15,9 @@ from gpuqueue.core.errors import (
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import Array, Atomic, Ragged, Tally
+from gpuqueue.units.cuda_unit import CudaUnit
+from gpuqueue.units.intrinsics import index, normal, random, spawn
+from gpuqueue.units.unit import unit
 from gpuqueue.streams.csv_file import CsvFile
 
 __version__ = "0.1.0"
@@ -23,6 +26,7 @@ __all__ = [
     "Array",
     "Atomic",
     "CompileError",
+    "CudaUnit",
     "CsvFile",
     "DeviceError",
     "DeviceFaultError",
@@ -37,4 +41,9 @@ __all__ = [
     "StoppedError",
     "Tally",
     "TranslationError",
+    "index",
+    "normal",
+    "random",
+    "spawn",
+    "unit",
 ]

@@ -1,0 +1,99 @@
+"""Reads annotations into a unit's parameters and outputs."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_OUTPUTS, MAX_PARAMETERS
+from gpuqueue.core.types import Array, Atomic, Parameter, Ragged, Role, Tally
+from gpuqueue.units.program import Output
+
+NUMBER_TYPES = "int, float, bool, np.int8 to np.int64, np.uint8 to np.uint64, np.float32 or np.float64"
+
+_PYTHON_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
+_DTYPES = {np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
+_ROLES: dict[Any, Role] = {Ragged: Role.RAGGED, Array: Role.ARRAY, Tally: Role.TALLY, Atomic: Role.ATOMIC}
+
+
+def number_type(annotation: object) -> tuple[np.dtype[Any], bool] | None:
+    """The dtype that `annotation` names and whether it is Python's own type, or None if it is no number."""
+    if isinstance(annotation, type) and annotation in _PYTHON_DTYPES:
+        return np.dtype(_PYTHON_DTYPES[annotation]), True
+    if isinstance(annotation, np.dtype | type):
+        for dtype in _DTYPES:
+            if annotation is dtype.type or (isinstance(annotation, np.dtype) and annotation == dtype):
+                return dtype, False
+    return None
+
+
+def make_parameter(name: str, annotation: object, default: object = None) -> Parameter:
+    role = _ROLES.get(typing.get_origin(annotation), Role.SCALAR)
+    number = number_type(annotation if role is Role.SCALAR else typing.get_args(annotation)[0])
+    if number is None:
+        raise InputError(
+            f"parameter {name!r} cannot be a {inspect.formatannotation(annotation)}; annotate it with a number "
+            f"type T, Ragged[T], Array[T], Tally[T] or Atomic[T], where T is {NUMBER_TYPES}"
+        )
+    dtype, weak = number
+    if role is Role.TALLY:
+        if dtype.kind == "b":
+            raise InputError(f"parameter {name!r} cannot sum booleans; use Tally[int]")
+        dtype = np.dtype(f"{dtype.kind}8")
+    if role is Role.ATOMIC and dtype.itemsize < 4:
+        raise InputError(f"parameter {name!r} cannot be an Atomic of {dtype}; use a type of 32 or 64 bits")
+    return Parameter(name, role, dtype, weak, default)
+
+
+def check_parameter_count(count: int) -> None:
+    if count > MAX_PARAMETERS:
+        raise InputError(f"a unit takes at most {MAX_PARAMETERS} parameters, not {count}; put some in an Array")
+
+
+def check_outputs(outputs: Iterable[Output], parameters: Iterable[Parameter]) -> None:
+    names = [output.name for output in outputs]
+    if len(names) > MAX_OUTPUTS:
+        raise InputError(f"a unit returns at most {MAX_OUTPUTS} values, not {len(names)}; use a Tally for more")
+    taken = {parameter.name for parameter in parameters if parameter.role in (Role.TALLY, Role.ATOMIC)}
+    for name in names:
+        if name in taken:
+            raise InputError(f"two parts of the result would be named {name!r}; rename one")
+        taken.add(name)
+
+
+def is_named_tuple(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def evaluate(annotation: object, namespace: Mapping[str, Any]) -> object:
+    """The annotation itself, where it was written or kept as text."""
+    while isinstance(annotation, str | typing.ForwardRef):
+        text = annotation if isinstance(annotation, str) else annotation.__forward_arg__
+        try:
+            annotation = eval(text, dict(namespace))
+        except Exception as error:
+            raise InputError(
+                f"the annotation {text!r} cannot be read ({error}); define its names at the top of the module"
+            ) from None
+    if typing.get_origin(annotation) is typing.Annotated:
+        return typing.get_args(annotation)[0]
+    return annotation
+
+
+def read_parameters(function: Callable[..., Any], namespace: Mapping[str, Any]) -> tuple[Parameter, ...]:
+    declared = inspect.signature(function, follow_wrapped=False).parameters.values()
+    check_parameter_count(len(declared))
+    parameters = []
+    for entry in declared:
+        if entry.kind in (entry.VAR_POSITIONAL, entry.VAR_KEYWORD):
+            raise InputError(f"a unit cannot take {entry}; name each parameter")
+        if entry.annotation is entry.empty:
+            raise InputError(f"parameter {entry.name!r} needs a type; write, for example, {entry.name}: float")
+        default = None if entry.default is entry.empty else entry.default
+        parameters.append(make_parameter(entry.name, evaluate(entry.annotation, namespace), default))
+    return tuple(parameters)

@@ -1,0 +1,106 @@
+"""The `unit` decorator, and the cache of a function's translations."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, overload
+
+from gpuqueue.core.errors import InputError, TranslationError
+from gpuqueue.core.types import Parameter
+from gpuqueue.units.cuda_unit import CudaUnit
+from gpuqueue.units.program import Program
+from gpuqueue.units.signature import read_parameters
+
+if TYPE_CHECKING:
+    from gpuqueue.units.translate.environment import Environment
+
+
+class Unit:
+    """A Python function that devices can run. Calling it calls the function."""
+
+    def __init__(
+        self, function: Callable[..., Any], fastmath: bool = False, scope: Mapping[str, Any] | None = None
+    ) -> None:
+        """`scope` holds the local names around the function, which annotations kept as text may use."""
+        if isinstance(function, Unit):
+            function = function.function
+        if not isinstance(function, FunctionType):
+            raise InputError(f"{function!r} cannot be a unit; give a function made with def, or a CudaUnit")
+        if not isinstance(fastmath, bool):
+            raise InputError(f"fastmath={fastmath!r} is not allowed; give True or False")
+        functools.update_wrapper(self, function, updated=())
+        self.function: FunctionType = function
+        self.fastmath = fastmath
+        self.name = function.__name__ if function.__name__.isidentifier() else "value"
+        words = set(re.findall(r"\w+", str(function.__annotations__)))
+        self._scope = {name: value for name, value in (scope or {}).items() if name in words}
+        self._signature: tuple[tuple[object, ...], tuple[Parameter, ...]] | None = None
+        self._programs: dict[frozenset[str], tuple[Program, Environment]] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<gpuqueue unit {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unit, (self.function, self.fastmath, self._scope)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        function = self.function
+        # A notebook's autoreload replaces these in place.
+        parts = (function.__code__, function.__defaults__, function.__kwdefaults__, function.__annotations__)
+        if self._signature is None or any(a is not b for a, b in zip(parts, self._signature[0], strict=True)):
+            try:
+                self._signature = parts, read_parameters(function, self._namespace())
+            except InputError as error:
+                code = function.__code__
+                raise TranslationError(str(error), code.co_filename, code.co_firstlineno) from None
+            self._programs.clear()
+        return self._signature[1]
+
+    def program(self, column_names: frozenset[str]) -> Program:
+        """The translation for a stream that gives these parameters. It follows changed globals."""
+        parameters = self.parameters
+        cached = self._programs.get(column_names)
+        if cached is None or not cached[1].is_current():
+            from gpuqueue.units.translate.pipeline import translate
+
+            cached = self._programs[column_names] = translate(
+                self.function, self.name, parameters, column_names, self.fastmath, self._namespace()
+            )
+        return cached[0]
+
+    def _namespace(self) -> dict[str, Any]:
+        nonlocals = inspect.getclosurevars(self.function).nonlocals
+        return {**self.function.__globals__, **self._scope, **nonlocals}
+
+
+@overload
+def unit(function: Callable[..., Any], /, *, fastmath: bool = False) -> Unit: ...
+@overload
+def unit(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Unit]: ...
+def unit(function: Callable[..., Any] | None = None, /, *, fastmath: bool = False) -> Any:
+    """Marks a function as what is computed for one item.
+
+    `fastmath` drops the arithmetic checks, and allows contraction and the GPU's fast intrinsics.
+    """
+    scope = sys._getframe(1).f_locals
+    if function is None:
+        return functools.partial(Unit, fastmath=fastmath, scope=scope)
+    return Unit(function, fastmath, scope)
+
+
+_undecorated = functools.lru_cache(maxsize=256)(Unit)
+
+
+def as_unit(candidate: Any) -> Unit | CudaUnit:
+    if isinstance(candidate, Unit | CudaUnit):
+        return candidate
+    return _undecorated(candidate) if isinstance(candidate, FunctionType) else Unit(candidate)

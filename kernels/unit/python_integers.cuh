@@ -1,0 +1,126 @@
+// Python's and NumPy's integer arithmetic. No function here traps or has undefined behaviour,
+// except that a divisor must not be zero.
+#pragma once
+
+#include "platform.cuh"
+
+namespace gpuqueue::py {
+
+template <class T> constexpr bool kIsSigned = T(-1) < T(0);
+template <bool kWide> struct UnsignedOfWidth { using Type = u32; };
+template <> struct UnsignedOfWidth<true> { using Type = u64; };
+template <class T> using Unsigned = typename UnsignedOfWidth<sizeof(T) == 8>::Type;
+
+// These wrap. NVRTC has no -fwrapv, so they go through unsigned types.
+template <class T> GPUQUEUE_FN T add(T a, T b) { return T(Unsigned<T>(a) + Unsigned<T>(b)); }
+template <class T> GPUQUEUE_FN T subtract(T a, T b) { return T(Unsigned<T>(a) - Unsigned<T>(b)); }
+template <class T> GPUQUEUE_FN T multiply(T a, T b) { return T(Unsigned<T>(a) * Unsigned<T>(b)); }
+template <class T> GPUQUEUE_FN T negate(T a) { return subtract(T(0), a); }
+template <class T> GPUQUEUE_FN T absolute(T a) { return a < T(1) && kIsSigned<T> ? negate(a) : a; }
+GPUQUEUE_FN u64 magnitude(i64 a) { return u64(absolute(a)); }
+
+#ifdef __CUDACC__
+GPUQUEUE_FN bool add_overflows(i64 a, i64 b) { return ((a ^ add(a, b)) & (b ^ add(a, b))) < 0; }
+GPUQUEUE_FN bool subtract_overflows(i64 a, i64 b) { return ((a ^ b) & (a ^ subtract(a, b))) < 0; }
+GPUQUEUE_FN bool multiply_overflows(i64 a, i64 b) { return __mul64hi(a, b) != multiply(a, b) >> 63; }
+GPUQUEUE_FN int bit_count(u64 a) { return __popcll(a); }
+GPUQUEUE_FN int bit_length(u64 a) { return 64 - __clzll(i64(a)); }
+#else
+GPUQUEUE_FN bool add_overflows(i64 a, i64 b) { return __builtin_add_overflow(a, b, &a); }
+GPUQUEUE_FN bool subtract_overflows(i64 a, i64 b) { return __builtin_sub_overflow(a, b, &a); }
+GPUQUEUE_FN bool multiply_overflows(i64 a, i64 b) { return __builtin_mul_overflow(a, b, &a); }
+GPUQUEUE_FN int bit_count(u64 a) { return __builtin_popcountll(a); }
+GPUQUEUE_FN int bit_length(u64 a) { return a ? 64 - __builtin_clzll(a) : 0; }
+#endif
+
+// Whether `a` is outside [low, high], by one comparison.
+GPUQUEUE_FN bool outside(i64 a, i64 low, i64 high) { return u64(a) - u64(low) > u64(high) - u64(low); }
+
+template <class T> GPUQUEUE_FN T floor_divide(T a, T b) {
+  if constexpr (kIsSigned<T>) {
+    if (b == T(-1)) return negate(a);
+    return T(a / b - (a % b != 0 && (a ^ b) < 0));
+  } else {
+    return T(a / b);
+  }
+}
+
+template <class T> GPUQUEUE_FN T modulo(T a, T b) {
+  if constexpr (kIsSigned<T>) {
+    if (b == T(-1)) return 0;
+    const T rest = T(a % b);
+    return rest != 0 && (rest ^ b) < 0 ? T(rest + b) : rest;
+  } else {
+    return T(a % b);
+  }
+}
+
+// As in NumPy, a negative count or one past the width shifts every bit out.
+template <class T> GPUQUEUE_FN T shift_left(T a, T count) {
+  return Unsigned<T>(count) < 8 * sizeof(T) ? T(Unsigned<T>(a) << count) : T(0);
+}
+template <class T> GPUQUEUE_FN T shift_right(T a, T count) {
+  if (Unsigned<T>(count) < 8 * sizeof(T)) return T(a >> count);
+  return kIsSigned<T> && a < T(1) && a != T(0) ? T(-1) : T(0);
+}
+GPUQUEUE_FN bool shift_left_overflows(i64 a, i64 count) {
+  return a != 0 && (count > 63 || shift_right(shift_left(a, count), count) != a);
+}
+
+template <class T> GPUQUEUE_FN T power(T base, T exponent) {
+  T result = 1;
+  for (Unsigned<T> rest = exponent; rest; rest >>= 1, base = multiply(base, base)) {
+    if (rest & 1) result = multiply(result, base);
+  }
+  return result;
+}
+
+GPUQUEUE_FN bool power_overflows(i64 base, i64 exponent) {
+  if (!outside(base, -1, 1)) return false;
+  i64 result = 1;
+  for (; exponent > 0; --exponent, result = multiply(result, base)) {
+    if (multiply_overflows(result, base)) return true;
+  }
+  return false;
+}
+
+GPUQUEUE_FN u64 gcd(u64 a, u64 b) {
+  while (b) {
+    a %= b;
+    swap(a, b);
+  }
+  return a;
+}
+
+// The length of range(start, stop, step).
+GPUQUEUE_FN u64 range_length(i64 start, i64 stop, i64 step) {
+  if (step < 0) swap(start, stop);
+  return start < stop && step ? (u64(stop) - u64(start) - 1) / magnitude(step) + 1 : 0;
+}
+
+// A bound of a slice of `size` elements, as a place from 0 to `size`.
+GPUQUEUE_FN i64 slice_bound(i64 at, i64 size) { return at < 0 ? larger(at + size, 0ll) : smaller(at, size); }
+
+// These have the sign of a - b, where converting either to the other's type could lose it.
+GPUQUEUE_FN int order(i64 a, u64 b) { return a < 0 || u64(a) < b ? -1 : u64(a) > b; }
+GPUQUEUE_FN f64 order(i64 a, f64 b) {
+  const f64 rounded = f64(a);
+  if (rounded != b) return rounded - b;
+  return rounded >= 0x1p63 ? -1.0 : f64(a - i64(rounded));
+}
+
+// a / b rounded once, as in CPython, even where a float cannot hold a or b.
+GPUQUEUE_FN f64 true_divide(i64 a, i64 b) {
+  const u64 top = magnitude(a), bottom = magnitude(b);
+  if (!GPUQUEUE_UNLIKELY((top | bottom) >> 53) || top == 0 || bottom == 0) return f64(a) / f64(b);
+  u64 quotient = top / bottom, rest = top % bottom;
+  f64 scale = (a < 0) != (b < 0) ? -1.0 : 1.0;
+  for (; quotient >> 55 == 0; scale *= 0.5) {
+    rest <<= 1;
+    quotient = quotient << 1 | (rest >= bottom);
+    if (rest >= bottom) rest -= bottom;
+  }
+  return f64(quotient | (rest != 0)) * scale;  // the last bit stands for all that were left out
+}
+
+}  // namespace gpuqueue::py

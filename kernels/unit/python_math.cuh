@@ -1,0 +1,91 @@
+// Python's and NumPy's floating-point functions, for f32 and f64. The caller checks domains.
+// Under --use_fast_math NVRTC turns logf, expf, powf, sinf and cosf into the fast intrinsics.
+#pragma once
+
+#include "unit/python_integers.cuh"
+
+#ifdef __CUDACC__
+#define GPUQUEUE_LIBM(name) ::name
+#else
+#define GPUQUEUE_LIBM(name) __builtin_##name
+#endif
+#define GPUQUEUE_UNARY(name)                                       \
+  GPUQUEUE_FN f32 name(f32 x) { return GPUQUEUE_LIBM(name##f)(x); } \
+  GPUQUEUE_FN f64 name(f64 x) { return GPUQUEUE_LIBM(name)(x); }
+#define GPUQUEUE_BINARY(name)                                                \
+  GPUQUEUE_FN f32 name(f32 x, f32 y) { return GPUQUEUE_LIBM(name##f)(x, y); } \
+  GPUQUEUE_FN f64 name(f64 x, f64 y) { return GPUQUEUE_LIBM(name)(x, y); }
+
+namespace gpuqueue::py {
+
+GPUQUEUE_UNARY(sqrt) GPUQUEUE_UNARY(cbrt) GPUQUEUE_UNARY(fabs)
+GPUQUEUE_UNARY(exp) GPUQUEUE_UNARY(exp2) GPUQUEUE_UNARY(expm1)
+GPUQUEUE_UNARY(log) GPUQUEUE_UNARY(log2) GPUQUEUE_UNARY(log10) GPUQUEUE_UNARY(log1p)
+GPUQUEUE_UNARY(sin) GPUQUEUE_UNARY(cos) GPUQUEUE_UNARY(tan)
+GPUQUEUE_UNARY(asin) GPUQUEUE_UNARY(acos) GPUQUEUE_UNARY(atan)
+GPUQUEUE_UNARY(sinh) GPUQUEUE_UNARY(cosh) GPUQUEUE_UNARY(tanh)
+GPUQUEUE_UNARY(asinh) GPUQUEUE_UNARY(acosh) GPUQUEUE_UNARY(atanh)
+GPUQUEUE_UNARY(erf) GPUQUEUE_UNARY(erfc) GPUQUEUE_UNARY(tgamma) GPUQUEUE_UNARY(lgamma)
+GPUQUEUE_UNARY(floor) GPUQUEUE_UNARY(ceil) GPUQUEUE_UNARY(trunc) GPUQUEUE_UNARY(rint)
+GPUQUEUE_BINARY(pow) GPUQUEUE_BINARY(atan2) GPUQUEUE_BINARY(hypot) GPUQUEUE_BINARY(copysign)
+GPUQUEUE_BINARY(fmod) GPUQUEUE_BINARY(remainder) GPUQUEUE_BINARY(nextafter)
+GPUQUEUE_BINARY(fmin) GPUQUEUE_BINARY(fmax)
+
+GPUQUEUE_FN f64 fma(f64 x, f64 y, f64 z) { return GPUQUEUE_LIBM(fma)(x, y, z); }
+GPUQUEUE_FN f64 ldexp(f64 x, i64 exponent) {
+  return GPUQUEUE_LIBM(ldexp)(x, int(larger(-4096ll, smaller(exponent, 4096ll))));
+}
+
+GPUQUEUE_FN f64 infinity() { return bit_cast<f64>(0x7ff0000000000000ull); }
+GPUQUEUE_FN f64 not_a_number() { return bit_cast<f64>(0x7ff8000000000000ull); }
+template <class T> GPUQUEUE_FN bool is_nan(T x) { return x != x; }
+template <class T> GPUQUEUE_FN bool is_inf(T x) { return fabs(x) == T(infinity()); }
+template <class T> GPUQUEUE_FN bool is_finite(T x) { return fabs(x) < T(infinity()); }
+template <class T> GPUQUEUE_FN bool sign_bit(T x) { return copysign(T(1), x) < 0; }
+template <class T> GPUQUEUE_FN T sign(T x) { return x > T(0) ? T(1) : x == T(0) ? T(0) : x != x ? x : T(-1); }
+
+// NumPy's pair, which give NaN if either value is one.
+template <class T> GPUQUEUE_FN T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> GPUQUEUE_FN T maximum(T a, T b) { return a > b || a != a ? a : b; }
+
+// Each machine's one-instruction pair. They differ only for NaN and the sign of zero.
+#ifdef __CUDACC__
+template <class T> GPUQUEUE_FN T fast_min(T a, T b) { return fmin(a, b); }
+template <class T> GPUQUEUE_FN T fast_max(T a, T b) { return fmax(a, b); }
+#else
+template <class T> GPUQUEUE_FN T fast_min(T a, T b) { return smaller(a, b); }
+template <class T> GPUQUEUE_FN T fast_max(T a, T b) { return larger(a, b); }
+#endif
+
+// The result has the divisor's sign.
+template <class T> GPUQUEUE_FN T float_modulo(T a, T b) {
+  const T rest = fmod(a, b);
+  if (rest == 0) return copysign(T(0), b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Agrees with float_modulo, which floor(a / b) does not: 1 // 0.1 is 9.
+template <class T> GPUQUEUE_FN T float_floor_divide(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = fmod(a, b);
+  const T quotient = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
+  if (quotient == 0) return copysign(T(0), a / b);
+  const T whole = floor(quotient);
+  return quotient - whole > T(0.5) ? whole + 1 : whole;
+}
+
+// round(x, n), where `scale` is exactly 10^n. The product's rounding error settles what looks like a tie.
+GPUQUEUE_FN f64 round_decimal(f64 x, f64 scale) {
+  const f64 scaled = x * scale;
+  if (!(fabs(scaled) < 0x1p53)) return x;
+  const f64 error = fma(x, scale, -scaled);
+  f64 whole = rint(scaled);
+  if (fabs(scaled - whole) == 0.5 && error != 0) whole = scaled + copysign(0.5, error);
+  return copysign(whole / scale, x);
+}
+
+}  // namespace gpuqueue::py
+
+#undef GPUQUEUE_LIBM
+#undef GPUQUEUE_UNARY
+#undef GPUQUEUE_BINARY

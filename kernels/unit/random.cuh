@@ -1,0 +1,99 @@
+// An item's random numbers, from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
+// Block n of an item's words has the counter (n, index). gpuqueue/units/philox.py draws the same ones.
+#pragma once
+
+#include "unit/python_math.cuh"
+
+namespace gpuqueue {
+
+struct Words {
+  u32 a, b, c, d;
+};
+
+GPUQUEUE_FN Words philox(Words x, u64 key) {
+  u32 low = u32(key), high = u32(key >> 32);
+  GPUQUEUE_UNROLL
+  for (int round = 0; round < 10; ++round) {
+    const u64 first = u64(0xD2511F53u) * x.a, second = u64(0xCD9E8D57u) * x.c;
+    x = {u32(second >> 32) ^ x.b ^ low, u32(second), u32(first >> 32) ^ x.d ^ high, u32(first)};
+    low += 0x9E3779B9u;
+    high += 0xBB67AE85u;
+  }
+  return x;
+}
+
+GPUQUEUE_FN Words random_block(u64 key, i64 index, u64 number) {
+  return philox({u32(number), u32(number >> 32), u32(index), u32(u64(index) >> 32)}, key);
+}
+
+// The key of an item's child. No draw reaches these counters.
+GPUQUEUE_FN u64 child_key(u64 key, i64 index, u64 place) {
+  const Words words = random_block(key, index, place | 1ull << 63);
+  return u64(words.b) << 32 | words.a;
+}
+
+// What an item keeps between steps. It starts as `RandomState{}`.
+struct RandomState {
+  u64 drawn;
+  u32 b, c, d;  // the rest of the block that gave the last word
+};
+
+// Draws for the length of one call of a unit: make it a local variable.
+class Random {
+ public:
+  GPUQUEUE_FN Random(i64 index) : index_(index) {}
+
+  template <class T> GPUQUEUE_FN T uniform(RandomState& state, u64 key) {
+    const u32 high = word(state, key);
+    if constexpr (kSameType<T, f32>) return f32(high >> 8) * 0x1p-24f;
+    else return f64(i64(u64(high) << 21 | word(state, key) >> 11)) * 0x1p-53;
+  }
+
+  // The angle is centred on zero, where the GPU's fast cosine is most accurate.
+  template <class T> GPUQUEUE_FN T normal(RandomState& state, u64 key) {
+    const T radius = py::sqrt(py::fabs(T(2) * py::log(T(1) - uniform<T>(state, key))));
+    return radius * py::cos(T(6.283185307179586) * (uniform<T>(state, key) - T(0.5)));
+  }
+
+#if GPUQUEUE_WARPS
+  // A warp's lanes are at different places in their blocks, so refilling at a block's end would run Philox
+  // at almost every draw. Instead all lanes look four words ahead together, at a call's first draw.
+  GPUQUEUE_FN u32 word(RandomState& state, u64 key) {
+    const u32 place = u32(state.drawn) & 3;
+    if (ahead_count_ == 0) {
+      next_ = random_block(key, index_, (state.drawn + 3) >> 2);
+      const bool odd = place & 1, early = place == 1 || place == 2;
+      const u32 w0 = odd ? state.b : state.c, w1 = odd ? state.c : state.d, w2 = odd ? state.d : next_.a;
+      const u32 w3 = odd ? next_.a : next_.b, w4 = odd ? next_.b : next_.c, w5 = odd ? next_.c : next_.d;
+      ahead_ = {early ? w0 : w2, early ? w1 : w3, early ? w2 : w4, early ? w3 : w5};
+      ahead_count_ = 4;
+    }
+    const u32 result = ahead_.a;
+    ahead_ = {ahead_.b, ahead_.c, ahead_.d, 0};
+    --ahead_count_;
+    state.b = place ? state.b : next_.b;
+    state.c = place ? state.c : next_.c;
+    state.d = place ? state.d : next_.d;
+    ++state.drawn;
+    return result;
+  }
+
+ private:
+  Words ahead_{}, next_{};
+  int ahead_count_ = 0;
+#else
+  GPUQUEUE_FN u32 word(RandomState& state, u64 key) {
+    const u64 drawn = state.drawn++;
+    const Words words = drawn & 3 ? Words{state.b, state.c, state.d, 0} : random_block(key, index_, drawn >> 2);
+    state.b = words.b;
+    state.c = words.c;
+    state.d = words.d;
+    return words.a;
+  }
+
+ private:
+#endif
+  i64 index_;
+};
+
+}  // namespace gpuqueue
