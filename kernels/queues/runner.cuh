@@ -1,0 +1,189 @@
+// Runs one item at a time on one lane or host thread: starts it, advances it by bursts, counts its steps
+// and records how it ended. It never talks to another lane, so every queue and the host share it.
+#pragma once
+
+#include "atomic.cuh"
+#include "queues/launch.cuh"
+#include "unit/item.cuh"
+
+namespace gpuqueue {
+
+template <class...> using Void = void;
+template <class Unit, class = void> constexpr int kUnrollOf = 1;
+template <class Unit> constexpr int kUnrollOf<Unit, Void<decltype(Unit::kUnroll)>> = Unit::kUnroll;
+template <class Unit, class = void> constexpr bool kHasNestedSteps = false;
+template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::kNestedSteps)>> = Unit::kNestedSteps;
+template <class Unit, class = void> constexpr bool kHasFinish = false;
+template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
+
+// All that moves when an item changes lanes.
+template <class Unit> struct Running {
+  Unit unit;
+  i64 row;
+  i64 steps;
+  u32 slot;
+  bool paused;
+};
+
+// The rows from this one on are no longer wanted, after a stop or a failure that ends the run.
+// Lower rows still run, so the failure that is reported is the one that Python would meet first.
+GPUQUEUE_FN i64 horizon_of(u64 verdict, i64 count) { return verdict ? i64(~verdict >> kCauseBits) : count; }
+
+template <class Unit, class Args> class Runner {
+  static_assert(__is_trivially_copyable(Unit), "a queue moves an item between lanes as bytes; use plain fields");
+
+ public:
+  Running<Unit> held;
+  bool busy = false;     // holds an item, which the next `advance` continues or settles
+  bool blocked = false;  // that item waits for room in the arena
+  bool sampling = true;
+  Nursery nursery = {};
+  u64 steps_sum = 0;
+  u64 steps_max = 0;
+
+  GPUQUEUE_FN Runner(const Args& args, const Launch& launch, u32 slot) : args_(args), launch_(launch) {
+    held.slot = slot;
+  }
+
+  // `advance` must follow, before the item may move or be dropped.
+  GPUQUEUE_FN void start(i64 row) {
+    Item item = admit(row, 0);
+    if (GPUQUEUE_UNLIKELY(launch_.nulls && launch_.nulls[row])) item.failure = kNullInput;
+    else ended_ = !held.unit.start(args_, item);
+    absorb(item);
+  }
+
+  template <class Child> GPUQUEUE_FN void start(const Spawned<Child>& spawned) {
+    Item item = admit(spawned.row, spawned.steps);
+    if (GPUQUEUE_UNLIKELY(spawned.steps > launch_.max_steps)) item.failure = kStepLimit;
+    else ended_ = !held.unit.start_child(args_, item, spawned.child);
+    absorb(item);
+  }
+
+  // Runs about `burst` steps if the lane is busy. Returns the steps taken since the last call.
+  GPUQUEUE_FN u32 advance(int burst) {
+    if (busy && !ended_ && !blocked) {
+      if constexpr (kHasNestedSteps<Unit>) run_nested(burst);
+      else run_flat(burst);
+    }
+    if (ended_) settle();
+    const u32 taken = taken_;
+    steps_sum += taken;
+    taken_ = 0;
+    return taken;
+  }
+
+  GPUQUEUE_FN void drop_from(i64 horizon) {
+    if (busy && held.row >= horizon) busy = blocked = false;
+  }
+
+ private:
+  static constexpr int kLongestCall = 1 << 30;
+  // An inner loop may overrun the burst by this much, so that lanes mostly suspend at the same place.
+  static constexpr int kInnerSlackSteps = 32;
+
+  const Args& args_;
+  const Launch& launch_;
+  bool ended_ = false;
+  u32 failure_ = kNoFailure;
+  u32 taken_ = 0;
+
+  GPUQUEUE_FN Item admit(i64 row, i64 steps) {
+    held.row = row;
+    held.steps = steps;
+    busy = ended_ = true;
+    return view(0);
+  }
+
+  GPUQUEUE_FN Item view(int suspend_steps) {
+    const int allowed = int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall));
+    return {held.row, launch_.first_index, launch_.seed, held.slot, held.steps, 0, smaller(allowed, suspend_steps),
+            allowed,  kNoFailure,          false,        false,     &nursery};
+  }
+
+  GPUQUEUE_FN void absorb(const Item& item) {
+    held.steps += u32(item.steps);
+    taken_ += item.steps;
+    failure_ = item.failure;
+    if (item.failure) ended_ = true;
+    if constexpr (kHasNestedSteps<Unit>) {
+      held.paused = item.paused;
+      blocked = item.blocked;
+    }
+  }
+
+  // Each call of `step` is one step, so the count is the loop's own counter.
+  GPUQUEUE_FN void run_flat(int burst) {
+    Item item = view(burst);
+    ended_ = !take_flat_steps(item);
+    if (GPUQUEUE_UNLIKELY(!ended_ && item.steps == item.allowed_steps)) item.failure = kStepLimit;
+    absorb(item);
+  }
+
+  GPUQUEUE_FN bool take_flat_steps(Item& item) {
+    constexpr int kUnroll = kUnrollOf<Unit>;
+    if constexpr (kUnroll > 1) {
+      GPUQUEUE_ROLLED
+      while (item.steps + kUnroll <= item.suspend_steps) {
+        GPUQUEUE_UNROLL
+        for (int copy = 0; copy < kUnroll; ++copy) {
+          ++item.steps;
+          if (!held.unit.step(args_, item)) return false;
+        }
+      }
+    }
+    GPUQUEUE_ROLLED
+    while (item.steps < item.suspend_steps) {
+      ++item.steps;
+      if (!held.unit.step(args_, item)) return false;
+    }
+    return true;
+  }
+
+  GPUQUEUE_FN void run_nested(int burst) {
+    Item item = view(burst + kInnerSlackSteps);
+    item.paused = held.paused;
+    GPUQUEUE_ROLLED
+    do {
+      if (!item.paused && !item.charge_steps(1)) break;
+      item.paused = false;
+      ended_ = !held.unit.step(args_, item);
+    } while (!ended_ && !item.failure && !item.blocked && item.steps < burst);
+    absorb(item);
+  }
+
+  GPUQUEUE_FN void settle() {
+    if constexpr (kHasFinish<Unit>) {
+      if (!failure_) {
+        Item item = view(0);
+        held.unit.finish(args_, item);
+        absorb(item);
+      }
+    }
+    if (GPUQUEUE_UNLIKELY(failure_)) record_failure();
+    steps_max = larger(steps_max, u64(held.steps));
+    // The golden-ratio multiplier spreads the sample evenly over any stream, periodic ones too.
+    if (GPUQUEUE_UNLIKELY(sampling && u32(held.row) * 0x9e3779b1u <= launch_.sample_below)) record_sample();
+    busy = ended_ = false;
+  }
+
+  GPUQUEUE_FN void record_failure() const {
+    if (launch_.failures) {
+      atomic::max(launch_.failures + held.row, failure_);  // a root's descendants may fail at once
+      atomic::store(&launch_.counters->any_skipped, u64(1));
+    } else {
+      atomic::max(&launch_.counters->verdict, ~(u64(held.row) << kCauseBits | failure_));
+    }
+  }
+
+  GPUQUEUE_FN void record_sample() const {
+#ifdef __CUDACC__
+    const int bits = 64 - __clzll(held.steps);
+#else
+    const int bits = held.steps ? 64 - __builtin_clzll(held.steps) : 0;
+#endif
+    atomic::add(launch_.counters->histogram + bits, u64(1));
+  }
+};
+
+}  // namespace gpuqueue
