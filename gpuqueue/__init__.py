@@ -15,10 +15,15 @@ from gpuqueue.core.errors import (
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import Array, Atomic, Ragged, Tally
+from gpuqueue.engine.conditions import ConditionSet
+from gpuqueue.engine.ping_pong import PingPongQueues
+from gpuqueue.engine.sync_blocks import SyncBlocks
+from gpuqueue.engine.headers import include_dir
+from gpuqueue.engine.work_queue import WorkQueue
+from gpuqueue.streams.csv_file import CsvFile
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit
-from gpuqueue.streams.csv_file import CsvFile
 
 __version__ = "0.1.0"
 
@@ -26,8 +31,9 @@ __all__ = [
     "Array",
     "Atomic",
     "CompileError",
-    "CudaUnit",
+    "ConditionSet",
     "CsvFile",
+    "CudaUnit",
     "DeviceError",
     "DeviceFaultError",
     "DeviceMemoryError",
@@ -35,12 +41,16 @@ __all__ = [
     "InputError",
     "ItemError",
     "OutputError",
+    "PingPongQueues",
     "Ragged",
     "Result",
     "Stats",
     "StoppedError",
+    "SyncBlocks",
     "Tally",
     "TranslationError",
+    "WorkQueue",
+    "include_dir",
     "index",
     "normal",
     "random",
