@@ -16,9 +16,9 @@ from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import Array, Atomic, Ragged, Tally
 from gpuqueue.engine.conditions import ConditionSet
+from gpuqueue.engine.headers import include_dir
 from gpuqueue.engine.ping_pong import PingPongQueues
 from gpuqueue.engine.sync_blocks import SyncBlocks
-from gpuqueue.engine.headers import include_dir
 from gpuqueue.engine.work_queue import WorkQueue
 from gpuqueue.streams.csv_file import CsvFile
 from gpuqueue.units.cuda_unit import CudaUnit

@@ -1,0 +1,1 @@
+"""One device: its back ends, compile cache, tuner and storage."""

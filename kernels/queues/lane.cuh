@@ -102,7 +102,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   }
 
   template <class T> static GPUQUEUE_FN void flush_cell(T* sum, T value) {
-    for (int distance = kWarpLanes / 2; distance; distance /= 2) value += __shfl_xor_sync(kAllLanes, value, distance);
+    value = warp_sum(value);
     if (lane_id() == 0 && value != 0) atomic::add(sum, value);
   }
 };

@@ -54,7 +54,7 @@ GPUQUEUE_FN u64 warp_max(u64 value) {
   return u64(high) << 32 | warp_max(u32(value >> 32) == high ? u32(value) : 0u);
 }
 
-GPUQUEUE_FN u64 warp_sum(u64 value) {
+template <class T> GPUQUEUE_FN T warp_sum(T value) {
   GPUQUEUE_UNROLL
   for (int gap = kWarpLanes / 2; gap; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
   return value;

@@ -1,0 +1,76 @@
+"""Packs a unit's `Args` struct, whose fields kernels/unit/args.cuh defines."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from gpuqueue.core.batch import Batch, RaggedColumn, is_cupy
+from gpuqueue.core.limits import MAX_ARRAY_RANK
+from gpuqueue.core.types import AnyArray, Role
+from gpuqueue.units.work import Work
+
+# An 8-byte word of the struct: its value for row 0, and what each further row adds to it.
+Word = tuple[int, int]
+# Puts an array where the device can read it, and keeps it alive there.
+Place = Callable[[AnyArray], AnyArray]
+
+
+def address(array: AnyArray) -> int:
+    return int(array.data.ptr if is_cupy(array) else array.ctypes.data)
+
+
+def fixed(*values: int) -> list[Word]:
+    return [(value, 0) for value in values]
+
+
+def array_words(array: AnyArray, data: int | None = None) -> list[Word]:
+    """The words of an Array or an Atomic, with which a Tally's begin too."""
+    shape = (*array.shape, *[1] * (MAX_ARRAY_RANK - array.ndim))
+    return fixed(address(array) if data is None else data, array.size, *shape)
+
+
+def constant_words(work: Work, place: Place) -> dict[str, list[Word]]:
+    """The fields of the constants that items only read."""
+    fields = {}
+    for parameter in work.program.parameters:
+        if parameter.name in work.program.column_names:
+            continue
+        value = work.constants[parameter.name]
+        if parameter.role is Role.SCALAR:
+            fields[parameter.name] = fixed(int.from_bytes(value.tobytes(), "little"))
+        elif parameter.role is Role.ARRAY:
+            fields[parameter.name] = array_words(place(value))
+        elif parameter.role is Role.RAGGED:
+            offsets = np.array([0, len(value)], np.int64)
+            fields[parameter.name] = fixed(address(place(value)), address(place(offsets)), 0)
+    return fields
+
+
+def column_words(batch: Batch, place: Place) -> dict[str, list[Word]]:
+    fields = {}
+    for name, column in batch.columns.items():
+        if isinstance(column, range):
+            fields[name] = [(0, 0), (column.start, column.step), (column.step, 0)]
+        elif isinstance(column, RaggedColumn):
+            fields[name] = [(address(place(column.values)), 0), (address(place(column.offsets)), 8), (-1, 0)]
+        else:
+            fields[name] = [(address(place(column)), column.itemsize), *fixed(0, 0)]
+    return fields
+
+
+class Arguments:
+    """The `Args` of a batch, from which those of any part of it follow."""
+
+    def __init__(self, work: Work, fields: Mapping[str, list[Word]], outputs: Iterable[AnyArray]) -> None:
+        self._words = [word for parameter in work.program.parameters for word in fields[parameter.name]]
+        self._words += [(address(output), output.itemsize) for output in outputs]
+        self._pool_count = len(work.program.pools)
+
+    def pack(self, first_row: int = 0, pools: Sequence[tuple[int, int]] = ()) -> bytes:
+        """`pools` gives each pool's address and length. Measuring them needs none."""
+        values = [(value + first_row * per_row) % 2**64 for value, per_row in self._words]
+        values += [value for pool in pools or [(0, 0)] * self._pool_count for value in pool]
+        return struct.pack(f"{len(values) + 1}Q", *values, 0)  # an empty struct still has a byte

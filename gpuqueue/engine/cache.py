@@ -1,0 +1,61 @@
+"""Compiled code on disk, shared by a user's processes and private to that user."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gpuqueue.core.errors import DeviceError
+from gpuqueue.engine.headers import headers_digest
+
+_REMEDY = "set GPUQUEUE_CACHE_DIR to a folder of your own"
+
+
+def cache_dir() -> Path:
+    """The cache's folder, made if need be. What it holds is run, so nobody else may write there."""
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path(os.environ.get("GPUQUEUE_CACHE_DIR") or Path(base, "gpuqueue")).absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError as error:
+        raise DeviceError(
+            f"the compile cache {folder} cannot be made ({error.strerror}); {_REMEDY}"
+        ) from None
+    if status.st_uid != os.getuid():
+        raise DeviceError(
+            f"the compile cache {folder} belongs to another user, who could plant code in it; {_REMEDY}"
+        )
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise DeviceError(
+            f"other users may write to the compile cache {folder}; run `chmod 700` on it, or {_REMEDY}"
+        )
+    return folder
+
+
+def cached_build(inputs: Sequence[str], suffix: str, build: Callable[[Path], None]) -> Path:
+    """The file that `build` writes, made only if `inputs` or a header differ from every earlier build's.
+
+    The file appears by one rename, so processes that race each build it and none sees a part of it.
+    """
+    key = hashlib.sha256(repr((headers_digest(), *inputs)).encode()).hexdigest()
+    target = cache_dir() / f"{key}{suffix}"
+    if target.exists():
+        return target
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            draft = Path(scratch, target.name)
+            build(draft)
+            draft.chmod(0o600)
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())  # or a crash could leave an empty file under the final name
+            draft.replace(target)
+    except OSError as error:
+        raise DeviceError(
+            f"the compile cache {target.parent} cannot be written ({error.strerror}); {_REMEDY}"
+        ) from None
+    return target

@@ -1,0 +1,165 @@
+"""The `cpu` device: the program compiled for the host, run by threads that claim ranges of items."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import platform
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from gpuqueue.core.batch import Batch, to_host
+from gpuqueue.core.errors import DeviceError, DeviceMemoryError
+from gpuqueue.core.options import QueueOptions
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.stats import Stats
+from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.types import AnyArray, Role
+from gpuqueue.engine.arenas import Arenas
+from gpuqueue.engine.arguments import Arguments, address, array_words, column_words, constant_words
+from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
+from gpuqueue.engine.host_compiler import load_host_library
+from gpuqueue.engine.launch import Counters, Launch, Sizes, SizesWords, new_launch
+from gpuqueue.engine.memory import HostMemory
+from gpuqueue.engine.pools import Pools
+from gpuqueue.engine.tallies import SHARED, Replicas, replica_layout
+from gpuqueue.units.program import Program
+from gpuqueue.units.work import Work
+
+_REPLICA_BUDGET_BYTES = 256 << 20
+
+
+class CpuEngine:
+    device = "cpu"
+
+    def __init__(self) -> None:
+        self.name = f"{platform.machine()} CPU, {CPU_COUNT} threads"
+        self._memory = HostMemory()
+        self._library = functools.lru_cache(maxsize=256)(load_host_library)
+
+    def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
+        try:
+            return self._run(work, batch, options, stop)
+        except MemoryError as error:
+            raise DeviceMemoryError(f"{error}; run fewer items at once, or give submit an output") from None
+
+    def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None) -> Outcome:
+        began_s = time.perf_counter()
+        program, count = work.program, len(batch)
+        library = self._library(program)
+        compile_s = time.perf_counter() - began_s
+        threads = min(
+            CPU_COUNT, options.capacity or CPU_COUNT, CPU_COUNT if program.spawns else max(count, 1)
+        )
+
+        placed: list[AnyArray] = []
+
+        def place(array: AnyArray) -> AnyArray:
+            placed.append(to_host(array))
+            return placed[-1]
+
+        columns = {output.name: np.empty(count, output.dtype) for output in program.outputs}
+        atomics = {p.name: to_host(work.constants[p.name]).copy() for p in program.having(Role.ATOMIC)}
+        tallies = {p.name: _replicate(work.constants[p.name], threads) for p in program.having(Role.TALLY)}
+        fields = constant_words(work, place) | column_words(batch, place)
+        fields |= {name: array_words(array) for name, array in atomics.items()}
+        fields |= {name: replicas.words() for name, replicas in tallies.items()}
+        arguments = Arguments(work, fields, columns.values())
+
+        launch = new_launch(work.options, batch.start, count)
+        launch.capacity = threads
+        if (nulls := null_rows(batch)) is not None:
+            launch.nulls = address(nulls)
+        causes = np.zeros(count if work.options.on_error == "skip" else 0, np.uint32)
+        launch.failures = address(causes) if causes.size else 0
+
+        launched_s = time.perf_counter()
+        counters, pass_sizes = self._launch(library, program, arguments, launch, stop)
+        kernel_s = time.perf_counter() - launched_s
+        raise_verdict(counters, work, batch)
+        failed_rows, failures = skipped(work, batch, causes if counters.any_skipped else causes[:0])
+        for column in columns.values():
+            column[failed_rows] = 0
+
+        stats = Stats(
+            device=self.device,
+            device_name=self.name,
+            kind="threads" if options.kind == "auto" else options.kind,
+            failed=len(failed_rows),
+            kernel_s=kernel_s,
+            compile_s=compile_s,
+            wall_s=time.perf_counter() - began_s,
+            **counters.figures(count, pass_sizes),
+        )
+        sums = {name: _fold(replicas) for name, replicas in tallies.items()}
+        return Outcome(
+            batch.start, batch.stop, columns, sums, atomics, failed_rows + batch.start, failures, stats
+        )
+
+    def _launch(
+        self,
+        library: ctypes.CDLL,
+        program: Program,
+        arguments: Arguments,
+        launch: Launch,
+        stop: StopSignal | None,
+    ) -> tuple[Counters, AnyArray]:
+        counters, stop_flag = Counters(), ctypes.c_uint32()
+        launch.counters, launch.stop_flag = ctypes.addressof(counters), ctypes.addressof(stop_flag)
+        lengths = (ctypes.c_int64 * len(program.pools))()
+        if program.pools:
+            library.gpuqueue_measure(arguments.pack(), ctypes.byref(launch), lengths)
+        pools = Pools(self._memory, program, lengths[:], launch.capacity, group=1)
+        launch.capacity = pools.slots
+        packed = arguments.pack(pools=pools.fields)
+
+        sizes = Sizes(*SizesWords.in_dll(library, "gpuqueue_sizes"))
+        arenas = Arenas(self._memory, launch, sizes.child_bytes) if program.spawns else None
+        parked = np.empty(launch.capacity * sizes.spare_bytes, np.uint8)
+        launch.spare = address(parked)
+        library.gpuqueue_run.restype = ctypes.c_bool
+
+        def run_to_end() -> None:
+            while library.gpuqueue_run(packed, ctypes.byref(launch)):
+                if not (arenas and arenas.grow_if_full(counters, program.name)):
+                    return
+            raise DeviceError(
+                f"the system would not start {launch.capacity} threads; give a smaller capacity"
+            )
+
+        def request_stop() -> None:
+            stop_flag.value = 1
+
+        with stop.calling(request_stop) if stop else nullcontext():
+            _run_interruptibly(run_to_end, request_stop)
+        return counters, arenas.pass_sizes if arenas else None
+
+
+def _run_interruptibly(run: Callable[[], None], request_stop: Callable[[], None]) -> None:
+    """Python handles Ctrl-C only on the main thread, and not while that is inside compiled code."""
+    if threading.current_thread() is not threading.main_thread():
+        run()
+        return
+    with ThreadPoolExecutor(1) as runner:
+        try:
+            runner.submit(run).result()
+        finally:
+            request_stop()
+
+
+def _replicate(start: AnyArray, threads: int) -> Replicas:
+    count, stride = replica_layout(start.size, threads, _REPLICA_BUDGET_BYTES)
+    return Replicas(
+        start, np.zeros(count * stride, start.dtype), count, stride, 0, 0 if count >= threads else SHARED
+    )
+
+
+def _fold(replicas: Replicas) -> AnyArray:
+    table = replicas.cells.reshape(replicas.count, replicas.stride)
+    return table[:, : replicas.start.size].sum(axis=0).reshape(replicas.start.shape)

@@ -1,0 +1,1 @@
+"""The `gpu` device. Importing any of its modules imports CuPy."""

@@ -1,0 +1,135 @@
+"""Runs a batch on the GPU: places what its items share, runs its pieces two at a time, and joins them."""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import cupy
+import numpy as np
+
+from gpuqueue.core.batch import Batch, is_cupy
+from gpuqueue.core.options import QueueOptions
+from gpuqueue.core.outcome import Outcome, lowest_failures
+from gpuqueue.core.stats import merge_stats
+from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.types import AnyArray, Role
+from gpuqueue.engine.arguments import Word, array_words, constant_words
+from gpuqueue.engine.gpu.board import Board
+from gpuqueue.engine.gpu.errors import cuda_errors
+from gpuqueue.engine.gpu.piece_run import PieceRun, Run
+from gpuqueue.engine.gpu.pieces import cut_pieces
+from gpuqueue.engine.gpu.station import Station
+from gpuqueue.engine.gpu.tallies import GpuTallies
+from gpuqueue.units.work import Work
+
+_OVERLAPPING_PIECES = 2
+
+
+class GpuEngine:
+    device = "gpu"
+
+    def __init__(self) -> None:
+        with cuda_errors("opening the GPU"):
+            self._board = Board()
+        self.name = self._board.name
+        self._uploading = threading.Lock()
+        self._constants: weakref.WeakKeyDictionary[Work, tuple[dict[str, list[Word]], list[AnyArray]]] = (
+            weakref.WeakKeyDictionary()
+        )
+
+    def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
+        began_s = time.perf_counter()
+        with cuda_errors(work.program.name), cupy.cuda.Device(self._board.id):
+            outcome = self._run(work, batch, options, stop or StopSignal())
+        stats = replace(
+            outcome.stats,
+            device=self.device,
+            device_name=self.name,
+            kind=outcome.stats.kind or ("inplace" if options.kind == "auto" else options.kind),
+            wall_s=time.perf_counter() - began_s,
+        )
+        return replace(outcome, stats=stats)
+
+    def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal) -> Outcome:
+        program = work.program
+        stays_on_gpu = any(map(is_cupy, (*batch.columns.values(), *work.constants.values())))
+        # Results belong to the caller's stream, on which its inputs may also still be in the making.
+        empty = cupy.empty if stays_on_gpu else np.empty
+        columns = {output.name: empty(len(batch), output.dtype) for output in program.outputs}
+        sums, atomics = (
+            {p.name: cupy.empty(work.constants[p.name].shape, p.dtype) for p in program.having(role)}
+            for role in (Role.TALLY, Role.ATOMIC)
+        )
+        cupy.cuda.get_current_stream().synchronize()
+
+        with self._board.station() as station:
+            tallies = GpuTallies(work)
+            fields = dict(self._constant_fields(work, station))
+            fields |= {name: replicas.words() for name, replicas in tallies.replicas.items()}
+            for name, array in atomics.items():
+                station.copy(array, station.upload(work.constants[name]))
+                fields[name] = array_words(array)
+            run = Run(
+                self._board, self._board.load(program), work, options, fields, tallies, batch.start, columns
+            )
+
+            pieces = cut_pieces(work, batch, not stays_on_gpu, station.available_bytes)
+            if len(pieces) == 1:
+                parts = [PieceRun(run, batch, station, stop).finish()]
+                station.copy_s = 0.0
+            else:
+                station.stream.synchronize()
+                parts = self._run_overlapped(run, pieces, stop)
+
+            for name, array in sums.items():
+                tallies.fold(name, array, run.loaded.any_kernel(), station.stream.ptr)
+            if not stays_on_gpu:
+                sums, atomics = (
+                    {name: station.download(a) for name, a in arrays.items()} for arrays in (sums, atomics)
+                )
+            station.stream.synchronize()
+            stats = merge_stats(part.stats for part in parts)
+            stats = replace(stats, copy_s=stats.copy_s + station.copy_s)
+
+        failed_indices = np.concatenate([part.failed_indices for part in parts])
+        failures = lowest_failures(failure for part in parts for failure in part.failures)
+        return Outcome(batch.start, batch.stop, columns, sums, atomics, failed_indices, failures, stats)
+
+    def _constant_fields(self, work: Work, station: Station) -> dict[str, list[Word]]:
+        uploads: list[AnyArray] = []
+
+        def upload(array: AnyArray) -> AnyArray:
+            uploads.append(station.upload(array))
+            return uploads[-1]
+
+        with self._uploading:
+            if work not in self._constants:
+                fields = constant_words(work, upload)
+                if uploads:
+                    station.stream.synchronize()  # other stations will read them
+                self._constants[work] = fields, uploads
+            return self._constants[work][0]
+
+    def _run_overlapped(self, run: Run, pieces: Sequence[Batch], stop: StopSignal) -> list[Outcome]:
+        """One piece's copies and last long items overlap the next piece's kernel."""
+        halt = StopSignal()
+
+        def run_piece(piece: Batch) -> Outcome:
+            halt.raise_if_set()
+            with self._board.station() as station:
+                return PieceRun(run, piece, station, halt).finish()
+
+        # Two pieces at once would run twice the capacity.
+        with (
+            ThreadPoolExecutor(1 if run.options.capacity else _OVERLAPPING_PIECES) as threads,
+            stop.calling(halt.set),
+        ):
+            try:
+                return list(threads.map(run_piece, pieces))  # in order, so the lowest failure is raised
+            finally:
+                halt.set()

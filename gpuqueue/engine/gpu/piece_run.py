@@ -1,0 +1,158 @@
+"""Runs one piece of a batch: uploads it, launches its slices, and downloads its rows."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import cupy
+import numpy as np
+
+from gpuqueue.core.batch import Batch, is_cupy
+from gpuqueue.core.options import QueueOptions
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.stats import Stats, merge_stats
+from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.types import AnyArray
+from gpuqueue.engine.arenas import Arenas
+from gpuqueue.engine.arguments import Arguments, Word, address, column_words
+from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
+from gpuqueue.engine.gpu.board import Board, LoadedProgram
+from gpuqueue.engine.gpu.kernel import Kernel
+from gpuqueue.engine.gpu.station import Station
+from gpuqueue.engine.gpu.tallies import GpuTallies
+from gpuqueue.engine.launch import WARP_LANES, Launch, new_launch
+from gpuqueue.engine.pools import Pools
+from gpuqueue.engine.schedule import Grid, Schedule, plan_grid
+from gpuqueue.units.work import Work
+
+_SPARES_PER_THREAD = {"threads": 1, "multipass": 2, "pingpong": 1}
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the pieces of one batch share."""
+
+    board: Board
+    loaded: LoadedProgram
+    work: Work
+    options: QueueOptions
+    fields: Mapping[str, list[Word]]  # of every parameter that is not a column
+    tallies: GpuTallies
+    start: int
+    columns: Mapping[str, AnyArray]  # the whole batch's outputs, on the host or on the GPU
+
+
+class PieceRun:
+    def __init__(self, run: Run, piece: Batch, station: Station, stop: StopSignal) -> None:
+        self._run = run
+        self._piece = piece
+        self._station = station
+        self._stop = stop
+        self._uploads: list[AnyArray] = []
+
+        rows = slice(piece.start - run.start, piece.stop - run.start)
+        self._targets = [column[rows] for column in run.columns.values()]
+        self._outputs = [t if is_cupy(t) else cupy.empty(len(piece), t.dtype) for t in self._targets]
+        self._arguments = Arguments(
+            run.work, {**run.fields, **column_words(piece, self._upload)}, self._outputs
+        )
+        nulls = null_rows(piece)
+        self._nulls = None if nulls is None else self._upload(nulls)
+        self._causes = cupy.zeros(len(piece), np.uint32) if run.work.options.on_error == "skip" else None
+        self._any_skipped = False
+
+    def finish(self) -> Outcome:
+        """Fills the piece's rows of the run's columns, and returns its failures and stats."""
+        run, piece = self._run, self._piece
+        parts, row = [], 0
+        while row < len(piece):
+            self._stop.raise_if_set()
+            schedule, items = run.loaded.tuner.plan(run.options, len(piece) - row, run.work.program.spawns)
+            parts.append(self._run_slice(schedule, row, items))
+            run.loaded.tuner.observe(schedule, parts[-1])
+            row += items
+
+        causes = self._station.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
+        failed_rows, failures = skipped(run.work, piece, causes)
+        for target, output in zip(self._targets, self._outputs, strict=True):
+            if target is not output:
+                self._station.download(output, target)
+            if len(failed_rows):
+                target[failed_rows] = 0
+        self._station.stream.synchronize()
+        stats = replace(merge_stats(parts), failed=len(failed_rows), copy_s=self._station.copy_s)
+        return Outcome(
+            piece.start, piece.stop, failed_indices=failed_rows + piece.start, failures=failures, stats=stats
+        )
+
+    def _upload(self, array: AnyArray) -> AnyArray:
+        self._uploads.append(self._station.upload(array))
+        return self._uploads[-1]
+
+    def _run_slice(self, schedule: Schedule, row: int, items: int) -> Stats:
+        run, station = self._run, self._station
+        program = run.work.program
+        kernel, compile_s = run.loaded.kernel(schedule.kind)
+        launch = self._new_launch(schedule, row, items)
+        grid = self._plan_grid(kernel, schedule, items, run.options.capacity)
+        pools = None
+        if program.pools:
+            # Slots beyond the resident lanes would only cost memory.
+            slots = min(grid.lanes, self._plan_grid(kernel, schedule, None, None).lanes)
+            pools = Pools(station, program, self._measure(kernel, launch, row), slots, WARP_LANES)
+            grid = self._plan_grid(kernel, schedule, items, pools.slots)
+        launch.capacity = grid.lanes
+        spares = _SPARES_PER_THREAD.get(schedule.kind, 0) * grid.blocks * grid.block_threads
+        spare = cupy.cuda.alloc(spares * kernel.sizes.spare_bytes)
+        launch.spare = spare.ptr
+        arenas = Arenas(station, launch, kernel.sizes.child_bytes) if program.spawns else None
+        packed = self._arguments.pack(row, pools.fields if pools else ())
+        shared_bytes = 8 * run.tallies.lane_cells * grid.block_threads
+
+        def enqueue() -> None:
+            arguments = (packed, bytes(launch))
+            kernel.launch(
+                "gpuqueue_run", grid.blocks, grid.block_threads, arguments, station.stream.ptr, shared_bytes
+            )
+
+        kernel_s = 0.0
+        while True:
+            kernel_s += run.board.clock.add(*station.run(enqueue, bool(launch.resuming), self._stop))[1]
+            if not (arenas and arenas.grow_if_full(station.counters, program.name)):
+                break
+        raise_verdict(station.counters, run.work, self._piece, row)
+        self._any_skipped |= bool(station.counters.any_skipped)
+        figures = station.counters.figures(items, station.download(arenas.pass_sizes) if arenas else None)
+        return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures)
+
+    def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
+        launch = new_launch(self._run.work.options, self._piece.start + row, items)
+        launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
+        launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
+        if self._nulls is not None:
+            launch.nulls = address(self._nulls) + row
+        if self._causes is not None:
+            launch.failures = address(self._causes) + row * self._causes.itemsize
+        self._station.attach(launch)
+        self._run.tallies.attach(launch)
+        return launch
+
+    def _plan_grid(self, kernel: Kernel, schedule: Schedule, items: int | None, capacity: int | None) -> Grid:
+        run = self._run
+        return plan_grid(
+            schedule,
+            None if run.work.program.spawns else items,
+            capacity,
+            run.board.processors,
+            lambda threads: kernel.resident_blocks(threads, 8 * run.tallies.lane_cells),
+        )
+
+    def _measure(self, kernel: Kernel, launch: Launch, row: int) -> list[int]:
+        longest = cupy.zeros(len(self._run.work.program.pools), np.int64)
+        arguments = (self._arguments.pack(row), bytes(launch), struct.pack("Q", address(longest)))
+        kernel.launch(
+            "gpuqueue_measure", self._run.board.processors, 256, arguments, self._station.stream.ptr
+        )
+        return list(self._station.download(longest).tolist())

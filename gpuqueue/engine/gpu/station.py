@@ -1,0 +1,113 @@
+"""A CUDA stream with the small buffers that its launches need. One thread uses it at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
+
+from gpuqueue.core.batch import is_cupy
+from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.types import AnyArray
+from gpuqueue.engine.arguments import address
+from gpuqueue.engine.gpu.staging import Staging
+from gpuqueue.engine.launch import Counters, Launch
+
+_COUNTERS_BYTES = ctypes.sizeof(Counters)
+_NOT_READY = 600  # cudaErrorNotReady
+_SPIN_S = 0.002
+_LONGEST_NAP_S = 0.001
+
+
+class Station:
+    """Also the GPU's `Memory`, for arrays that are made while `stream` is current."""
+
+    name = "the GPU's memory"
+    arrays: Any = cupy
+
+    def __init__(self, staging: Staging) -> None:
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.copy_s = 0.0
+        self._staging = staging
+        self._device_counters = cupy.cuda.Memory(_COUNTERS_BYTES)
+        self._pinned = cupy.cuda.PinnedMemory(_COUNTERS_BYTES + 8, runtime.hostAllocMapped)
+        self.counters = Counters.from_address(self._pinned.ptr)
+        self._stop_flag = ctypes.c_uint32.from_address(self._pinned.ptr + _COUNTERS_BYTES)
+        self._counters_read = cupy.cuda.Event(disable_timing=True)
+
+    def available_bytes(self) -> int:
+        pool = cupy.get_default_memory_pool()
+        available = runtime.memGetInfo()[0] + pool.free_bytes()
+        return int(min(available, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else available)
+
+    def copy(self, target: AnyArray, source: AnyArray) -> None:
+        runtime.memcpyAsync(
+            address(target), address(source), source.nbytes, runtime.memcpyDeviceToDevice, self.stream.ptr
+        )
+
+    def upload(self, array: AnyArray) -> AnyArray:
+        """`array` on this GPU: itself if it is there already."""
+        if is_cupy(array):
+            return array if array.device.id == self.stream.device_id else self.upload(array.get())
+        began_s = time.perf_counter()
+        target = cupy.empty(array.shape, array.dtype)
+        self._staging.upload(address(target), address(array), array.nbytes, self.stream)
+        self.copy_s += time.perf_counter() - began_s
+        return target
+
+    def download(self, array: AnyArray, target: NDArray[Any] | None = None) -> NDArray[Any]:
+        began_s = time.perf_counter()
+        if target is None:
+            target = np.empty(array.shape, array.dtype)
+        self._staging.download(address(target), address(array), array.nbytes, self.stream)
+        self.copy_s += time.perf_counter() - began_s
+        return target
+
+    def attach(self, launch: Launch) -> None:
+        launch.counters = self._device_counters.ptr
+        launch.stop_flag = ctypes.addressof(self._stop_flag)
+
+    def run(
+        self, enqueue: Callable[[], None], resuming: bool, stop: StopSignal
+    ) -> tuple[cupy.cuda.Event, cupy.cuda.Event]:
+        """Run the kernel that `enqueue` launches, and read its `counters`. Returns the events around it."""
+        stream, on_device, on_host = self.stream, self._device_counters.ptr, self._pinned.ptr
+        began, ended = cupy.cuda.Event(), cupy.cuda.Event()
+        self._stop_flag.value = 0
+        if resuming:
+            runtime.memcpyAsync(on_device, on_host, _COUNTERS_BYTES, runtime.memcpyHostToDevice, stream.ptr)
+        else:
+            runtime.memsetAsync(on_device, 0, _COUNTERS_BYTES, stream.ptr)
+        with stop.calling(self._request_stop):
+            try:
+                began.record(stream)
+                enqueue()
+                ended.record(stream)
+                runtime.memcpyAsync(
+                    on_host, on_device, _COUNTERS_BYTES, runtime.memcpyDeviceToHost, stream.ptr
+                )
+                self._wait()
+            except BaseException:
+                self._request_stop()
+                stream.synchronize()
+                raise
+        return began, ended
+
+    def _request_stop(self) -> None:
+        self._stop_flag.value = 1
+
+    def _wait(self) -> None:
+        """A blocking wait would hold off Ctrl-C and keep a core busy. Naps add at most 1% to the time."""
+        self._counters_read.record(self.stream)
+        began_s = time.perf_counter()
+        while runtime.eventQuery(self._counters_read.ptr) == _NOT_READY:
+            waited_s = time.perf_counter() - began_s
+            if waited_s > _SPIN_S:
+                time.sleep(min(waited_s / 100, _LONGEST_NAP_S))
+        self.stream.synchronize()  # raises the kernel's error, if it had one

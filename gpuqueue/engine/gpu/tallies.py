@@ -1,0 +1,68 @@
+"""A run's tallies on the GPU."""
+
+from __future__ import annotations
+
+import struct
+
+import cupy
+import numpy as np
+
+from gpuqueue.core.types import AnyArray, Role
+from gpuqueue.engine.arguments import address
+from gpuqueue.engine.gpu.kernel import Kernel
+from gpuqueue.engine.launch import WARP_LANES, Launch
+from gpuqueue.engine.tallies import Replicas, replica_layout
+from gpuqueue.units.work import Work
+
+# kernels/unit/tally.cuh
+_LANE_CELLS = 8
+_LANE_CELL_REPLICAS = 64
+
+_MOST_REPLICAS = 1024
+_REPLICA_BUDGET_BYTES = 4 << 20  # for each tally, so that the replicas stay in the L2 cache
+_FOLD_BLOCK_THREADS = 256
+
+
+class GpuTallies:
+    """The smallest tallies get the lanes' private cells, while those last."""
+
+    def __init__(self, work: Work) -> None:
+        self.lane_cells = 0
+        self._lane_float_cells = 0
+        starts = {tally.name: work.constants[tally.name] for tally in work.program.having(Role.TALLY)}
+        self._lane_sums = cupy.zeros(_LANE_CELL_REPLICAS * _LANE_CELLS, np.uint64) if starts else None
+        placed = {
+            name: self._place(starts[name]) for name in sorted(starts, key=lambda name: starts[name].size)
+        }
+        self.replicas = {name: placed[name] for name in starts}
+
+    def _place(self, start: AnyArray) -> Replicas:
+        first = self.lane_cells
+        if first + start.size > _LANE_CELLS:
+            count, stride = replica_layout(start.size, _MOST_REPLICAS, _REPLICA_BUDGET_BYTES)
+            return Replicas(start, cupy.zeros(count * stride, start.dtype), count, stride)
+        self.lane_cells += start.size
+        if start.dtype.kind == "f":
+            self._lane_float_cells |= (1 << self.lane_cells) - (1 << first)
+        return Replicas(start, self._lane_sums, _LANE_CELL_REPLICAS, _LANE_CELLS, first, first)
+
+    def attach(self, launch: Launch) -> None:
+        if self.lane_cells:
+            launch.lane_cell_sums = address(self._lane_sums)
+            launch.lane_cells = self.lane_cells
+            launch.lane_float_cells = self._lane_float_cells
+
+    def fold(self, name: str, sums: AnyArray, kernel: Kernel, stream: int) -> None:
+        """Write the tally's sums to `sums`. Any kernel of the program will do."""
+        replicas = self.replicas[name]
+        if sums.size:
+            fields = (
+                replicas.address,
+                address(sums),
+                sums.size,
+                replicas.stride,
+                replicas.count,
+                sums.dtype.kind == "f",
+            )
+            blocks = -(-sums.size * WARP_LANES // _FOLD_BLOCK_THREADS)
+            kernel.launch("gpuqueue_fold", blocks, _FOLD_BLOCK_THREADS, [struct.pack("6Q", *fields)], stream)

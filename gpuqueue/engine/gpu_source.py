@@ -1,0 +1,41 @@
+"""Wraps a program in the kernels that the GPU engine launches."""
+
+from __future__ import annotations
+
+from gpuqueue.core.types import Role
+from gpuqueue.engine.launch import SIZES_SOURCE
+from gpuqueue.units.program import Program
+
+SPAWNING_KIND = "pingpong"
+_ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueue::Launch launch"
+
+
+def kernel_source(program: Program, kind: str) -> str:
+    """The whole CUDA C++ text of `program` under the queue `kind`, but for the shipped headers.
+
+    `auto` stands for `threads`, the tuner's first choice. A unit that spawns has only the one queue.
+    """
+    kind = SPAWNING_KIND if program.spawns else "threads" if kind == "auto" else kind
+    lines = [
+        program.source,
+        '#line 1 "gpuqueue_kernels.cu"',
+        f'#include "queues/{kind}.cuh"',
+        f'extern "C" __global__ void gpuqueue_run({_ARGUMENTS}) {{',
+        f"  gpuqueue::run_{kind}<Unit>(args, launch);",
+        "}",
+        f"__device__ {SIZES_SOURCE[program.spawns]}",
+    ]
+    if program.pools:
+        lines += [
+            '#include "queues/measure.cuh"',
+            f'extern "C" __global__ void gpuqueue_measure({_ARGUMENTS}, long long* longest) {{',
+            f"  gpuqueue::measure_rows<Unit, {len(program.pools)}>(",
+            "      args, launch, gpuqueue::grid_thread(), gridDim.x * blockDim.x, longest);",
+            "}",
+        ]
+    if program.having(Role.TALLY):
+        lines += [
+            '#include "unit/fold_tally.cuh"',
+            'extern "C" __global__ void gpuqueue_fold(gpuqueue::TallyFold fold) { fold.run(); }',
+        ]
+    return "\n".join(lines) + "\n"

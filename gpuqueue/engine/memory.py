@@ -1,0 +1,35 @@
+"""A device's memory, as the code that both compiled devices share needs it."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+import psutil
+
+from gpuqueue.core.types import AnyArray
+
+
+class Memory(Protocol):
+    name: str
+    arrays: Any  # numpy or cupy
+
+    def available_bytes(self) -> int: ...
+
+    def copy(self, target: AnyArray, source: AnyArray) -> None:
+        """Copy all the bytes of `source` to the start of `target`."""
+
+
+class HostMemory:
+    name = "the host's memory"
+    arrays: Any = np
+
+    def available_bytes(self) -> int:
+        return int(psutil.virtual_memory().available)
+
+    def copy(self, target: AnyArray, source: AnyArray) -> None:
+        target[: source.size] = source
+
+
+def format_bytes(count: int) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"

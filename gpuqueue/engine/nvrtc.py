@@ -1,0 +1,28 @@
+"""Compiles CUDA C++ with NVRTC, which needs no GPU."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gpuqueue.core.errors import CompileError
+from gpuqueue.engine.cache import cached_build
+from gpuqueue.engine.headers import include_dir
+
+
+def compile_cubin(source: str, arch: str = "90", fastmath: bool = False) -> Path:
+    """The machine code of `source` for compute capability `arch`, from the cache if it is there."""
+    from cupy.cuda import nvrtc
+
+    options = ["-std=c++17", f"-arch=sm_{arch}", "--use_fast_math" if fastmath else "--fmad=false"]
+
+    def build(target: Path) -> None:
+        program = nvrtc.createProgram(source, "unit.cu", (), ())
+        try:
+            nvrtc.compileProgram(program, [*options, f"-I{include_dir()}"])
+            target.write_bytes(nvrtc.getCUBIN(program))
+        except nvrtc.NVRTCError:
+            raise CompileError(f"NVRTC refused the code:\n{nvrtc.getProgramLog(program)}") from None
+        finally:
+            nvrtc.destroyProgram(program)
+
+    return cached_build([source, *options, str(nvrtc.getVersion())], ".cubin", build)

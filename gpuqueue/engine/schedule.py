@@ -1,0 +1,62 @@
+"""The settings of one launch, and the grid that follows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpuqueue.engine.launch import WARP_LANES
+
+_INPLACE_WAVES = 8  # enough blocks that the last wave is a small part of the launch
+_MOST_LANES = 2**30
+
+
+@dataclass(frozen=True)
+class Schedule:
+    kind: str
+    burst: int  # the steps between two votes
+    claim: int = WARP_LANES  # the items that a warp takes at once
+    block_threads: int = 256
+    resident_warps: int = 64  # on one multiprocessor, at most
+    min_utilization: float = 0.75
+    round_bursts: int = 8  # the bursts between two looks at the stop flag, and between two compactions
+
+    @property
+    def max_idle_lanes(self) -> int:
+        return min(int((1 - self.min_utilization) * WARP_LANES), WARP_LANES - 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    blocks: int
+    block_threads: int
+    lanes: int  # the threads that may hold an item
+
+
+def plan_grid(
+    schedule: Schedule,
+    items: int | None,
+    capacity: int | None,
+    processors: int,
+    resident_blocks: Callable[[int], int],
+) -> Grid:
+    """`items` is None where more are spawned. `resident_blocks(threads)` is for one processor."""
+    threads = schedule.block_threads
+    while threads > WARP_LANES and not resident_blocks(threads):
+        threads -= WARP_LANES
+    lanes = (
+        processors
+        * threads
+        * min(resident_blocks(threads), max(schedule.resident_warps * WARP_LANES // threads, 1))
+    )
+    if items is not None and schedule.kind == "inplace":
+        lane_items = max(min(schedule.claim // WARP_LANES, items // (_INPLACE_WAVES * lanes)), 1)
+        lanes = min(_divide_up(items, lane_items * threads) * threads, _MOST_LANES)
+    lanes = min(lanes, items or lanes, capacity or lanes)
+    # Few lanes go in small blocks, so that they spread over the processors.
+    threads = min(threads, _divide_up(lanes, processors * WARP_LANES) * WARP_LANES)
+    return Grid(_divide_up(lanes, threads), threads, lanes)
+
+
+def _divide_up(count: int, size: int) -> int:
+    return -(-count // size)

@@ -1,0 +1,78 @@
+"""Runs a unit over a stream on one device, with no Dask."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gpuqueue.core.batch import is_cupy
+from gpuqueue.core.options import QueueOptions, RunOptions
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.result import Result
+from gpuqueue.engine.devices import open_engine
+from gpuqueue.streams.open import open_stream
+from gpuqueue.units.prepare import prepare
+from gpuqueue.units.unit import as_unit
+
+
+class WorkQueue:
+    """One device and the way it shares items among its lanes. What is left out is tuned.
+
+    `kind` is auto, inplace, warps, threads or multipass; `device` is auto, gpu, cpu or python. `capacity`
+    bounds the items that run at once. A warp refills when the busy share of its lanes is below
+    `min_utilization`.
+    """
+
+    def __init__(
+        self,
+        *,
+        kind: str = "auto",
+        device: str = "auto",
+        capacity: int | None = None,
+        min_utilization: float | None = None,
+    ) -> None:
+        self.options = QueueOptions(kind, device, capacity, min_utilization)
+        self._engine = open_engine(device)
+
+    @property
+    def device(self) -> str:
+        """The device that runs the items: gpu, cpu or python."""
+        return self._engine.device
+
+    def consume(
+        self,
+        unit: Any,
+        stream: Any,
+        *,
+        constants: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        max_steps: int | None = None,
+        on_error: str = "raise",
+    ) -> Result:
+        """Run `unit` on every item of `stream`: a count, columns by name, a table or a file's path."""
+        began_s = time.perf_counter()
+        run_options = RunOptions(seed, max_steps, on_error)
+        unit = as_unit(unit)
+        source = open_stream(stream, unit.parameters, frozenset(constants or ()))
+        work = prepare(unit, source.column_names, constants, run_options)
+        batch = source.read(0, source.count)
+        outcome = self._engine.run(work, batch, self.options)
+        if self.device != "gpu" and any(map(is_cupy, (*batch.columns.values(), *work.constants.values()))):
+            outcome = _to_cupy(outcome)
+        stats = replace(outcome.stats, wall_s=time.perf_counter() - began_s)
+        return work.result(replace(outcome, stats=replace(stats, workers={"local": stats})))
+
+    def __repr__(self) -> str:
+        return f"WorkQueue(kind={self.options.kind!r}, device={self.device!r})"
+
+
+def _to_cupy(outcome: Outcome) -> Outcome:
+    import cupy
+
+    columns, tallies, atomics = (
+        {name: cupy.asarray(array) for name, array in arrays.items()}
+        for arrays in (outcome.columns, outcome.tallies, outcome.atomics)
+    )
+    return replace(outcome, columns=columns, tallies=tallies, atomics=atomics)
