@@ -1,5 +1,8 @@
 """Run plain Python functions on persistent GPU threads, across a Dask cluster."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from gpuqueue.core.errors import (
     CompileError,
     DeviceError,
@@ -24,6 +27,16 @@ from gpuqueue.streams.csv_file import CsvFile
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit
+
+if TYPE_CHECKING:
+    from gpuqueue.monitor.progress import progress
+    from gpuqueue.monitor.report import write_report
+
+# These load Dask or Bokeh, so each is imported when it is first used.
+_LAZY = {
+    "progress": "gpuqueue.monitor.progress",
+    "write_report": "gpuqueue.monitor.report",
+}
 
 __version__ = "0.1.0"
 
@@ -53,7 +66,15 @@ __all__ = [
     "include_dir",
     "index",
     "normal",
+    "progress",
     "random",
     "spawn",
     "unit",
+    "write_report",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'gpuqueue' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -33,13 +33,30 @@ class Bottleneck:
         return f"{self.finding} {self.remedy}".strip()
 
 
-def find_bottleneck(stats: Stats, devices: int | None = None) -> Bottleneck:
-    """The first rule that applies. `stats.wall_s` is the run's, and the other times sum its `devices`."""
-    devices = devices or len(stats.workers) or 1
+@dataclass(frozen=True)
+class Run:
+    """`stats.wall_s` is the run's own. The other times are sums over its devices."""
+
+    stats: Stats
+    devices: int
+    done_share: float = 1.0  # the part of the stream that the stats cover so far
+
+    def time_share(self, seconds: float) -> float:
+        # Two chunks overlap on a device, so its times can add up to more than the wall time.
+        return min(seconds / (self.stats.wall_s * self.devices), 1.0) if self.stats.wall_s else 0.0
+
+
+def find_bottleneck(stats: Stats) -> Bottleneck:
+    return run_bottleneck(Run(stats, len(stats.workers) or 1))
+
+
+def run_bottleneck(run: Run) -> Bottleneck:
+    """The finding of the first rule that applies."""
+    stats = run.stats
     if not stats.items:
         return Bottleneck("no_items", "note", "No items ran.")
     for rule in _RULES:
-        if found := rule(stats, devices):
+        if found := rule(run):
             return found
     if stats.device != "gpu":
         return Bottleneck(
@@ -52,17 +69,13 @@ def find_bottleneck(stats: Stats, devices: int | None = None) -> Bottleneck:
         "none",
         "good",
         f"Well used: {percent(stats.lane_utilization)} of lanes are busy, and kernels run "
-        f"{percent(_share(stats.kernel_s, stats, devices))} of the time.",
+        f"{percent(run.time_share(stats.kernel_s))} of the time.",
         "To go faster, add GPUs or make the unit's steps cheaper.",
     )
 
 
-def _share(seconds: float, stats: Stats, devices: int) -> float:
-    # Two chunks overlap on a device, so its times can add up to more than the wall time.
-    return min(seconds / (stats.wall_s * devices), 1.0) if stats.wall_s else 0.0
-
-
-def _interpreted(stats: Stats, devices: int) -> Bottleneck | None:
+def _interpreted(run: Run) -> Bottleneck | None:
+    stats = run.stats
     if stats.device != "python":
         return None
     return Bottleneck(
@@ -73,8 +86,9 @@ def _interpreted(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _compiling(stats: Stats, devices: int) -> Bottleneck | None:
-    share = _share(stats.compile_s, stats, devices)
+def _compiling(run: Run) -> Bottleneck | None:
+    stats = run.stats
+    share = run.time_share(stats.compile_s)
     if share < 0.4:
         return None
     return Bottleneck(
@@ -82,13 +96,12 @@ def _compiling(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _long_items(stats: Stats, devices: int) -> Bottleneck | None:
+def _long_items(run: Run) -> Bottleneck | None:
     """The longest item runs in one lane, so it sets the time once it outlasts a lane's fair share."""
-    lanes = devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
-    if (
-        stats.steps_max <= LONG_ITEM_TIMES_MEAN * max(stats.steps_mean, 1)
-        or stats.steps_max * lanes < stats.steps
-    ):
+    stats = run.stats
+    lanes = run.devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
+    stands_out = stats.steps_max > LONG_ITEM_TIMES_MEAN * max(stats.steps_mean, 1)
+    if not stands_out or stats.steps_max < stats.steps / run.done_share / lanes:
         return None
     return Bottleneck(
         "long_items",
@@ -99,19 +112,21 @@ def _long_items(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _few_items(stats: Stats, devices: int) -> Bottleneck | None:
-    items = stats.items + stats.spawned
-    if stats.device != "gpu" or items >= LANES_PER_GPU * devices:
+def _few_items(run: Run) -> Bottleneck | None:
+    stats = run.stats
+    items = round((stats.items + stats.spawned) / run.done_share)
+    if stats.device != "gpu" or items >= LANES_PER_GPU * run.devices:
         return None
     return Bottleneck(
         "few_items",
         "warning",
-        f"Too few items: {items:,} cannot fill {counted(devices, 'GPU')}.",
+        f"Too few items: {items:,} cannot fill {counted(run.devices, 'GPU')}.",
         "Give each GPU 100,000 or more at once, or use device='cpu'.",
     )
 
 
-def _small_passes(stats: Stats, devices: int) -> Bottleneck | None:
+def _small_passes(run: Run) -> Bottleneck | None:
+    stats = run.stats
     if stats.device != "gpu" or not stats.spawned or not stats.passes:
         return None
     items_per_pass = (stats.items + stats.spawned) / stats.passes
@@ -125,8 +140,9 @@ def _small_passes(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _copies(stats: Stats, devices: int) -> Bottleneck | None:
-    share = _share(stats.copy_s, stats, devices)
+def _copies(run: Run) -> Bottleneck | None:
+    stats = run.stats
+    share = run.time_share(stats.copy_s)
     if stats.device != "gpu" or stats.copy_s <= stats.kernel_s or share < 0.25:
         return None
     return Bottleneck(
@@ -137,8 +153,9 @@ def _copies(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _waiting(stats: Stats, devices: int) -> Bottleneck | None:
-    busy = _share(stats.kernel_s + stats.copy_s + stats.compile_s, stats, devices)
+def _waiting(run: Run) -> Bottleneck | None:
+    stats = run.stats
+    busy = run.time_share(stats.kernel_s + stats.copy_s + stats.compile_s)
     if busy >= GOOD_BUSY_SHARE:
         return None
     if stats.wall_s < SHORT_RUN_S:
@@ -157,7 +174,8 @@ def _waiting(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-def _idle_lanes(stats: Stats, devices: int) -> Bottleneck | None:
+def _idle_lanes(run: Run) -> Bottleneck | None:
+    stats = run.stats
     busy = stats.lane_utilization
     if busy is None or busy >= GOOD_LANE_UTILIZATION:
         return None
@@ -184,7 +202,7 @@ def _idle_lanes(stats: Stats, devices: int) -> Bottleneck | None:
     )
 
 
-_RULES: tuple[Callable[[Stats, int], Bottleneck | None], ...] = (
+_RULES: tuple[Callable[[Run], Bottleneck | None], ...] = (
     _interpreted,
     _compiling,
     _long_items,

@@ -1,0 +1,172 @@
+"""A cluster's jobs and workers, built from events. It reads no clock, and knows neither Dask nor Bokeh."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+
+from gpuqueue.cluster.events import (
+    ChunkAccepted,
+    ChunkReissued,
+    Event,
+    JobEnded,
+    JobStarted,
+    WorkerLost,
+    WorkerMetric,
+    WorkerRestarted,
+)
+from gpuqueue.monitor.job import KEPT_NAME_CHARACTERS, Job
+from gpuqueue.monitor.timeline import Mark, Span, Track
+from gpuqueue.monitor.totals import OTHER_UNITS, Totals
+
+KEPT_FINISHED_JOBS = 20
+RECENT_CHUNKS = 64
+REMEMBERED_DEPARTURES = 1024
+# A cancelled job's task is forgotten at once, and its driver reports the end a moment later.
+VANISHED_AFTER_S = 15.0
+
+
+@dataclass
+class Worker:
+    name: str
+    metric: WorkerMetric
+    recent: deque[Span] = field(default_factory=lambda: deque(maxlen=RECENT_CHUNKS))
+
+    @property
+    def memory_share(self) -> float:
+        used, total = self.metric.memory_used_bytes, self.metric.memory_total_bytes
+        return used / total if used and total else 0.0
+
+
+@dataclass
+class _Counted:
+    """The most that a job has had done. A new driver may redo work, and it must count once."""
+
+    items: int
+    failed: int
+
+
+class ClusterModel:
+    def __init__(self) -> None:
+        self.running: dict[str, Job] = {}
+        self.finished: dict[str, Job] = {}  # oldest first
+        self.workers: dict[str, Worker] = {}  # those connected now, by address
+        self.totals = Totals()
+        self._counted: dict[str, _Counted] = {}
+        self._missing_since: dict[str, float] = {}
+        self._departures: deque[str] = deque(maxlen=REMEMBERED_DEPARTURES)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those that run, oldest first, then those that ended, newest first."""
+        return [*self.running.values(), *reversed(self.finished.values())]
+
+    def job(self, key: str) -> Job | None:
+        return self.running.get(key) or self.finished.get(key)
+
+    def handle(self, event: Event) -> None:
+        match event:
+            case JobStarted():
+                self._start(event)
+            case ChunkAccepted():
+                self._accept(event)
+            case ChunkReissued():
+                self._reissue(event)
+            case WorkerLost() | WorkerRestarted():
+                self._depart(event)
+            case JobEnded():
+                self._end(event)
+
+    def see_workers(self, connected: Mapping[str, tuple[str, WorkerMetric]]) -> None:
+        """Take the name and last heartbeat of each connected worker, by address."""
+        for address in self.workers.keys() - connected.keys():
+            del self.workers[address]
+        for address, (name, metric) in connected.items():
+            self.workers.setdefault(address, Worker(name[:KEPT_NAME_CHARACTERS], metric)).metric = metric
+
+    def see_tasks(self, live_keys: Container[str], now: float) -> None:
+        """End the jobs whose task is gone, where no driver was left to say so."""
+        self._missing_since = {
+            key: self._missing_since.get(key, now) for key in self.running if key not in live_keys
+        }
+        for key, since in self._missing_since.items():
+            if now - since >= VANISHED_AFTER_S:
+                self._end(JobEnded(key, since, "cancelled", "Its task ended with no word from its driver."))
+
+    def _start(self, event: JobStarted) -> None:
+        if job := self.running.get(event.job):
+            self.totals.driver_restarts += 1
+            job.restart(event)
+        else:
+            self.finished.pop(event.job, None)
+            job = self.running[event.job] = Job(event)
+            self._counted[job.key] = _Counted(job.items_done, job.failed)
+            if len(self.running) > 1:
+                # Those in between were marked when they started.
+                job.shared = next(iter(self.running.values())).shared = True
+        self._count_progress(job)
+
+    def _accept(self, event: ChunkAccepted) -> None:
+        worker = self.workers.get(event.worker)
+        span = Span.of(event, worker.memory_share if worker else 0.0)
+        if worker:
+            worker.recent.append(span)
+        if job := self.running.get(event.job):
+            job.accept(event)
+            job.timeline.add(self._track(job, event.worker), span)
+            self._count_progress(job)
+        else:  # the job began before the monitor did
+            self.totals.add(OTHER_UNITS, items=span.items, items_failed=event.stats.failed)
+        self.totals.add_chunk(job.unit if job else OTHER_UNITS, event.stats)
+
+    def _reissue(self, event: ChunkReissued) -> None:
+        self.totals.reissues[event.reason] += 1
+        if job := self.running.get(event.job):
+            job.reissues += 1
+            self._track(job, event.worker)
+            note = f"Items {event.start:,} to {event.stop:,} were reissued: {event.reason}"
+            job.timeline.marks.append(Mark(event.at, "reissue", event.worker, note))
+
+    def _depart(self, event: WorkerLost | WorkerRestarted) -> None:
+        if isinstance(event, WorkerRestarted):
+            mark = Mark(
+                event.at, "restart", event.worker, f"Restarted: {event.reason[:KEPT_NAME_CHARACTERS]}"
+            )
+        else:
+            mark = Mark(event.at, "lost", event.worker, "The worker left with chunks unfinished")
+        if event.worker not in self._departures:  # every job on the worker reports it
+            self._departures.append(event.worker)
+            self.totals.worker_restarts += mark.kind == "restart"
+            self.totals.workers_lost += mark.kind == "lost"
+        if job := self.running.get(event.job):
+            track = self._track(job, event.worker)
+            if track.left_at is None:
+                track.left_at = event.at
+                job.timeline.marks.append(mark)
+
+    def _end(self, event: JobEnded) -> None:
+        if late := self.finished.get(event.job):
+            late.end(event)
+            return
+        job = self.running.pop(event.job, None)
+        if job is None:  # it never started, so only its key can name it
+            job = Job(JobStarted(event.job, event.at, unit=event.job, items=0))
+        job.end(event)
+        if job.key in self._counted:
+            self._count_progress(job)
+            del self._counted[job.key]
+        self.totals.jobs[event.status] += 1
+        self.finished[job.key] = job
+        if len(self.finished) > KEPT_FINISHED_JOBS:
+            del self.finished[next(iter(self.finished))]
+
+    def _track(self, job: Job, address: str) -> Track:
+        worker = self.workers.get(address)
+        return job.timeline.track(address, worker.name if worker else address)
+
+    def _count_progress(self, job: Job) -> None:
+        before = self._counted[job.key]
+        after = _Counted(max(before.items, job.items_done), max(before.failed, job.failed))
+        self.totals.add(job.unit, items=after.items - before.items, items_failed=after.failed - before.failed)
+        self._counted[job.key] = after

@@ -1,0 +1,107 @@
+"""The page: one job's headline and plots, with the cluster's jobs and workers. The report shows it too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+from bokeh.core.properties import without_property_validation
+from bokeh.document import Document
+from bokeh.models import Column, Div, InlineStyleSheet, Range1d, Row
+
+from gpuqueue.monitor import panels
+from gpuqueue.monitor.advice import idle_advice
+from gpuqueue.monitor.history import job_history
+from gpuqueue.monitor.item_plots import ItemPlots
+from gpuqueue.monitor.job import Job
+from gpuqueue.monitor.model import ClusterModel
+from gpuqueue.monitor.share_plots import SharePlots
+from gpuqueue.monitor.status import describe_job, describe_workers
+from gpuqueue.monitor.worker_plots import WorkerPlots
+
+REFRESH_MS = 1000
+SHOWN_JOBS = 30
+SHOWN_WORKERS = 64
+
+
+class Page:
+    def __init__(self) -> None:
+        style = InlineStyleSheet(css=panels.STYLE)
+        self._headline, self._running, self._finished, self._workers = (
+            Div(sizing_mode="stretch_width", stylesheets=[style], disable_math=True, visible=False)
+            for _ in range(4)
+        )
+        self._time_range = Range1d(0, 1)
+        self._shares = SharePlots(self._time_range)
+        self._by_worker = WorkerPlots(self._time_range)
+        self._items = ItemPlots()
+        self._over_time = Column(
+            Row(self._shares.lanes, self._shares.time, self._shares.memory, sizing_mode="stretch_width"),
+            self._by_worker.root,
+            sizing_mode="stretch_width",
+            visible=False,
+        )
+        self._by_item = Row(self._items.steps, self._items.passes, sizing_mode="stretch_width", visible=False)
+        self.root = Column(
+            self._headline, self._running, self._over_time, self._by_item, self._finished, self._workers,
+            sizing_mode="stretch_width",
+        )  # fmt: skip
+        self._drawn: tuple[str, float | None] | None = None
+
+    def show_job(self, job: Job, model: ClusterModel, now: float) -> None:
+        _write(self._headline, panels.job_headline(describe_job(job, model, now)))
+        if not job.is_running and self._drawn == (job.key, job.ended_at):
+            return  # nothing has changed, and a redraw would undo the reader's zoom
+        self._drawn = (job.key, job.ended_at)
+        stats = job.stats
+        self._items.show(stats)
+        self._by_item.visible = True
+        self._over_time.visible = bool(job.timeline.tracks)
+        if job.timeline.tracks:
+            history = job_history(job, model.jobs, now)
+            end_s = float(history.edges_s[-1])
+            self._time_range.update(start=0, end=end_s, reset_start=0, reset_end=end_s)
+            self._shares.show(history)
+            self._shares.lanes.visible = self._shares.memory.visible = stats.device == "gpu"
+            self._by_worker.show(history)
+
+    def show_cluster(self, model: ClusterModel, now: float, chosen_key: str = "") -> None:
+        """The chosen job, or else the first in the model's order, and the tables."""
+        jobs = model.jobs
+        shown = model.job(chosen_key) or next(iter(jobs), None)
+        if shown:
+            self.show_job(shown, model, now)
+        else:
+            _write(self._headline, panels.idle_headline(asdict(idle_advice(model)), len(model.workers)))
+        # Running jobs stand above the plots, unless the headline already says all there is to say.
+        running = list(model.running.values())
+        above, below = ([], jobs) if running in ([], [shown]) else (running, jobs[len(running) :])
+        for panel, title, listed in (
+            (self._running, "Running", above),
+            (self._finished, "Finished" if above else "Jobs", below),
+        ):
+            rows = [describe_job(job, model, now) for job in listed[:SHOWN_JOBS]]
+            _write(panel, panels.jobs_table(title, rows, len(listed), shown.key if shown else ""))
+        _write(
+            self._workers,
+            panels.workers_table(describe_workers(model, now, SHOWN_WORKERS), len(model.workers)),
+        )
+
+
+def fill_live_page(document: Document, model: ClusterModel, clock: Callable[[], float]) -> None:
+    """The page only reads the model. Its one input is `?job=KEY`, which chooses the job to show."""
+    request = document.session_context.request if document.session_context else None
+    chosen_key = request.arguments.get("job", [b""])[0].decode(errors="replace") if request else ""
+    page = Page()
+
+    @without_property_validation
+    def refresh() -> None:
+        page.show_cluster(model, clock(), chosen_key)
+
+    refresh()
+    document.add_root(page.root)
+    document.add_periodic_callback(refresh, REFRESH_MS)
+
+
+def _write(panel: Div, html: str) -> None:
+    panel.update(text=html, visible=bool(html))

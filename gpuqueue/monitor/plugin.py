@@ -1,0 +1,105 @@
+"""The monitor's home on the scheduler: it feeds the model, and serves it to all who watch."""
+
+from __future__ import annotations
+
+import pickle
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from distributed import Scheduler, SchedulerPlugin
+from distributed.metrics import time
+from tornado.ioloop import PeriodicCallback
+
+from gpuqueue.cluster.events import TOPIC, ChunkAccepted, decode
+from gpuqueue.monitor import dask_internals
+from gpuqueue.monitor.model import ClusterModel
+from gpuqueue.monitor.status import describe_cluster, describe_job
+
+if TYPE_CHECKING:
+    from bokeh.document import Document
+
+PLUGIN_NAME = "gpuqueue-monitor"
+POLL_MS = 1000
+
+
+class MonitorPlugin(SchedulerPlugin):
+    """All of it runs on the scheduler's event loop, so the model needs no lock."""
+
+    name = PLUGIN_NAME
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.model = ClusterModel()
+        self.problems: list[str] = []  # why a part is missing, until a client has been told
+        self._scheduler = scheduler
+        self._cleanup = ExitStack()
+        parts = {
+            "dashboard page is": self._add_page,
+            "Prometheus metrics are": self._add_metrics,
+            "status and progress are": self._add_status,
+        }
+        for part, add in parts.items():
+            try:
+                add()
+            except Exception as error:  # whatever a new Dask or Bokeh raises, jobs must still run
+                self.problems.append(f"{part} missing ({type(error).__name__}: {error})")
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == TOPIC and (event := decode(msg)):
+            if isinstance(event, ChunkAccepted) and event.worker not in self.model.workers:
+                self._poll()
+            self.model.handle(event)
+
+    async def close(self) -> None:
+        self._cleanup.close()
+
+    def _add_page(self) -> None:
+        if stop := dask_internals.add_page(self._scheduler, self._fill_page):
+            self._cleanup.callback(stop)
+            # Imported now, so that a Bokeh that does not fit is reported here and not on each visit.
+            from gpuqueue.monitor import page  # noqa: F401
+
+    def _fill_page(self, document: Document) -> None:
+        from gpuqueue.monitor.page import fill_live_page
+
+        fill_live_page(document, self.model, time)
+
+    def _add_metrics(self) -> None:
+        from gpuqueue.monitor.metrics import serving_metrics
+
+        self._cleanup.enter_context(serving_metrics(self.model, time))
+
+    def _add_status(self) -> None:
+        self._poll()
+        polling = PeriodicCallback(self._poll, POLL_MS)
+        polling.start()
+        self._cleanup.callback(polling.stop)
+        dask_internals.answer_requests(self._scheduler, self._answer)
+
+    def _poll(self) -> None:
+        self.model.see_workers(dask_internals.connected_workers(self._scheduler))
+        self.model.see_tasks(dask_internals.unfinished_tasks(self._scheduler, self.model.running), time())
+
+    def _answer(self, about: str, job: str = "") -> Any:
+        if about == "cluster":
+            self._poll()
+            return describe_cluster(self.model, time())
+        if about == "model":
+            return pickle.dumps((self.model, time()))
+        found = self.model.job(job)
+        return found and describe_job(found, self.model, time())
+
+
+def attach_monitor(scheduler: Scheduler) -> str | None:
+    """Start the monitor unless it runs already. Returns a warning, once, if a part of it is missing."""
+    plugin = scheduler.plugins.get(PLUGIN_NAME)
+    if plugin is None:
+        plugin = MonitorPlugin(scheduler)
+        scheduler.add_plugin(plugin, name=PLUGIN_NAME)
+    assert isinstance(plugin, MonitorPlugin)
+    problems, plugin.problems = plugin.problems, []
+    if not problems:
+        return None
+    return (
+        f"gpuqueue's {'; its '.join(problems)}. Jobs still run. "
+        "Check the versions of distributed, bokeh and prometheus-client on the scheduler."
+    )

@@ -1,0 +1,82 @@
+"""A job's page as one HTML file that opens with no network and no cluster."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bokeh.embed import file_html
+from bokeh.resources import INLINE
+
+from gpuqueue.cluster.events import JobEnded, JobStarted
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.figures import one_line
+from gpuqueue.core.result import Result
+from gpuqueue.core.stats import Stats
+from gpuqueue.monitor.job import Job
+from gpuqueue.monitor.model import ClusterModel
+from gpuqueue.monitor.page import Page
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+_TEMPLATE = """
+{% block postamble %}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<style>html { background: #fafafa; } body { padding: 10px; height: auto; }</style>
+{% endblock %}
+"""
+
+
+def write_report(source: Future | Result, path: str | os.PathLike[str], *, unit: str = "Result") -> Any:
+    """Write the plots of a job, as it stands, to `path`. Await it on an asynchronous client.
+
+    A job's future gives all the plots, also when the job failed; its cluster must still be up. A `Result`
+    has no history, so it gives the figures, the steps and the passes, under the title `unit`.
+    """
+    if isinstance(source, Result):
+        return _write(path, report_html(*_job_of(source.stats, unit), time.time()))
+    from distributed import Future
+
+    if not isinstance(source, Future):
+        raise InputError(
+            f"write_report() was given a {type(source).__name__}; give it a job's future or a Result"
+        )
+    return source.client.sync(_write_from_cluster, source, path)
+
+
+def report_html(job: Job, model: ClusterModel, now: float) -> str:
+    page = Page()
+    page.show_job(job, model, now)
+    return file_html(page.root, INLINE, f"gpuqueue: {one_line(job.unit)}", template=_TEMPLATE)
+
+
+async def _write_from_cluster(future: Future, path: str | os.PathLike[str]) -> None:
+    from gpuqueue.monitor.fetch import MonitorError, fetch_model
+
+    try:
+        model, now = await fetch_model(future.client)
+        job = model.job(str(future.key))
+        if job is None:
+            raise MonitorError(
+                f"the scheduler has no record of job {future.key}: it has not started, or ended long ago"
+            )
+    except MonitorError:
+        if future.status != "finished":
+            raise
+        job, model = _job_of((await future).stats, str(future.key))
+        now = time.time()
+    _write(path, report_html(job, model, now))
+
+
+def _job_of(stats: Stats, unit: str) -> tuple[Job, ClusterModel]:
+    job = Job(JobStarted(unit, 0.0, unit, stats.items))
+    job.end(JobEnded(unit, stats.wall_s, "done", stats=stats))
+    return job, ClusterModel()
+
+
+def _write(path: str | os.PathLike[str], html: str) -> None:
+    Path(path).write_text(html, encoding="utf-8")

@@ -1,0 +1,47 @@
+"""Lanes, time and memory over a job's course, for all its workers together."""
+
+from __future__ import annotations
+
+from bokeh.models import ColumnDataSource, HoverTool, Range1d
+
+from gpuqueue.monitor.activity import Activity, mean_of_known
+from gpuqueue.monitor.history import History
+from gpuqueue.monitor.look import AMBER, BLUE, GREEN, GREY, PURPLE, lift_legend, new_share_plot
+
+HEIGHT = 200
+SHOWN_LINES = 128
+
+
+class SharePlots:
+    def __init__(self, time_range: Range1d) -> None:
+        self._means = ColumnDataSource(
+            {name: [] for name in ("at_s", "width_s", *Activity._fields)}, name="means"
+        )
+        self._each = ColumnDataSource({"at_s": [], "lanes": [], "memory": []})
+        self.lanes = new_share_plot("Lanes busy", HEIGHT, time_range)
+        self.time = new_share_plot("Where the time goes", HEIGHT, time_range)
+        self.memory = new_share_plot("GPU memory in use", HEIGHT, time_range)
+
+        for plot, name, color in ((self.lanes, "lanes", GREEN), (self.memory, "memory", PURPLE)):
+            plot.multi_line("at_s", name, source=self._each, color=color, alpha=0.4, legend_label="each GPU")
+            mean = plot.line(
+                "at_s", name, source=self._means, color=color, line_width=2.5, legend_label="mean"
+            )
+            lift_legend(plot)
+            plot.add_tools(HoverTool(renderers=[mean], tooltips=f"mean @{name}{{0%}}", mode="vline"))
+
+        parts = ["kernels", "copies", "idle"]
+        colors = [BLUE, AMBER, GREY]
+        self.time.vbar_stack(
+            parts, x="at_s", width="width_s", source=self._means, color=colors, legend_label=parts
+        )
+        self.time.add_tools(HoverTool(tooltips=[(part, f"@{part}{{0%}}") for part in parts]))
+        lift_legend(self.time)
+
+    def show(self, history: History) -> None:
+        edges_s, activity = history.edges_s, history.activity
+        middles_s = (edges_s[1:] + edges_s[:-1]) / 2
+        means = {name: mean_of_known(rows) for name, rows in activity._asdict().items()}
+        self._means.data = {"at_s": middles_s, "width_s": edges_s[1:] - edges_s[:-1], **means}
+        lanes, memory = list(activity.lanes[:SHOWN_LINES]), list(activity.memory[:SHOWN_LINES])
+        self._each.data = {"at_s": [middles_s] * len(lanes), "lanes": lanes, "memory": memory}

@@ -1,0 +1,50 @@
+"""The cells of the tables of jobs and workers, which the terminal and the page share."""
+
+from __future__ import annotations
+
+import math
+
+from gpuqueue.core.display import MESSAGE_CHARACTERS
+from gpuqueue.core.figures import UNKNOWN, duration, one_line, percent, rounded
+from gpuqueue.monitor.status import Status
+
+GIB = 2**30
+TEXT_COLUMNS = frozenset({"Unit", "Status", "Queue", "Worker", "Device"})  # the others align right
+
+
+def progress_percent(job: Status) -> str:
+    """Rounded down, so that 100% means done."""
+    return f"{math.floor(job['progress'] * 100 + 1e-9)}%"
+
+
+def job_cells(job: Status) -> dict[str, str]:
+    return {
+        "Unit": one_line(job["unit"]),
+        "Status": job["status"],
+        "Progress": progress_percent(job),
+        "Items done": f"{job['items_done']:,}",
+        "Items/s": rounded(job["items_per_s"]),
+        "Elapsed": duration(job["elapsed_s"]),
+        "Left": duration(job["time_left_s"]),
+        "Failed": f"{job['failed']:,}",
+        "Queue": job["kind"] or UNKNOWN,
+        "Lanes busy": percent(job["lane_utilization"]),
+    }
+
+
+def worker_cells(worker: Status) -> dict[str, str]:
+    used, total = worker["memory_used_bytes"], worker["memory_total_bytes"]
+    device = worker["problem"] or worker["device_name"] or worker["device"] or UNKNOWN
+    return {
+        "Worker": one_line(worker["name"]),
+        "Device": one_line(device, MESSAGE_CHARACTERS),
+        "Lanes busy": percent(worker["lane_utilization"]),
+        "Kernels": percent(worker["kernel_share"]),
+        "Copies": percent(worker["copy_share"]),
+        "Idle": percent(worker["idle_share"]),
+        "GPU memory": f"{used / GIB:.1f} of {total / GIB:.0f} GiB" if total else UNKNOWN,
+    }
+
+
+def advice_line(job: Status) -> str:
+    return f"{job['bottleneck']['finding']} {job['bottleneck']['remedy']}".strip()

@@ -1,0 +1,178 @@
+"""A row for each worker over a job's course: its chunks, and a tab for each share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from bokeh.models import (
+    ColorBar,
+    ColumnDataSource,
+    FixedTicker,
+    HoverTool,
+    LinearColorMapper,
+    NumeralTickFormatter,
+    PlainText,
+    Range1d,
+    TabPanel,
+    Tabs,
+)
+
+from gpuqueue.monitor.history import History
+from gpuqueue.monitor.look import BLUE, NONE_TO_MUCH, POOR_TO_GOOD, TIME_LABEL, lift_legend, new_plot
+
+FRAME_HEIGHT = 95  # the title and the axis
+ROW_HEIGHT = 28
+ROWS_HEIGHT = (60, 450)
+SHOWN_LABELS = 24
+
+_TABS = {
+    "lanes": ("Lanes busy", "Lanes busy on each GPU", POOR_TO_GOOD),
+    "kernels": ("Kernels", "Share of each worker's time in kernels", POOR_TO_GOOD),
+    "copies": ("Copies", "Share of each worker's time in copies alone", NONE_TO_MUCH),
+    "idle": ("Idle", "Share of each worker's time idle", POOR_TO_GOOD[::-1]),
+    "memory": ("Memory", "Share of each GPU's memory in use", NONE_TO_MUCH),
+}
+# A loss and its reissue fall on one spot, so the larger marks are drawn first.
+_MARKS = {
+    "lost": ("worker lost", "square", "#ff8a80", 16),
+    "restart": ("worker restarted", "diamond", "#c9a7ff", 24),
+    "reissue": ("reissued", "triangle", "#ffd23f", 11),
+    "driver": ("driver restarted", "inverted_triangle", "white", 11),
+}
+_MARK_COLUMNS = ("kind", "at_s", "row", "note")
+_CHUNK_COLUMNS = ("left_s", "right_s", "row", "chunks", "items", "kernel_s", "copy_s", "lanes")
+
+
+class WorkerPlots:
+    def __init__(self, time_range: Range1d) -> None:
+        self._time_range = time_range
+        self._labels: list[str] | None = None
+        self._row_range = Range1d(0.5, -0.5)
+        self._ticker = FixedTicker(ticks=[])
+        self._plots: list[Any] = []
+        self._chunks = ColumnDataSource({name: [] for name in _CHUNK_COLUMNS}, name="chunks")
+        self._other_chunks = ColumnDataSource({"left_s": [], "right_s": [], "row": []})
+        self._marks = ColumnDataSource(_mark_columns(dict.fromkeys(_MARK_COLUMNS, ())), name="marks")
+        self._images = ColumnDataSource({name: [] for name in (*_TABS, "seconds", "rows")})
+        self._timeline = self._new_timeline()
+        panels = [
+            TabPanel(title=tab, child=self._new_map(name, *look)) for name, (tab, *look) in _TABS.items()
+        ]
+        self.root = Tabs(
+            tabs=[TabPanel(title="Chunks", child=self._timeline), *panels], sizing_mode="stretch_width"
+        )
+
+    def show(self, history: History) -> None:
+        if history.labels != self._labels:
+            self._label_rows(history.labels)
+        chunks = dict(history.chunks)
+        own = chunks["own"] > 0
+        on_gpu = chunks["lanes"] > 0
+        chunks["lanes"] = np.divide(
+            chunks["busy_lanes"], chunks["lanes"], out=np.full(len(own), np.nan), where=on_gpu
+        )
+        self._chunks.data = {name: chunks[name][own] for name in _CHUNK_COLUMNS}
+        self._other_chunks.data = {name: chunks[name][~own] for name in ("left_s", "right_s", "row")}
+        self._marks.data = _mark_columns(history.marks)
+        self._images.data = {
+            "seconds": [history.edges_s[-1]],
+            "rows": [len(history.labels)],
+            **{name: [shares.astype(np.float32)] for name, shares in history.activity._asdict().items()},
+        }
+        self._timeline.legend.visible = bool(history.marks["kind"])
+        self._timeline.select_one(ColorBar).visible = bool(on_gpu.any())
+        self._timeline.title.text = "".join(
+            [
+                "Chunks by worker",
+                ", coloured by lanes busy" * bool(on_gpu.any()),
+                "; other jobs in grey" * (not own.all()),
+            ]
+        )
+
+    def _label_rows(self, labels: list[str]) -> None:
+        self._labels = labels
+        bottom = len(labels) - 0.5
+        self._row_range.update(start=bottom, end=-0.5, reset_start=bottom, reset_end=-0.5)
+        self._ticker.ticks = ticks = list(range(0, len(labels), math.ceil(len(labels) / SHOWN_LABELS)))
+        # A bare string between dollar signs would be typeset as mathematics.
+        texts = {tick: PlainText(labels[tick]) for tick in ticks}
+        for plot in self._plots:
+            plot.yaxis.major_label_overrides = dict(texts)
+            plot.height = FRAME_HEIGHT + int(np.clip(ROW_HEIGHT * len(labels), *ROWS_HEIGHT))
+
+    def _new_rows_plot(self, title: str, colors: LinearColorMapper) -> Any:
+        plot = new_plot(
+            title,
+            FRAME_HEIGHT + ROWS_HEIGHT[0],
+            x_range=self._time_range,
+            y_range=self._row_range,
+            x_axis_label=TIME_LABEL,
+            tools="xbox_zoom,reset",
+            toolbar_location="right",
+        )
+        plot.yaxis.ticker = self._ticker
+        plot.ygrid.visible = False
+        scale = ColorBar(
+            color_mapper=colors,
+            width=8,
+            padding=4,
+            ticker=FixedTicker(ticks=[0, 0.5, 1]),
+            formatter=NumeralTickFormatter(format="0%"),
+            background_fill_color=None,
+        )
+        plot.add_layout(scale, "right")
+        self._plots.append(plot)
+        return plot
+
+    def _new_timeline(self) -> Any:
+        colors = LinearColorMapper(palette=POOR_TO_GOOD, low=0, high=1, nan_color=BLUE)
+        plot = self._new_rows_plot("Chunks by worker", colors)
+        bar = {"y": "row", "left": "left_s", "right": "right_s", "line_color": "white", "line_width": 0.4}
+        fill = {"field": "lanes", "transform": colors}
+        chunks = plot.hbar(**bar, height=0.85, source=self._chunks, fill_color=fill)
+        plot.hbar(**bar, height=0.3, source=self._other_chunks, fill_color="#555")
+        marks = plot.scatter(
+            "at_s",
+            "row",
+            source=self._marks,
+            marker="marker",
+            fill_color="color",
+            line_color="black",
+            size="size",
+            legend_field="label",
+            level="overlay",
+        )
+        figures = [
+            ("chunks", "@chunks{0,0}"),
+            ("items", "@items{0,0}"),
+            ("lanes busy", "@lanes{0%}"),
+            ("kernels", "@kernel_s{0.000} s"),
+            ("copies", "@copy_s{0.000} s"),
+        ]
+        plot.add_tools(
+            HoverTool(renderers=[chunks], tooltips=figures, visible=False),
+            HoverTool(renderers=[marks], tooltips="@note", attachment="above", visible=False),
+        )
+        lift_legend(plot)
+        return plot
+
+    def _new_map(self, name: str, title: str, palette: Any) -> Any:
+        colors = LinearColorMapper(palette=palette, low=0, high=1, nan_color="white")
+        plot = self._new_rows_plot(title, colors)
+        plot.image(name, x=0, y=-0.5, dw="seconds", dh="rows", source=self._images, color_mapper=colors)
+        plot.add_tools(HoverTool(tooltips=f"@{name}{{0%}}", visible=False))
+        return plot
+
+
+def _mark_columns(marks: dict[str, Any]) -> dict[str, Any]:
+    rows = sorted(
+        (
+            (*_MARKS[kind], *rest)
+            for kind, *rest in zip(*(marks[name] for name in _MARK_COLUMNS), strict=True)
+        ),
+        key=lambda row: -row[3],
+    )
+    names = ("label", "marker", "color", "size", *_MARK_COLUMNS[1:])
+    return {name: [row[at] for row in rows] for at, name in enumerate(names)}

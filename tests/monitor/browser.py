@@ -1,0 +1,71 @@
+"""Headless Chromium, and the reading of a Bokeh page, whose parts lie in shadow roots."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+_FIND = """
+const found = [], selector = arguments[0];
+(function search(root) {
+  found.push(...root.querySelectorAll(selector));
+  for (const host of root.querySelectorAll("*")) if (host.shadowRoot) search(host.shadowRoot);
+})(document);
+"""
+
+
+def start_chromium():
+    webdriver = pytest.importorskip("selenium.webdriver")
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    for flag in (*flags.split(), "disable-component-update", "window-size=1400,1000"):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")  # Chromium refuses to start as root without it
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def eventually(read, timeout_s=90):
+    """The first true value that `read` returns."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := read()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.2)
+    return value
+
+
+def each(browser, selector, expression="element.textContent.trim()"):
+    return browser.execute_script(f"{_FIND} return found.map(element => {expression});", selector)
+
+
+def tiles(browser):
+    """The headline's figures and details, by label."""
+    parts = '[element.firstChild, element.querySelector("b"), element.querySelector("span")]'
+    found = each(browser, ".tile", f"{parts}.map(part => part.textContent.trim())")
+    return {label: (figure, detail) for label, figure, detail in found}
+
+
+def plotted(browser, source, column):
+    script = "return Array.from(Bokeh.documents[0].get_model_by_name(arguments[0]).data[arguments[1]]);"
+    return browser.execute_script(script, source, column)
+
+
+def open_page(browser, url):
+    browser.get("about:blank")
+    browser.get_log("browser")
+    browser.get(url)
+    eventually(lambda: each(browser, ".advice"))
+
+
+def console_errors(browser):
+    return [entry["message"] for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+
+
+def loaded_urls(browser):
+    return browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name);")
