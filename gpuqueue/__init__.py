@@ -31,9 +31,11 @@ from gpuqueue.units.unit import unit
 if TYPE_CHECKING:
     from gpuqueue.monitor.progress import progress
     from gpuqueue.monitor.report import write_report
+    from gpuqueue.service import Service
 
 # These load Dask or Bokeh, so each is imported when it is first used.
 _LAZY = {
+    "Service": "gpuqueue.service",
     "progress": "gpuqueue.monitor.progress",
     "write_report": "gpuqueue.monitor.report",
 }
@@ -57,6 +59,7 @@ __all__ = [
     "PingPongQueues",
     "Ragged",
     "Result",
+    "Service",
     "Stats",
     "StoppedError",
     "SyncBlocks",

@@ -9,3 +9,4 @@ KEPT_FAILURES = 1_000
 MAX_COLUMNS = 100_000  # of an input table
 MAX_HEADER_LINE = 1_000  # of a CSV file
 MAX_CSV_ROW_BYTES = 16 * 2**20
+MAX_GATHERED_BYTES = 2 * 2**30  # of a job's columns with no output; Dask's setting gpuqueue.gather-limit moves it

@@ -54,7 +54,7 @@ def open_stream(
     `keep` names the columns that `Source.kept` returns. For one partition of a larger stream, `first_row`
     is its place in the whole: the Source then takes and reports rows by that count.
     """
-    request = Request(parameters, constant_names, _kept_names(keep))
+    request = Request(parameters, constant_names, kept_names(keep))
     if isinstance(stream, numbers.Integral):
         count = check_integer("count", stream, 0, MAX_ITEMS)
         request.bind(())
@@ -73,7 +73,7 @@ def open_stream(
     return _source(MemoryTable(values, count), binding, first_row)
 
 
-def _kept_names(keep: Any) -> tuple[str, ...]:
+def kept_names(keep: Any) -> tuple[str, ...]:
     if keep is None:
         return ()
     names = (keep,) if isinstance(keep, str) or not isinstance(keep, Iterable) else tuple(keep)

@@ -23,7 +23,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,12 @@ class Output:
     def has_rows(self) -> bool:
         """False for a unit that only tallies. There are then no tables to write: just `publish`."""
         return len(self.schema) > 0
+
+    def resized(self, count: int, kept: pa.Table | None) -> Output:
+        """For an output that was opened with no kept columns, before its stream could be measured."""
+        columns = {field.name: np.dtype(field.type.to_pandas_dtype()) for field in self.schema}
+        schema = _schema(columns, kept, ".parquet" if self.is_folder else self.path.suffix.lower())
+        return replace(self, count=count, schema=schema)
 
     def is_visible(self) -> bool:
         """Whether this process can write parts. Never so once the output is published or abandoned."""
