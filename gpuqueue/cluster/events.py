@@ -99,10 +99,12 @@ _EVENT_TYPES = {kind.__name__: kind for kind in get_args(Event)}
 class WorkerMetric:
     """What a worker's heartbeat holds under `METRIC`, as a plain dict of these fields."""
 
-    device: str = ""  # gpu, cpu or python; empty while the engine opens, or when there is a problem
+    device: str = ""  # gpu, cpu or python; empty while the engine opens, and when it is of no use
     name: str = ""
     memory_used_bytes: int | None = None  # of the GPU; None without one
     memory_total_bytes: int | None = None
+    lanes: int = 1  # the fewest items that keep the device busy
+    restarting: bool = False
     gpu_problem: str = ""  # why the device is not a GPU
     problem: str = ""  # why this worker can run no chunks at all
 

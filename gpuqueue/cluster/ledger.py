@@ -1,4 +1,4 @@
-"""The account of a job's items: each is free, lent to a worker, or done. It knows nothing of Dask or of time."""
+"""A job's items: each is free, lent to a worker, or done. It knows nothing of Dask or of time."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Ledger:
         self.free.add(span)
 
     def accept(self, span: Span) -> bool:
-        """Mark a span done. False for a repeat, and for a late result whose items were lent again otherwise."""
+        """Mark a span done. False for a repeat, and for a late result whose items were cut anew."""
         if span in self._lent:
             self._lent.remove(span)
         elif self.free.covers(span):

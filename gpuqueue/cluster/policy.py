@@ -131,12 +131,13 @@ class Policy:
             self.suspects.discard(chunk.span)
             self.ledger.take_back(chunk.span)
 
-    def faulted(self, chunk: Chunk, message: str) -> None:
-        """The chunk was running when its worker's CUDA context was ruined, perhaps by another chunk."""
+    def faulted(self, chunk: Chunk, message: str) -> list[Chunk]:
+        """The worker's CUDA context is ruined, perhaps by another job. Forgets it, and returns its chunks."""
         if chunk.alone:
             raise DeviceFaultError(f"{chunk.span} ruined a worker's CUDA context twice: {message}")
-        self.suspects.add(chunk.span)
-        self.returned(chunk)
+        chunks = self.remove_worker(chunk.worker, died=False)
+        self.suspects.update(chunk.span for chunk in chunks)
+        return chunks
 
     def end_at(self, index: int) -> list[Chunk]:
         """Start nothing at or past `index`. Returns the chunks there, which are given up."""

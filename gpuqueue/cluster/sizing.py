@@ -15,7 +15,9 @@ SHORTEST_S = 0.04  # two such chunks still hide Dask's round trip
 DRIVER_S_PER_CHUNK = 0.01
 GROWTH = 16  # a chunk is at most this many times the largest that was timed
 FIRST_ITEMS = 64
+GPU_LANES = 2**19  # about two items for each thread that a large GPU holds
 MIN_ROUNDS = 16
+OVERSIZE = 16  # how far a chunk of wide rows may pass `max_items` to fill a GPU
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,9 @@ class Sizer:
         if self._rules.whole:
             return free
         speed = self._speeds[worker]
-        enough = min(speed.lanes, math.ceil(self._count / len(self._speeds)))
-        items = min(max(self._wanted_items(worker, free_items), enough), self._rules.max_items)
+        most = self._rules.max_items
+        enough = min(speed.lanes, math.ceil(self._count / len(self._speeds)), OVERSIZE * most)
+        items = max(min(self._wanted_items(worker, free_items), most), enough)
         stop = min(free.start + min(items, speed.fitting_items), free.stop)
         return Span(free.start, self._at_edge(free, stop))
 
@@ -102,7 +105,7 @@ class Sizer:
         if workers > 1:  # shrink the tail, so that all workers end together
             left_s = free_items / (self.mean_items_per_s * workers)
             duration_s = min(duration_s, max(left_s / 3, shortest_s))
-        # Long chunks report late. Keep what is in flight to a small part of the stream, whose cost may change.
+        # Long chunks report late. Keep only a small part of the stream in flight, as its cost may change.
         cautious_items = max(self._count / (MIN_ROUNDS * workers), items_per_s * TARGET_S)
         return math.ceil(min(items_per_s * duration_s, cautious_items, GROWTH * self._largest_timed))
 

@@ -1,0 +1,97 @@
+"""The Dask task that runs one range of a job on one worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from distributed import secede
+from distributed.metrics import time
+
+from gpuqueue.cluster import files, keys
+from gpuqueue.cluster.host import Host, current_host
+from gpuqueue.cluster.job import Plan
+from gpuqueue.cluster.ranges import Span
+from gpuqueue.cluster.report import Report
+from gpuqueue.core.errors import DeviceFaultError, DeviceMemoryError, GpuQueueError
+from gpuqueue.core.stop import StopSignal
+
+if TYPE_CHECKING:
+    from gpuqueue.streams.source import Source
+
+
+@dataclass(frozen=True)
+class Order:
+    job: str
+    epoch: int
+    number: int
+    driver: str  # the address of the driver's worker
+    span: Span
+    device: str
+    alone: bool
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return keys.CHUNK, self.job, self.epoch, self.number
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Returned, not raised: what to do about it is the driver's choice, not Dask's."""
+
+    error: Exception
+    worker_restarts: bool = False
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The chunk did not start, because the worker's CUDA context was already ruined."""
+
+
+def run_chunk(order: Order, rows: Source | None = None) -> Report | Failure | Refusal:
+    host = current_host()
+    stop = host.stop_signal(order.key)
+    secede()  # the gate limits the chunks that run, however many threads the worker has
+    try:
+        plan = host.plan(order.job, order.epoch, order.driver, stop)
+        if rows is None and plan.source is None:
+            rows = host.fetch(order.job, order.epoch, order.driver, stop, order.span)
+        elif rows is None:
+            rows = files.read_rows(host.worker, plan, order.span, stop)
+        report = _run(host, plan, order, rows, stop)
+        return _store(host, plan, report, rows, stop) if isinstance(report, Report) else report
+    except GpuQueueError as error:
+        return Failure(error, worker_restarts=bool(host.fault and host.worker.nanny))
+    except MemoryError:
+        return Failure(DeviceMemoryError(f"the worker {host.worker.address} ran out of memory"))
+
+
+def _run(host: Host, plan: Plan, order: Order, rows: Source, stop: StopSignal) -> Report | Refusal:
+    engine = host.engine(order.device)
+    batch = rows.read(*order.span)
+    with host.gate.turn(order.job, plan.priority, order.alone, stop) as turn:
+        if host.fault:
+            return Refusal()
+        started_at = time() + host.worker.scheduler_delay
+        try:
+            outcome = engine.run(plan.work, batch, replace(plan.queue, device=order.device), stop)
+        except DeviceFaultError as error:
+            host.report_fault(str(error))
+            raise
+    outcome = replace(outcome, stats=replace(outcome.stats, wall_s=turn.busy_s))
+    return Report(outcome, host.worker.address, started_at, time() + host.worker.scheduler_delay)
+
+
+def _store(host: Host, plan: Plan, report: Report, rows: Source, stop: StopSignal) -> Report:
+    """Puts the rows where they outlive this worker and the driver, before the driver hears of them."""
+    span = report.span
+    if plan.output is not None and plan.output.has_rows:
+        table = plan.output.table(report.outcome, rows.kept(*span))
+        report = replace(report, outcome=replace(report.outcome, columns={}))
+        if plan.checkpoint is None:
+            files.write_rows(host.worker, plan, table, span, stop)
+        else:
+            plan.checkpoint.write_rows(plan.output, table, span)
+    if plan.checkpoint is not None:
+        plan.checkpoint.write_part(report)
+    return report

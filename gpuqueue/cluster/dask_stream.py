@@ -1,0 +1,140 @@
+"""Dask arrays, Dask dataframes and futures as streams. The client describes them; only workers read them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+from dask.base import is_dask_collection, tokenize
+from dask.delayed import Delayed
+from distributed import Future
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.streams.binding import Request
+from gpuqueue.streams.columns import as_sliceable
+from gpuqueue.streams.npy import column_indices
+
+
+@dataclass(frozen=True)
+class DaskStream:
+    blocks: Sequence[Any]  # each a Delayed that gives a stream in memory
+    lengths: Sequence[int] | None  # None when only computing the blocks can tell
+    request: Request
+    column_names: frozenset[str]
+    token: str  # Dask's name for the data
+
+    def fingerprint(self) -> str:
+        return f"dask-{self.token}-{tokenize(list(self.request.keep))}"
+
+
+def is_on_cluster(stream: Any) -> bool:
+    return any(map(_is_lazy, stream.values() if isinstance(stream, Mapping) else [stream]))
+
+
+def open_dask_stream(stream: Any, request: Request, *, whole: bool) -> DaskStream:
+    """With `whole`, there is one block."""
+    if _is_opaque(stream):
+        # Its columns are not known yet. Workers fill in the default of any parameter that it lacks.
+        names = frozenset(parameter.name for parameter in request.open_parameters)
+        return DaskStream([dask.delayed(_same)(stream)], None, request, names, _token(stream))
+    if not isinstance(stream, Mapping) and not hasattr(stream, "columns"):
+        stream = {
+            name: _column_of(stream, at) for name, at in column_indices(_sample(stream), request).items()
+        }
+    levels = [] if isinstance(stream, Mapping) or stream.index.name is None else [stream.index.name]
+    labels = {
+        str(label): label
+        for label in (*levels, *(stream.keys() if isinstance(stream, Mapping) else stream.columns))
+    }
+    binding = request.bind(list(labels))
+    used = list(dict.fromkeys(labels[name] for _, name in (*binding.columns, *binding.kept)))
+    names = frozenset(parameter.name for parameter, _ in binding.columns)
+    lengths: Sequence[int] | None = None
+    if isinstance(stream, Mapping):
+        columns = {name: stream[name] for name in used or list(stream)[:1]}
+        blocks, lengths = _column_blocks(columns, whole)
+        token = tokenize([(name, _token(values)) for name, values in columns.items()])
+    else:
+        frame = stream[[label for label in used if label in stream.columns]]
+        blocks, token = [dask.delayed(_same)(frame)] if whole else frame.to_delayed(), _token(frame)
+    return DaskStream(blocks, lengths, request, names, token)
+
+
+def _is_lazy(value: Any) -> bool:
+    return isinstance(value, Future) or is_dask_collection(value)
+
+
+def _is_opaque(value: Any) -> bool:
+    return isinstance(value, Future | Delayed)
+
+
+def _token(value: Any) -> str:
+    return tokenize(value.key if isinstance(value, Future) else value)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _named(names: Sequence[str], *columns: Any) -> dict[str, Any]:
+    return dict(zip(names, columns, strict=True))
+
+
+def _sample(column: Any) -> Any:
+    """An empty array that has the columns of a Dask array or series."""
+    if not hasattr(column, "to_delayed") or not getattr(column, "ndim", 0):
+        raise InputError(f"a {type(column).__name__} is not a stream; give a Dask array, series or dataframe")
+    return np.empty((0, *column.shape[1:]), column.dtype) if hasattr(column, "chunks") else np.empty(0)
+
+
+def _column_of(column: Any, at: Any) -> Any:
+    return column if at == slice(None) else column[at]
+
+
+def _column_blocks(columns: Mapping[str, Any], whole: bool) -> tuple[list[Any], Sequence[int] | None]:
+    names = list(columns)
+    lazy = {name: values for name, values in columns.items() if _is_lazy(values)}
+    if whole or not lazy or any(map(_is_opaque, lazy.values())):
+        wrapped = [v if name in lazy else _literal(as_sliceable(v, name)) for name, v in columns.items()]
+        return [dask.delayed(_named)(names, *wrapped)], None
+    for values in lazy.values():
+        _sample(values)
+    if all(hasattr(values, "chunks") and not np.isnan(values.shape[0]) for values in lazy.values()):
+        lengths = next(iter(lazy.values())).chunks[0]
+        parts = [_cut(name, values, lengths) for name, values in columns.items()]
+    else:
+        lengths = None
+        parts = [_row_blocks(values) for values in lazy.values()]
+        if len(lazy) < len(columns) or len(set(map(len, parts))) > 1:
+            raise InputError(
+                "the columns' partitions have unknown lengths, so their rows cannot be matched; give one "
+                "Dask dataframe, or Dask arrays on which compute_chunk_sizes() was called"
+            )
+    return [dask.delayed(_named)(names, *block) for block in zip(*parts, strict=True)], lengths
+
+
+def _cut(name: str, values: Any, lengths: Sequence[int]) -> list[Any]:
+    values = values if _is_lazy(values) else as_sliceable(values, name)
+    if len(values) != sum(lengths):
+        raise InputError(
+            f"column {name!r} has {len(values):,} rows, but the first Dask column has {sum(lengths):,}; "
+            "give columns of equal length"
+        )
+    if _is_lazy(values):
+        return _row_blocks(values.rechunk({0: tuple(lengths)}))
+    edges = itertools.accumulate(lengths, initial=0)
+    return [_literal(values[start:stop]) for start, stop in itertools.pairwise(edges)]
+
+
+def _row_blocks(values: Any) -> list[Any]:
+    if not hasattr(values, "chunks"):
+        return values.to_delayed()
+    return list(values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed().ravel())
+
+
+def _literal(values: Any) -> Any:
+    return dask.delayed(values, traverse=False)

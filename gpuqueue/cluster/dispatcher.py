@@ -1,0 +1,167 @@
+"""The driver's loop: it carries out the policy's choices, and tells it what came of them."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gpuqueue.cluster.chunk import Failure, Order, Refusal
+from gpuqueue.cluster.events import ChunkAccepted, ChunkReissued, WorkerLost, WorkerRestarted
+from gpuqueue.cluster.job import Plan
+from gpuqueue.cluster.link import Link
+from gpuqueue.cluster.partitions import Partitions
+from gpuqueue.cluster.policy import Chunk, Policy
+from gpuqueue.cluster.report import Report
+from gpuqueue.cluster.tasks import ChunkTasks
+from gpuqueue.cluster.totals import Totals
+from gpuqueue.cluster.worker_table import choose_device, usable_workers
+from gpuqueue.core.errors import DeviceFaultError, DeviceMemoryError, InputError, ItemError, StoppedError
+
+POLL_S = 0.05
+LOWER_FAILURE_S = 2.0  # how long a failed job waits to learn whether an earlier item fails too
+NOTICEABLE_COMPILE_S = 0.02
+STARTS_AT_ONCE = 8  # then answers are read, so that later chunks are sized from them
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        worker: Any,
+        plan: Plan,
+        link: Link,
+        policy: Policy,
+        totals: Totals,
+        partitions: Partitions | None,
+    ) -> None:
+        self._address = worker.address
+        self._plan = plan
+        self._link = link
+        self._policy = policy
+        self._totals = totals
+        self._partitions = partitions
+        self._tasks = ChunkTasks(worker, plan.priority)
+        self._table_version = -1
+        self._ruined: set[str] = set()
+        self._failure: tuple[int, Exception] | None = None  # with the first index of its chunk
+        self._give_up_s = math.inf
+
+    def run(self, each_round: Callable[[], None]) -> None:
+        """Returns when every item is done."""
+        try:
+            while not self._policy.ledger.is_complete:
+                self._link.poll()
+                each_round()
+                self._follow_workers()
+                has_more = self._start_chunks()
+                for chunk, answer in self._tasks.answers(0.0 if has_more else POLL_S):
+                    self._take(chunk, answer)
+                self._raise_lowest_failure()
+                self._link.backlog_s = self._policy.backlog_s() or 0.0
+                self._totals.snapshot.suspects = frozenset(self._policy.suspects)
+        finally:
+            self._tasks.release_all()
+
+    def _follow_workers(self) -> None:
+        link, snapshot, options = self._link, self._totals.snapshot, self._plan.queue
+        if self._table_version == link.table_version:
+            return
+        self._table_version = link.table_version
+        snapshot.device = choose_device(options.device, snapshot.device, link.table, link.had_gpu)
+        usable = usable_workers(options.device, snapshot.device, link.table)
+        known = self._policy.workers
+        for worker in known - usable.keys():
+            self._remove(worker, died=worker not in link.table)
+        for worker in sorted(usable.keys() - known - self._ruined):
+            lanes = usable[worker].lanes if usable[worker].device == snapshot.device else 1
+            self._policy.add_worker(worker, min(lanes, options.capacity or lanes))
+
+    def _remove(self, worker: str, *, died: bool) -> None:
+        chunks = self._policy.remove_worker(worker, died=died)
+        if died:
+            self._link.add(WorkerLost(self._plan.key, self._link.now_at(), worker))
+        for chunk in chunks:
+            self._tasks.release(chunk)
+            self._reissued(chunk, chunk.worker, "lost")
+
+    def _start_chunks(self) -> bool:
+        """Whether there may be more to start."""
+        snapshot = self._totals.snapshot
+        for _ in range(STARTS_AT_ONCE):
+            chunk = self._policy.next_chunk(time.monotonic())
+            if chunk is None:
+                return False
+            snapshot.began_at = snapshot.began_at or self._link.now_at()
+            if chunk.backs_up:
+                self._reissued(chunk, chunk.backs_up, "straggler")
+            order = Order(
+                self._plan.key,
+                self._link.epoch,
+                chunk.number,
+                self._address,
+                chunk.span,
+                snapshot.device,
+                chunk.alone,
+            )
+            self._tasks.start(chunk, order, self._partitions and self._partitions.holding(chunk.span))
+        return True
+
+    def _take(self, chunk: Chunk, answer: Report | Failure | Refusal | None) -> None:
+        if isinstance(answer, Report):
+            self._accept(chunk, answer)
+        elif isinstance(answer, Refusal):
+            self._policy.returned(chunk)
+            self._ruined.add(chunk.worker)
+            self._remove(chunk.worker, died=False)
+        elif answer is None or isinstance(answer.error, StoppedError):
+            self._policy.returned(chunk, blame=True)
+            self._reissued(chunk, chunk.worker, "lost")
+        elif isinstance(answer.error, DeviceMemoryError):
+            self._policy.out_of_memory(chunk, str(answer.error))
+            self._reissued(chunk, chunk.worker, "memory")
+        elif isinstance(answer.error, DeviceFaultError):
+            self._take_fault(chunk, str(answer.error), answer.worker_restarts)
+        elif isinstance(answer.error, ItemError | InputError):
+            self._take_failure(chunk, answer.error)
+        else:
+            raise answer.error
+
+    def _accept(self, chunk: Chunk, report: Report) -> None:
+        stats = report.outcome.stats
+        spoilt = stats.compile_s > max(NOTICEABLE_COMPILE_S, 0.1 * stats.wall_s)
+        losers = self._policy.finished(chunk, None if spoilt else stats.wall_s)
+        if losers is None:
+            return
+        for loser in losers:
+            self._tasks.release(loser)
+        times = report.started_at, report.ended_at
+        event = ChunkAccepted(self._plan.key, self._link.now_at(), chunk.worker, *chunk.span, *times, stats)
+        self._link.add(event, self._totals.add(report))
+        if self._partitions:
+            self._partitions.release_if_done(chunk.span, self._policy.ledger.done)
+
+    def _take_fault(self, chunk: Chunk, message: str, worker_restarts: bool) -> None:
+        if worker_restarts:
+            self._link.add(WorkerRestarted(self._plan.key, self._link.now_at(), chunk.worker, message))
+        self._ruined.add(chunk.worker)
+        for suspect in self._policy.faulted(chunk, message):
+            if suspect is not chunk:
+                self._tasks.release(suspect)
+            self._reissued(suspect, chunk.worker, "fault")
+
+    def _take_failure(self, chunk: Chunk, error: Exception) -> None:
+        self._failure = chunk.span.start, error
+        self._give_up_s = min(self._give_up_s, time.monotonic() + LOWER_FAILURE_S)
+        for later in self._policy.end_at(chunk.span.start):
+            if later is not chunk:
+                self._tasks.release(later)
+
+    def _raise_lowest_failure(self) -> None:
+        if self._failure is not None:
+            start, error = self._failure
+            if self._policy.ledger.is_done_below(start) or time.monotonic() > self._give_up_s:
+                raise error
+
+    def _reissued(self, chunk: Chunk, worker: str, reason: str) -> None:
+        self._link.add(ChunkReissued(self._plan.key, self._link.now_at(), worker, *chunk.span, reason))

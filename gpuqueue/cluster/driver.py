@@ -1,0 +1,136 @@
+"""The Dask task that is a job. It may start many times, and goes on from what the scheduler kept."""
+
+from __future__ import annotations
+
+import pickle
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+from distributed import Reschedule, secede
+
+from gpuqueue.cluster import files
+from gpuqueue.cluster.dask_stream import DaskStream
+from gpuqueue.cluster.dispatcher import Dispatcher
+from gpuqueue.cluster.events import JobEnded, JobStarted
+from gpuqueue.cluster.folder_lock import FolderLock
+from gpuqueue.cluster.host import Host, current_host
+from gpuqueue.cluster.job import Job, Plan, check_gathered
+from gpuqueue.cluster.ledger import Ledger
+from gpuqueue.cluster.link import Dismissed, Link
+from gpuqueue.cluster.partitions import Partitions
+from gpuqueue.cluster.policy import Policy
+from gpuqueue.cluster.ranges import RangeSet
+from gpuqueue.cluster.sizing import ChunkRules
+from gpuqueue.cluster.totals import Piece, Totals
+from gpuqueue.core.errors import StoppedError
+from gpuqueue.core.limits import MAX_ITEMS
+from gpuqueue.core.result import Result
+from gpuqueue.core.stop import StopSignal
+
+CHUNK_BYTES = 32 * 2**20
+SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
+STORED_TALLY_BYTES_PER_S = 1e6  # likewise, when each chunk's stay in a checkpoint
+
+
+def drive(key: str, pickled_job: Any) -> Result:
+    host = current_host()
+    stop = host.stop_signal(key)
+    secede()
+    job: Job = pickle.loads(pickled_job)
+    link = Link(host.worker, key, stop)
+    try:
+        return _run(host, job, link, stop)
+    except Exception as error:
+        if not (stop.is_set() or isinstance(error, Dismissed)) and _report_failure(link, key, error):
+            _abandon(job.plan)
+            raise
+    if link.was_cancelled():
+        _abandon(job.plan)
+    # Dask drops this if the task is no longer ours. If it gave the task back to this worker, it starts anew.
+    raise Reschedule
+
+
+def _report_failure(link: Link, key: str, error: Exception) -> bool:
+    """Whether this driver still has the say."""
+    status = "stopped" if isinstance(error, StoppedError) else "failed"
+    link.add(JobEnded(key, link.now_at(), status, str(error)))
+    with suppress(Dismissed, StoppedError):
+        link.flush()
+        return True
+    return False
+
+
+def _abandon(plan: Plan) -> None:
+    if plan.output is not None:
+        plan.output.abandon()
+
+
+def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
+    worker = host.worker
+    handover = link.open()
+    with ExitStack() as stack:
+        plan, partitions, source = job.plan, None, None
+        if isinstance(job.held, DaskStream):
+            partitions = stack.enter_context(Partitions(worker.client, job.held, plan))
+            partitions.measure(link.poll)
+            plan = replace(
+                plan, output=plan.output and plan.output.resized(partitions.count, partitions.kept)
+            )
+            count, rules = partitions.count, ChunkRules(edges=partitions.edges, within_edges=True)
+        else:
+            source = job.held or plan.source
+            assert source is not None
+            count, rules = source.count, ChunkRules(edges=source.boundaries)
+        check_gathered(plan.gathered_bytes(count), job.gather_limit_bytes)
+        if memory_bytes := worker.memory_manager.memory_limit:
+            check_gathered(plan.gathered_bytes(count), memory_bytes // 2, "half of a worker's memory")
+
+        totals = Totals(plan, count, handover.snapshot, handover.pieces)
+        handover.pieces.clear()
+        lock = plan.checkpoint and stack.enter_context(FolderLock(plan.checkpoint.folder, plan.key))
+        resumed = _resume(job, totals, link) if handover.snapshot is None else []
+        link.snapshot = totals.snapshot
+        ledger = Ledger(count, totals.spans)
+        facts = count, ledger.done.items, totals.failed, plan.priority, handover.restarts
+        link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts), *resumed)
+        del resumed
+        may_be_published = ledger.is_complete and handover.restarts > 0
+
+        stack.enter_context(host.driving(plan, link.epoch, source))
+        policy = Policy(ledger, _sized(rules, job, totals), totals.snapshot.suspects)
+        Dispatcher(worker, plan, link, policy, totals, partitions).run(lock.renew if lock else lambda: None)
+        if plan.output is not None:
+            link.flush()
+            files.publish(worker, plan, sorted(totals.spans), totals.result(0.0), may_be_published, stop)
+        result = totals.result(link.now_at(), cupy=job.wants_cupy)
+        link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
+        link.flush()
+        return result
+
+
+def _resume(job: Job, totals: Totals, link: Link) -> list[Piece]:
+    checkpoint = job.plan.checkpoint
+    if checkpoint is None or job.identity is None:
+        return []
+    checkpoint.begin(job.identity)
+    pieces, busy_ms = [], RangeSet()
+    # An item that was skipped must fail again if errors are now to be raised.
+    for report in checkpoint.read_parts(with_failures=job.plan.work.options.on_error == "skip"):
+        link.poll()
+        pieces.append(totals.add(report))
+        busy_ms.add(report.span_ms)
+    totals.snapshot.earlier_s = busy_ms.items / 1000
+    return pieces
+
+
+def _sized(rules: ChunkRules, job: Job, totals: Totals) -> ChunkRules:
+    plan = job.plan
+    item_bytes = job.item_bytes + plan.row_bytes
+    tally_bytes_per_s = STORED_TALLY_BYTES_PER_S if plan.checkpoint else SENT_TALLY_BYTES_PER_S
+    return replace(
+        rules,
+        max_items=max(int(CHUNK_BYTES / item_bytes), 1) if item_bytes else MAX_ITEMS,
+        shortest_s=totals.tally_bytes / tally_bytes_per_s / 2,
+        whole=plan.work.is_atomic,
+    )

@@ -1,0 +1,118 @@
+"""A job's answer so far, in a form that the next driver can take over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuqueue.cluster.job import Plan
+from gpuqueue.cluster.ranges import Span
+from gpuqueue.cluster.report import Report
+from gpuqueue.core.errors import ItemError
+from gpuqueue.core.outcome import Outcome, lowest_failures
+from gpuqueue.core.result import Result
+from gpuqueue.core.stats import Stats, merge_stats
+from gpuqueue.core.types import AnyArray, Role
+
+
+@dataclass
+class Snapshot:
+    """What is merged. Each save replaces the one before."""
+
+    tallies: dict[str, NDArray[Any]]
+    atomics: Mapping[str, NDArray[Any]]
+    failures: tuple[ItemError, ...] = ()
+    workers: dict[str, Stats] = field(default_factory=dict)
+    suspects: frozenset[Span] = frozenset()
+    device: str = ""
+    began_at: float | None = None
+    earlier_s: float = 0.0  # the time of the runs that wrote the checkpoint
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What is kept of each accepted chunk. It is saved once."""
+
+    span: Span
+    columns: Mapping[str, NDArray[Any]]
+    failed_indices: NDArray[np.int64]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.columns.values(), self.failed_indices))
+
+
+class Totals:
+    def __init__(self, plan: Plan, count: int, snapshot: Snapshot | None, pieces: Iterable[Piece]) -> None:
+        self._work = work = plan.work
+        self._count = count
+        self.snapshot = snapshot or Snapshot(
+            tallies={p.name: np.zeros_like(work.constants[p.name]) for p in work.program.having(Role.TALLY)},
+            atomics={p.name: work.constants[p.name] for p in work.program.having(Role.ATOMIC)},
+        )
+        gathered = () if plan.output else work.program.outputs
+        self._columns = {column.name: np.empty(count, column.dtype) for column in gathered}
+        self._failed_indices = [np.empty(0, np.int64)]
+        self.spans: list[Span] = []
+        for piece in pieces:
+            self._place(piece)
+
+    @property
+    def failed(self) -> int:
+        return sum(map(len, self._failed_indices))
+
+    @property
+    def tally_bytes(self) -> int:
+        return sum(tally.nbytes for tally in self.snapshot.tallies.values())
+
+    def add(self, report: Report) -> Piece:
+        outcome, snapshot = report.outcome, self.snapshot
+        for name, sums in outcome.tallies.items():
+            snapshot.tallies[name] += sums
+        snapshot.atomics = outcome.atomics or snapshot.atomics
+        if outcome.failures:
+            snapshot.failures = lowest_failures((*snapshot.failures, *outcome.failures))
+        earlier = [snapshot.workers[report.worker]] if report.worker in snapshot.workers else []
+        stats = merge_stats([*earlier, outcome.stats])
+        snapshot.workers[report.worker] = stats
+        piece = Piece(report.span, outcome.columns, outcome.failed_indices)
+        self._place(piece)
+        return piece
+
+    def result(self, now_at: float, *, cupy: bool = False) -> Result:
+        snapshot = self.snapshot
+        wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
+        stats = replace(merge_stats(snapshot.workers.values()), wall_s=wall_s, workers=snapshot.workers)
+        failed_indices = np.sort(np.concatenate(self._failed_indices))
+        whole = Outcome(
+            0,
+            self._count,
+            self._columns,
+            snapshot.tallies,
+            snapshot.atomics,
+            failed_indices,
+            snapshot.failures,
+            stats,
+        )
+        return _CupyResult(whole, self._work.constants, masked=False) if cupy else self._work.result(whole)
+
+    def _place(self, piece: Piece) -> None:
+        for name, column in self._columns.items():
+            column[piece.span.start : piece.span.stop] = piece.columns[name]
+        if len(piece.failed_indices):
+            self._failed_indices.append(piece.failed_indices)
+        self.spans.append(piece.span)
+
+
+class _CupyResult(Result):
+    """For CuPy input. It travels in host memory, and an array moves to the GPU where it is first read."""
+
+    def __getitem__(self, name: str) -> AnyArray:
+        import cupy
+
+        self._arrays[name] = cupy.asarray(super().__getitem__(name))
+        return self._arrays[name]
