@@ -21,7 +21,7 @@ class Arenas:
         self._child_bytes = child_bytes
         self._arenas = [self._allocate(side, _FIRST_CAPACITY_ITEMS) for side in (0, 1)]
         self.pass_sizes = memory.arrays.zeros(KEPT_PASSES, np.uint64)
-        launch.pass_sizes = address(self.pass_sizes)
+        launch.pass_sizes, launch.kept_passes = address(self.pass_sizes), KEPT_PASSES
 
     def grow_if_full(self, counters: Counters, unit_name: str) -> bool:
         """If the launch ended on a full arena, grow it, ready `counters` to resume, and return True."""

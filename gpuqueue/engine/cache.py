@@ -37,19 +37,26 @@ def cache_dir() -> Path:
     return folder
 
 
-def cached_build(inputs: Sequence[str], suffix: str, build: Callable[[Path], None]) -> Path:
-    """The file that `build` writes, made only if `inputs` or a header differ from every earlier build's.
-
-    The file appears by one rename, so processes that race each build it and none sees a part of it.
-    """
+def cache_path(inputs: Sequence[str], suffix: str) -> Path:
+    """A name that changes with any of `inputs`, and with any header."""
     key = hashlib.sha256(repr((headers_digest(), *inputs)).encode()).hexdigest()
-    target = cache_dir() / f"{key}{suffix}"
-    if target.exists():
-        return target
+    return cache_dir() / f"{key}{suffix}"
+
+
+def cached_build(inputs: Sequence[str], suffix: str, build: Callable[[Path], object]) -> Path:
+    """The file that `build` writes, made only if no earlier build had these `inputs` and headers."""
+    target = cache_path(inputs, suffix)
+    if not target.exists():
+        write_atomically(target, build)
+    return target
+
+
+def write_atomically(target: Path, write: Callable[[Path], object]) -> None:
+    """The file appears by one rename, so processes that race each write it and none sees a part of it."""
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             draft = Path(scratch, target.name)
-            build(draft)
+            write(draft)
             draft.chmod(0o600)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())  # or a crash could leave an empty file under the final name
@@ -58,4 +65,3 @@ def cached_build(inputs: Sequence[str], suffix: str, build: Callable[[Path], Non
         raise DeviceError(
             f"the compile cache {target.parent} cannot be written ({error.strerror}); {_REMEDY}"
         ) from None
-    return target

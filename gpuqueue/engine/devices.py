@@ -71,8 +71,12 @@ def cpu_problem() -> str | None:
 def open_engine(device: str) -> Engine:
     """This process's engine for `device`. Only `auto` falls back, and it says when it must."""
     check_choice("device", device, DEVICES)
+    if device == "auto":
+        device = _best_device()
+    elif device != "python" and (problem := gpu_problem() if device == "gpu" else cpu_problem()):
+        raise DeviceError(f"device={device!r} cannot run here: {problem}")
     with _opening:
-        return _engine(_best_device() if device == "auto" else device)
+        return _engine(device)
 
 
 def _best_device() -> str:
@@ -94,8 +98,6 @@ def _engine(device: str) -> Engine:
         from gpuqueue.engine.python_engine import PythonEngine
 
         return PythonEngine()
-    if problem := (gpu_problem() if device == "gpu" else cpu_problem()):
-        raise DeviceError(f"device={device!r} cannot run here: {problem}")
     if device == "cpu":
         from gpuqueue.engine.cpu_engine import CpuEngine
 

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from gpuqueue.core.types import Role
 from gpuqueue.engine.launch import SIZES_SOURCE
+from gpuqueue.engine.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
-SPAWNING_KIND = "pingpong"
 _ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueue::Launch launch"
 
 
-def kernel_source(program: Program, kind: str) -> str:
+def kernel_source(program: Program, kind: str, guarded: bool = False) -> str:
     """The whole CUDA C++ text of `program` under the queue `kind`, but for the shipped headers.
 
     `auto` stands for `threads`, the tuner's first choice. A unit that spawns has only the one queue.
+    Only a `guarded` kernel pays for `max_steps` and null inputs.
     """
     kind = SPAWNING_KIND if program.spawns else "threads" if kind == "auto" else kind
+    known = [] if guarded else ["max_steps = gpuqueue::kNoStepLimit", "nulls = nullptr"]
+    known += [] if program.having(Role.TALLY) else ["lane_cells = 0"]
     lines = [
         program.source,
         '#line 1 "gpuqueue_kernels.cu"',
         f'#include "queues/{kind}.cuh"',
         f'extern "C" __global__ void gpuqueue_run({_ARGUMENTS}) {{',
-        f"  gpuqueue::run_{kind}<Unit>(args, launch);",
+        "  gpuqueue::Launch known = launch;",
+        *(f"  known.{setting};" for setting in known),
+        f"  gpuqueue::run_{kind}<Unit>(args, known);",
         "}",
         f"__device__ {SIZES_SOURCE[program.spawns]}",
     ]

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.core.options import RunOptions
-from gpuqueue.core.stats import KEPT_PASSES
 
 WARP_LANES = 32
 _CAUSE_BITS = 16
@@ -52,7 +51,6 @@ def new_launch(options: RunOptions, first_index: int, count: int) -> Launch:
         first_index=first_index,
         seed=options.seed,
         max_steps=2**63 - 1 if options.max_steps is None else options.max_steps,
-        kept_passes=KEPT_PASSES,
         sample_below=min((_SAMPLED_ITEMS << 32) // max(count, 1), 2**32 - 1),
     )
 
@@ -113,12 +111,9 @@ class Sizes(NamedTuple):
 
     spare_bytes: int  # of one item in `Launch.spare`
     child_bytes: int  # of one item in an arena
-    unroll: int
 
 
-_SIZES = (
-    "unsigned long long gpuqueue_sizes[] = {{sizeof(gpuqueue::{}<Unit>), {}, gpuqueue::kUnrollOf<Unit>}};"
-)
+_SIZES = "unsigned long long gpuqueue_sizes[] = {{sizeof(gpuqueue::{}<Unit>), {}}};"
 SIZES_SOURCE = {  # by whether the unit spawns
     False: _SIZES.format("Running", 0),
     True: _SIZES.format("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)"),

@@ -19,7 +19,7 @@ def compile_cubin(source: str, arch: str = "90", fastmath: bool = False) -> Path
         program = nvrtc.createProgram(source, "unit.cu", (), ())
         try:
             nvrtc.compileProgram(program, [*options, f"-I{include_dir()}"])
-            target.write_bytes(nvrtc.getCUBIN(program))
+            target.write_bytes(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte, a zero
         except nvrtc.NVRTCError:
             raise CompileError(f"NVRTC refused the code:\n{nvrtc.getProgramLog(program)}") from None
         finally:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpuqueue.core.options import QueueOptions
 from gpuqueue.engine.launch import WARP_LANES
 
+SPAWNING_KIND = "pingpong"
 _INPLACE_WAVES = 8  # enough blocks that the last wave is a small part of the launch
 _MOST_LANES = 2**30
 
@@ -24,6 +26,14 @@ class Schedule:
     @property
     def max_idle_lanes(self) -> int:
         return min(int((1 - self.min_utilization) * WARP_LANES), WARP_LANES - 1)
+
+
+def spawning_schedule(options: QueueOptions) -> Schedule:
+    """One large block on each processor keeps the barrier between passes short."""
+    share = 0.75 if options.min_utilization is None else options.min_utilization
+    return Schedule(
+        SPAWNING_KIND, 64, block_threads=1024, resident_warps=32, min_utilization=share, round_bursts=32
+    )
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,181 @@
-"""Chooses each launch's schedule."""
+"""Chooses each launch's schedule by timing real slices of the stream. It does no I/O and reads no clock.
+
+A cost model gives the start. Each setting is then moved one notch at a time, for as long as that pays, so no
+trial is far from the best schedule known. When the items change character, the search begins again.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
+from gpuqueue.engine.cost_model import LARGEST_CLAIM, Character, round_burst, suggest
+from gpuqueue.engine.launch import WARP_LANES
 from gpuqueue.engine.schedule import Schedule
+
+Move = Callable[[Schedule], Schedule]
+
+_FIRST_BURST = 24
+_LANES_PER_PROCESSOR = 2048
+_PROBE_ITEMS_PER_LANE = 16
+_TRIAL_S = 0.008
+_SETTLED_SLICE_S = 0.25  # how soon a change of character is noticed
+_TAILS_PER_TRIAL = (
+    10  # each slice ends with its longest items running alone, which must be a small part of it
+)
+_TAILS_PER_SETTLED_SLICE = 100
+_LEAST_GAIN = 0.01
+_SIZE_TOLERANCE = 1.25  # slices that differ by more have tails too unlike to compare
+
+
+def _scale_burst(factor: float) -> Move:
+    return lambda schedule: replace(schedule, burst=round_burst(schedule.burst * factor))
+
+
+def _scale(setting: str, factor: float, lowest: int, highest: int) -> Move:
+    def move(schedule: Schedule) -> Schedule:
+        change: dict[str, Any] = {
+            setting: min(max(int(getattr(schedule, setting) * factor), lowest), highest)
+        }
+        return replace(schedule, **change)
+
+    return move
+
+
+# Each group holds opposite moves: once one has paid, the other is not tried.
+_BURST = (_scale_burst(1 / 1.5), _scale_burst(1.5))
+_CLAIM = (_scale("claim", 2, WARP_LANES, LARGEST_CLAIM), _scale("claim", 0.5, WARP_LANES, LARGEST_CLAIM))
+_BLOCK = (_scale("block_threads", 2, 64, 1024), _scale("block_threads", 0.5, 64, 1024))
+_RESIDENT = (_scale("resident_warps", 0.5, 8, 64), _scale("resident_warps", 2, 8, 64))
+_REFILL = (partial(replace, min_utilization=0.97),)
+_MOVES: dict[str, tuple[tuple[Move, ...], ...]] = {
+    "inplace": (_CLAIM, _BLOCK),
+    "warps": (_CLAIM, _RESIDENT),
+    "threads": (_REFILL, _RESIDENT, _BURST, _BLOCK, _CLAIM),
+    "multipass": (_BURST, _BLOCK),
+}
+
+
+@dataclass(frozen=True)
+class Slice:
+    schedule: Schedule
+    items: int
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A schedule, with the items that it suits and its pace on them."""
+
+    schedule: Schedule
+    character: Character
+    items_per_s: float
+    tail_s: float
 
 
 class Tuner:
-    def plan(self, options: QueueOptions, items: int, spawns: bool) -> tuple[Schedule, int]:
-        if spawns:
-            return Schedule("pingpong", 16, block_threads=1024, resident_warps=32), items
-        return Schedule("threads" if options.kind == "auto" else options.kind, 16), items
+    """For one unit with one set of options on one GPU. `known` is the outcome of an earlier search."""
 
-    def observe(self, schedule: Schedule, stats: Stats) -> None:
-        pass
+    def __init__(self, options: QueueOptions, processors: int, known: Choice | None = None) -> None:
+        self._options = options
+        self._processors = processors
+        self._lanes = min(processors * _LANES_PER_PROCESSOR, options.capacity or 2**31)
+        self.choice = known
+        kind = "threads" if options.kind == "auto" else options.kind
+        self._schedule = known.schedule if known else self._obeying(Schedule(kind, _FIRST_BURST))
+        self._moves: list[list[Move]] = []
+        self._reference: tuple[int, float] | None = None  # a slice's items under `_schedule`, and its cost
+        self._suggested = False  # `_schedule` is the model's, and has not run yet
+
+    @property
+    def is_settled(self) -> bool:
+        return self.choice is not None and not self._moves and not self._suggested
+
+    def wants_trial(self, items: int) -> bool:
+        return items >= self._lanes and not self.is_settled
+
+    def plan(self, items: int, may_try: bool = True) -> Slice:
+        """The next slice of the `items` that remain. A trial must have the GPU to itself."""
+        if self.choice is None:
+            probe = self._lanes * _PROBE_ITEMS_PER_LANE
+            return Slice(self._schedule, probe if items >= 8 * probe else items)
+        if self.is_settled or not may_try:
+            return Slice(self._schedule, self._cut(items, _SETTLED_SLICE_S, _TAILS_PER_SETTLED_SLICE))
+        if self._reference and items * _SIZE_TOLERANCE >= self._reference[0]:
+            size = self._reference[0]
+            return Slice(self._candidate(), items if items <= size * _SIZE_TOLERANCE else size)
+        return Slice(self._schedule, self._cut(items, _TRIAL_S, _TAILS_PER_TRIAL))
+
+    def observe(self, schedule: Schedule, stats: Stats, kernel_s: float, ran_alone: bool) -> None:
+        if stats.items < self._lanes or kernel_s <= 0:
+            return  # too few items to fill the GPU, so the time says nothing of the schedule
+        # Per step, so that a slice of slightly longer items does not seem slower.
+        cost = kernel_s / (stats.steps + stats.items)
+        if schedule == self._schedule:
+            self._observe_best(stats, kernel_s, cost if ran_alone else None)
+        elif ran_alone and self._reference and self._moves and schedule == self._candidate():
+            self._observe_trial(schedule, stats, kernel_s, cost)
+
+    def _observe_best(self, stats: Stats, kernel_s: float, cost: float | None) -> None:
+        choice = self._describe(self._schedule, stats, kernel_s)
+        if self._suggested:
+            self._suggested = False
+        elif self.choice is None or not choice.character.resembles(self.choice.character):
+            self._restart(choice, stats, kernel_s)
+            if self._suggested:
+                return
+        else:
+            choice = replace(choice, character=self.choice.character)  # or a slow drift would never show
+        self.choice = choice
+        if cost is not None:
+            self._reference = stats.items, cost
+
+    def _restart(self, choice: Choice, stats: Stats, kernel_s: float) -> None:
+        self.choice, self._reference = choice, None
+        self._schedule = suggest(choice.schedule, stats, kernel_s, self._processors, self._options.kind)
+        self._suggested = self._schedule != choice.schedule
+        self._moves = [list(group) for group in _MOVES[self._schedule.kind]]
+        self._skip_void_moves()
+
+    def _observe_trial(self, schedule: Schedule, stats: Stats, kernel_s: float, cost: float) -> None:
+        assert self._reference and self.choice
+        choice = self._describe(schedule, stats, kernel_s)
+        if not replace(choice.character, evenness=self.choice.character.evenness).resembles(
+            self.choice.character
+        ):
+            self._restart(choice, stats, kernel_s)
+        elif cost < self._reference[1] * (1 - _LEAST_GAIN):
+            self._schedule, self.choice, self._reference = schedule, choice, (self._reference[0], cost)
+            del self._moves[0][1:]
+        else:
+            del self._moves[0][0]
+        self._skip_void_moves()
+
+    def _describe(self, schedule: Schedule, stats: Stats, kernel_s: float) -> Choice:
+        # A warp's step takes this long while the GPU is full.
+        warps = min(self._lanes // WARP_LANES + 1, self._processors * schedule.resident_warps)
+        step_s = kernel_s * warps / max(stats.lane_steps / WARP_LANES, 1)
+        tail_s = min(stats.steps_max * step_s, kernel_s)
+        return Choice(schedule, Character.of(stats), stats.items / kernel_s, tail_s)
+
+    def _candidate(self) -> Schedule:
+        return self._obeying(self._moves[0][0](self._schedule))
+
+    def _skip_void_moves(self) -> None:
+        while self._moves and not (self._moves[0] and self._candidate() != self._schedule):
+            if len(self._moves[0]) > 1:
+                del self._moves[0][0]
+            else:
+                del self._moves[0]
+
+    def _obeying(self, schedule: Schedule) -> Schedule:
+        share = self._options.min_utilization
+        return schedule if share is None else replace(schedule, min_utilization=share)
+
+    def _cut(self, items: int, duration_s: float, tails: int) -> int:
+        assert self.choice
+        size = max(int(self.choice.items_per_s * max(duration_s, tails * self.choice.tail_s)), self._lanes)
+        return items if items < 2 * size else size

@@ -6,16 +6,18 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
+  constexpr int kFetchesPerWatch = 128;
   const u32 slot = grid_thread();
   Lane<Unit, Args> lane(args, launch, slot);
-  lane.watch();  // a block that starts after a stop may not live for a whole round
   i64 row = slot < launch.capacity ? slot : launch.count;
-  for (; __any_sync(kAllLanes, row < lane.horizon); row += launch.capacity) {
-    lane.count_fetch();
-    if (row < lane.horizon) lane.start(row);
-    lane.run_to_end();
+  for (;;) {
+    lane.watch();  // first of all, since a block that starts after a stop may never finish a round
+    GPUQUEUE_ROLLED
+    for (int fetch = 0; fetch < kFetchesPerWatch; ++fetch, row += launch.capacity) {
+      if (!__any_sync(kAllLanes, row < lane.horizon)) return lane.flush();
+      lane.run_to_end(row, row < lane.horizon);
+    }
   }
-  lane.flush();
 }
 
 }  // namespace gpuqueue

@@ -30,6 +30,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   GPUQUEUE_FN Lane(const Args& args, const Launch& launch, u32 slot)
       : Runner<Unit, Args>(args, launch, slot), horizon(launch.count), launch_(launch) {
 #ifdef __CUDACC__
+    GPUQUEUE_ROLLED
     for (u32 cell = 0; cell < launch.lane_cells; ++cell) lane_cell<u64>(cell) = 0;
 #endif
   }
@@ -47,9 +48,22 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
     }
   }
 
-  GPUQUEUE_FN void run_to_end() {
-    do run_watched_burst();
-    while (__any_sync(kAllLanes, this->busy));
+  // Starts `row` on the lanes that have one, and returns when all are done. No lane may be busy.
+  GPUQUEUE_FN void run_to_end(i64 row, bool has_row) {
+    count_fetch();
+    this->busy = false;  // as it is already, but the compiler cannot tell
+    if constexpr (kUnrollOf<Unit> > 1) {
+      // Items of a few tiny steps end in this straight line, where their counts are known to be small.
+      u32 taken = 0;
+      if (has_row) {
+        this->start(row);
+        taken = this->template advance<1>(kFirstBurst);
+      }
+      warp_steps_ += warp_max(taken);
+    } else {
+      if (has_row) this->start(row);
+    }
+    while (__any_sync(kAllLanes, this->busy)) run_watched_burst();
   }
 
   GPUQUEUE_FN void watch() {
@@ -72,6 +86,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
     }
 #ifdef __CUDACC__
     u64* sums = launch_.lane_cell_sums + warp % kLaneCellReplicas * kLaneCells;
+    GPUQUEUE_ROLLED
     for (u32 cell = 0; cell < launch_.lane_cells; ++cell) {
       if (launch_.lane_float_cells >> cell & 1) flush_cell(reinterpret_cast<f64*>(sums) + cell, lane_cell<f64>(cell));
       else flush_cell(sums + cell, lane_cell<u64>(cell));
@@ -80,6 +95,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   }
 
  private:
+  static constexpr int kFirstBurst = 16;
   static constexpr u64 kStopFlagPeriodNs = 1000000;
 
   const Launch& launch_;

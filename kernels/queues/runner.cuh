@@ -16,13 +16,16 @@ template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::k
 template <class Unit, class = void> constexpr bool kHasFinish = false;
 template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
 
+// A bool that lives across loops. NVVM keeps a real one in a byte, and unpacks it at every use.
+using Flag = u32;
+
 // All that moves when an item changes lanes.
 template <class Unit> struct Running {
   Unit unit;
   i64 row;
   i64 steps;
   u32 slot;
-  bool paused;
+  Flag paused;
 };
 
 // The rows from this one on are no longer wanted, after a stop or a failure that ends the run.
@@ -34,8 +37,8 @@ template <class Unit, class Args> class Runner {
 
  public:
   Running<Unit> held;
-  bool busy = false;     // holds an item, which the next `advance` continues or settles
-  bool blocked = false;  // that item waits for room in the arena
+  Flag busy = false;     // holds an item, which the next `advance` continues or settles
+  Flag blocked = false;  // that item waits for room in the arena
   bool sampling = true;
   Nursery nursery = {};
   u64 steps_sum = 0;
@@ -61,10 +64,10 @@ template <class Unit, class Args> class Runner {
   }
 
   // Runs about `burst` steps if the lane is busy. Returns the steps taken since the last call.
-  GPUQUEUE_FN u32 advance(int burst) {
+  template <int kUnroll = kUnrollOf<Unit>> GPUQUEUE_FN u32 advance(int burst) {
     if (busy && !ended_ && !blocked) {
       if constexpr (kHasNestedSteps<Unit>) run_nested(burst);
-      else run_flat(burst);
+      else run_flat<kUnroll>(burst);
     }
     if (ended_) settle();
     const u32 taken = taken_;
@@ -84,9 +87,11 @@ template <class Unit, class Args> class Runner {
 
   const Args& args_;
   const Launch& launch_;
-  bool ended_ = false;
+  Flag ended_ = false;
   u32 failure_ = kNoFailure;
   u32 taken_ = 0;
+
+  GPUQUEUE_FN bool is_limited() const { return launch_.max_steps != kNoStepLimit; }
 
   GPUQUEUE_FN Item admit(i64 row, i64 steps) {
     held.row = row;
@@ -96,7 +101,7 @@ template <class Unit, class Args> class Runner {
   }
 
   GPUQUEUE_FN Item view(int suspend_steps) {
-    const int allowed = int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall));
+    const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kLongestCall;
     return {held.row, launch_.first_index, launch_.seed, held.slot, held.steps, 0, smaller(allowed, suspend_steps),
             allowed,  kNoFailure,          false,        false,     &nursery};
   }
@@ -113,15 +118,14 @@ template <class Unit, class Args> class Runner {
   }
 
   // Each call of `step` is one step, so the count is the loop's own counter.
-  GPUQUEUE_FN void run_flat(int burst) {
+  template <int kUnroll> GPUQUEUE_FN void run_flat(int burst) {
     Item item = view(burst);
-    ended_ = !take_flat_steps(item);
-    if (GPUQUEUE_UNLIKELY(!ended_ && item.steps == item.allowed_steps)) item.failure = kStepLimit;
+    ended_ = !take_flat_steps<kUnroll>(item);
+    if (GPUQUEUE_UNLIKELY(is_limited() && !ended_ && item.steps == item.allowed_steps)) item.failure = kStepLimit;
     absorb(item);
   }
 
-  GPUQUEUE_FN bool take_flat_steps(Item& item) {
-    constexpr int kUnroll = kUnrollOf<Unit>;
+  template <int kUnroll> GPUQUEUE_FN bool take_flat_steps(Item& item) {
     if constexpr (kUnroll > 1) {
       GPUQUEUE_ROLLED
       while (item.steps + kUnroll <= item.suspend_steps) {
@@ -132,12 +136,15 @@ template <class Unit, class Args> class Runner {
         }
       }
     }
-    GPUQUEUE_ROLLED
-    while (item.steps < item.suspend_steps) {
-      ++item.steps;
-      if (!held.unit.step(args_, item)) return false;
+    bool running = true;
+    if (item.steps < item.suspend_steps) {
+      GPUQUEUE_ROLLED
+      do {
+        ++item.steps;
+        running = held.unit.step(args_, item);
+      } while (running & (item.steps < item.suspend_steps));
     }
-    return true;
+    return running;
   }
 
   GPUQUEUE_FN void run_nested(int burst) {

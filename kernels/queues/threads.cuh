@@ -10,7 +10,7 @@ namespace gpuqueue {
 // The rows that a warp has claimed and not yet started. Its lanes hold equal copies.
 class Claim {
  public:
-  bool dry = false;  // the stream has no more to claim
+  Flag dry = false;  // the stream has no more to claim
 
   GPUQUEUE_FN bool has_rows() const { return left_ > 0; }
 

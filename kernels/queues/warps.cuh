@@ -13,9 +13,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_warps(const Args& args, c
     if (first >= lane.horizon) break;
     for (const i64 end = first + launch.claim; first < smaller(end, lane.horizon); first += width) {
       const i64 row = first + lane_id();
-      lane.count_fetch();
-      if (lane_id() < width && row < smaller(end, lane.horizon)) lane.start(row);
-      lane.run_to_end();
+      lane.run_to_end(row, lane_id() < width && row < smaller(end, lane.horizon));
     }
   }
   lane.flush();

@@ -10,38 +10,49 @@ from contextlib import contextmanager
 
 import cupy
 
+from gpuqueue.core.options import QueueOptions
 from gpuqueue.engine.gpu.busy_clock import BusyClock
 from gpuqueue.engine.gpu.kernel import Kernel
+from gpuqueue.engine.gpu.slicer import Slicer
 from gpuqueue.engine.gpu.staging import Staging
 from gpuqueue.engine.gpu.station import Station
 from gpuqueue.engine.tuner import Tuner
+from gpuqueue.engine.tuning_store import TuningStore
 from gpuqueue.units.program import Program
 
 _KEPT_PROGRAMS = 256
 
 
 class LoadedProgram:
-    """A program's tuner, and its kernels, each compiled when it is first needed."""
+    """A program's kernels and tuners, each made when it is first needed."""
 
-    def __init__(self, program: Program, arch: str) -> None:
-        self.tuner = Tuner()
+    def __init__(self, board: Board, program: Program) -> None:
+        self._board = board
         self._program = program
-        self._arch = arch
+        self._slicers: dict[QueueOptions, Slicer] = {}
         self._compiling = threading.Lock()
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[tuple[str, bool], Kernel] = {}
 
-    def kernel(self, kind: str) -> tuple[Kernel, float]:
+    def kernel(self, kind: str, guarded: bool) -> tuple[Kernel, float]:
         """The kernel, and the seconds that it took to get it."""
-        if kind in self._kernels:
-            return self._kernels[kind], 0.0
+        variant = kind, guarded
+        if variant in self._kernels:
+            return self._kernels[variant], 0.0
         began_s = time.perf_counter()
         with self._compiling:
-            if kind not in self._kernels:
-                self._kernels[kind] = Kernel(self._program, kind, self._arch)
-        return self._kernels[kind], time.perf_counter() - began_s
+            if variant not in self._kernels:
+                self._kernels[variant] = Kernel(self._program, kind, guarded, self._board.arch)
+        return self._kernels[variant], time.perf_counter() - began_s
+
+    def slicer(self, options: QueueOptions) -> Slicer:
+        if options not in self._slicers:
+            store = TuningStore(self._program, options, self._board.name)
+            tuner = Tuner(options, self._board.processors, store.load())
+            self._slicers.setdefault(options, Slicer(tuner, store))
+        return self._slicers[options]
 
     def any_kernel(self) -> Kernel:
-        return next(iter(self._kernels.values()), None) or self.kernel("inplace")[0]
+        return next(iter(self._kernels.values()), None) or self.kernel("inplace", False)[0]
 
 
 class Board:
@@ -51,10 +62,9 @@ class Board:
         self.id: int = device.id
         self.name: str = properties["name"].decode()
         self.processors: int = properties["multiProcessorCount"]
+        self.arch: str = device.compute_capability
         self.clock = BusyClock()
-        self.load = functools.lru_cache(_KEPT_PROGRAMS)(
-            functools.partial(LoadedProgram, arch=device.compute_capability)
-        )
+        self.load = functools.lru_cache(_KEPT_PROGRAMS)(functools.partial(LoadedProgram, self))
         self._staging = Staging(device.id)
         self._idle_stations: list[Station] = []
 

@@ -9,18 +9,21 @@ from collections.abc import Sequence
 import cupy
 from cupy.cuda import driver, runtime
 
-from gpuqueue.engine.gpu_source import SPAWNING_KIND, kernel_source
+from gpuqueue.engine.gpu_source import kernel_source
 from gpuqueue.engine.launch import Sizes, SizesWords
 from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
 _SHARED_BYTES_PER_BLOCK = 47 * 1024  # what needs no opt-in, less the queues' own
 
 
 class Kernel:
-    def __init__(self, program: Program, kind: str, arch: str) -> None:
+    def __init__(self, program: Program, kind: str, guarded: bool, arch: str) -> None:
         self._module = cupy.cuda.function.Module()
-        self._module.load(compile_cubin(kernel_source(program, kind), arch, program.fastmath).read_bytes())
+        self._module.load(
+            compile_cubin(kernel_source(program, kind, guarded), arch, program.fastmath).read_bytes()
+        )
         self._entry = functools.cache(self._module.get_function)
         self._is_cooperative = kind in ("multipass", SPAWNING_KIND)
         self._resident_blocks: dict[tuple[int, int], int] = {}

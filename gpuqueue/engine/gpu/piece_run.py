@@ -19,12 +19,14 @@ from gpuqueue.engine.arenas import Arenas
 from gpuqueue.engine.arguments import Arguments, Word, address, column_words
 from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
 from gpuqueue.engine.gpu.board import Board, LoadedProgram
+from gpuqueue.engine.gpu.busy_clock import KernelTime
 from gpuqueue.engine.gpu.kernel import Kernel
 from gpuqueue.engine.gpu.station import Station
 from gpuqueue.engine.gpu.tallies import GpuTallies
 from gpuqueue.engine.launch import WARP_LANES, Launch, new_launch
 from gpuqueue.engine.pools import Pools
-from gpuqueue.engine.schedule import Grid, Schedule, plan_grid
+from gpuqueue.engine.schedule import Grid, Schedule, plan_grid, spawning_schedule
+from gpuqueue.engine.tuner import Slice
 from gpuqueue.units.work import Work
 
 _SPARES_PER_THREAD = {"threads": 1, "multipass": 2, "pingpong": 1}
@@ -62,17 +64,18 @@ class PieceRun:
         self._nulls = None if nulls is None else self._upload(nulls)
         self._causes = cupy.zeros(len(piece), np.uint32) if run.work.options.on_error == "skip" else None
         self._any_skipped = False
+        self._row = 0  # the first that has not run
 
     def finish(self) -> Outcome:
         """Fills the piece's rows of the run's columns, and returns its failures and stats."""
         run, piece = self._run, self._piece
-        parts, row = [], 0
-        while row < len(piece):
+        parts = []
+        while (items := len(piece) - self._row) > 0:
             self._stop.raise_if_set()
-            schedule, items = run.loaded.tuner.plan(run.options, len(piece) - row, run.work.program.spawns)
-            parts.append(self._run_slice(schedule, row, items))
-            run.loaded.tuner.observe(schedule, parts[-1])
-            row += items
+            if run.work.program.spawns:
+                parts.append(self._run_slice(Slice(spawning_schedule(run.options), items))[0])
+            else:
+                parts.append(run.loaded.slicer(run.options).run_next(items, self._run_slice))
 
         causes = self._station.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
         failed_rows, failures = skipped(run.work, piece, causes)
@@ -91,10 +94,12 @@ class PieceRun:
         self._uploads.append(self._station.upload(array))
         return self._uploads[-1]
 
-    def _run_slice(self, schedule: Schedule, row: int, items: int) -> Stats:
+    def _run_slice(self, planned: Slice) -> tuple[Stats, KernelTime]:
         run, station = self._run, self._station
+        schedule, row, items = planned.schedule, self._row, planned.items
         program = run.work.program
-        kernel, compile_s = run.loaded.kernel(schedule.kind)
+        guarded = run.work.options.max_steps is not None or self._nulls is not None
+        kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
         launch = self._new_launch(schedule, row, items)
         grid = self._plan_grid(kernel, schedule, items, run.options.capacity)
         pools = None
@@ -119,13 +124,15 @@ class PieceRun:
 
         kernel_s = 0.0
         while True:
-            kernel_s += run.board.clock.add(*station.run(enqueue, bool(launch.resuming), self._stop))[1]
+            time = run.board.clock.time(lambda: station.run(enqueue, bool(launch.resuming), self._stop))
+            kernel_s += time.counted_s
             if not (arenas and arenas.grow_if_full(station.counters, program.name)):
                 break
         raise_verdict(station.counters, run.work, self._piece, row)
         self._any_skipped |= bool(station.counters.any_skipped)
         figures = station.counters.figures(items, station.download(arenas.pass_sizes) if arenas else None)
-        return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures)
+        self._row += items
+        return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures), time
 
     def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
