@@ -8,5 +8,12 @@ MAX_FAILURE_SITES = 65_000
 KEPT_FAILURES = 1_000
 MAX_COLUMNS = 100_000  # of an input table
 MAX_HEADER_LINE = 1_000  # of a CSV file
-MAX_CSV_ROW_BYTES = 16 * 2**20
+MAX_CSV_ROW_CHARACTERS = 16 * 2**20
 MAX_GATHERED_BYTES = 2 * 2**30  # of a job's columns with no output; Dask's setting gpuqueue.gather-limit moves it
+
+# The size of a unit. A helper counts once for each place that calls it.
+MAX_UNIT_NODES = 50_000  # names, numbers, operators and statements
+MAX_UNIT_NESTING = 100  # of expressions, statements and calls, together
+MAX_TUPLE_VALUES = 4_096
+MAX_TABLE_VALUES = 65_536  # of a NumPy array that the unit reads from its module
+MAX_POOLS = 32

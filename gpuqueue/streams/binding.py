@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_COLUMNS
 from gpuqueue.core.types import Parameter
 
 _LISTED_NAMES = 20
@@ -37,6 +38,10 @@ class Request:
         return [p for p in self.open_parameters if p.default is None]
 
     def bind(self, names: Sequence[str]) -> Binding:
+        if len(names) > MAX_COLUMNS:
+            raise InputError(
+                f"the input has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}; drop some"
+            )
         columns = []
         for parameter in self.parameters:
             if not parameter.role.takes_column:

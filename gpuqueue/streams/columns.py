@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,7 +132,7 @@ def _ragged(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tup
     try:
         return RaggedColumn(cast_array(flat, dtype, what), offsets), nulls
     except InputError:
-        at = _first_refused(flat, dtype)
+        at = first_refused(flat, lambda part: cast_array(part, dtype, what))
         row = first_row + int(np.searchsorted(offsets, at, "right")) - 1
         cast_scalar(flat[at], dtype, f"a value in row {row} of {what}")
         raise
@@ -146,7 +146,7 @@ def _join_rows(
     for at, row in enumerate(rows):
         if isinstance(row, str):
             row = row.encode(errors="surrogatepass")
-        if row is None or (isinstance(row, list | tuple) and any(value is None for value in row)) or (isinstance(row, np.ndarray) and np.ma.is_masked(row)):
+        if _is_null_row(row):
             nulls[at], row = True, b""
         elif not isinstance(row, bytes | bytearray | list | tuple | range) and getattr(row, "ndim", 0) != 1:
             raise InputError(
@@ -168,13 +168,20 @@ def _join_rows(
     return flat, offsets, nulls
 
 
-def _first_refused(values: NDArray[Any], dtype: np.dtype[Any]) -> int:
+def _is_null_row(row: Any) -> bool:
+    if isinstance(row, list | tuple):
+        return any(value is None for value in row)
+    return row is None or (isinstance(row, np.ndarray) and np.ma.is_masked(row))
+
+
+def first_refused(values: Any, convert: Callable[[Any], object]) -> int:
+    """The first value for which `convert`, which takes a slice, raises ValueError. There must be one."""
     low, high = 0, len(values)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            cast_array(values[low:middle], dtype, "")
+            convert(values[low:middle])
             low = middle
-        except InputError:
+        except ValueError:
             high = middle
     return low

@@ -39,7 +39,7 @@ def column_indices(array: Any, request: Request) -> dict[str, Any]:
         raise InputError(
             f"an array of records must have one dimension, not the shape {array.shape}; reshape it"
         )
-    shape = getattr(array, "shape", (None,))
+    shape: tuple[Any, ...] = getattr(array, "shape", (None,))
     needed, optional = request.needed_parameters, request.open_parameters
     for parameters in (needed, optional):
         if len(parameters) == 1 and (len(shape) == 1 or (shape and parameters[0].role is Role.RAGGED)):

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuqueue.core.batch import Batch, is_cupy
 from gpuqueue.core.errors import InputError
-from gpuqueue.core.limits import MAX_COLUMNS, MAX_ITEMS
+from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.options import check_integer
 from gpuqueue.core.types import Parameter
 from gpuqueue.streams.binding import Binding, Request
@@ -26,19 +26,7 @@ from gpuqueue.streams.table import MemoryTable, Table
 # Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
 _EAGER_ROWS = 2**24
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-_UNREAD_SUFFIXES = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".xz",
-    ".npz",
-    ".json",
-    ".jsonl",
-    ".pkl",
-    ".h5",
-    ".feather",
-)
+_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".zip", ".npz", ".json", ".jsonl", ".pkl", ".h5", ".feather")
 
 
 def open_stream(
@@ -62,7 +50,7 @@ def open_stream(
     if isinstance(stream, str | os.PathLike | CsvFile):
         return _open_file(stream, request, first_row)
     names, columns, count = _memory_columns(stream, request)
-    binding = _bind(request, names)
+    binding = request.bind(names)
     used = {name for _, name in (*binding.columns, *binding.kept)}
     values = {name: as_sliceable(columns[name], name) for name in used}
     for _, name in binding.kept:
@@ -80,12 +68,6 @@ def kept_names(keep: Any) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"keep={reprlib.repr(keep)} is not a list of column names")
     return tuple(dict.fromkeys(names))
-
-
-def _bind(request: Request, names: Sequence[str]) -> Binding:
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"the input has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}; drop some")
-    return request.bind(names)
 
 
 def _source(table: Table, binding: Binding, first_row: int) -> Source:
@@ -194,8 +176,8 @@ def _open_table(path: Path, options: CsvFile | None, request: Request) -> tuple[
         raise InputError(f"{path} is not a CSV file, so the CSV options do not apply; leave them out")
     if suffix == ".npy" and not path.is_dir():
         array = NpyTable(path, request)
-        return array, _bind(request, array.names)
+        return array, request.bind(array.names)
     from gpuqueue.streams.parquet import ParquetTable
 
     parquet = ParquetTable(path)
-    return parquet, _bind(request, parquet.names)
+    return parquet, request.bind(parquet.names)

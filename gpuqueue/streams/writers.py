@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import csv
+import functools
 import io
 import re
 from pathlib import Path
@@ -80,16 +81,17 @@ class CsvWriter(FileWriter):
     def append(self, table: pa.Table) -> None:
         columns = [_as_text(column) if is_text(column.type) else column for column in table.columns]
         options = arrow_csv.WriteOptions(include_header=False)
-        # Readers drop a blank line, so a null that is alone on its line is written "".
-        if len(columns) == 1 and is_text(columns[0].type):
-            columns = [columns[0].fill_null("")]
-        rows = pa.table(columns, table.column_names)
-        if len(columns) > 1 or not columns[0].null_count:
-            arrow_csv.write_csv(rows, self._file, options)
-            return
-        lines = io.BytesIO()
-        arrow_csv.write_csv(rows, lines, options)
-        self._file.write(re.sub(rb"(?m)^\n", b'""\n', lines.getvalue()))
+        # Readers drop a blank line, and take bare commas for one, so a row of nulls gets one "".
+        all_null = functools.reduce(pc.and_, (column.is_null() for column in columns))
+        text_at = next((at for at, column in enumerate(columns) if is_text(column.type)), None)
+        if text_at is not None:
+            columns[text_at] = pc.if_else(all_null, pa.scalar("", pa.large_string()), columns[text_at])
+        buffer = io.BytesIO()
+        arrow_csv.write_csv(pa.table(columns, table.column_names), buffer, options)
+        lines = buffer.getvalue()
+        if text_at is None and pc.any(all_null).as_py():
+            lines = re.sub(rb"(?m)^(?=,*\n)", b'""', lines)
+        self._file.write(lines)
 
     def close(self) -> None:
         self._file.close()

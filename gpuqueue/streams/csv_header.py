@@ -1,0 +1,62 @@
+"""Which line of a CSV file is the header, and what separates it. The names that a job asks for tell."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.streams.binding import Request, loosely
+from gpuqueue.streams.csv_file import CsvFile
+
+_DELIMITERS = ",;\t|"
+_LINES_OF_A_HEADER = 20  # a quoted name may hold line breaks
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # counted from 1
+    last_line: int
+    delimiter: str
+    names: list[str]
+    is_padded: bool  # a space follows each delimiter, and is no part of the next field
+
+
+def find_header(lines: Sequence[str], options: CsvFile, request: Request) -> Header:
+    """The first line with all the names that the job needs; failing that, the likeliest line."""
+    needed = {loosely(name) for name in (*(p.name for p in request.needed_parameters), *request.keep)}
+    wanted = needed | {loosely(p.name) for p in request.open_parameters}
+    best, best_score = None, (0, 0)
+    for at in range(len(lines)) if options.header_line is None else [options.header_line - 1]:
+        readings = list(_readings(lines, at, options))
+        scored = [(h, wanted.intersection(map(loosely, h.names))) for h in readings]
+        for header, found in sorted(scored, key=lambda pair: -len(pair[1])):
+            # Words apart by spaces may be a title that happens to hold the names, so look on.
+            is_guess = header.delimiter == " " and options.delimiter is None
+            if found and found >= needed and not is_guess:
+                return header
+            score = (len(found), sum(bool(name.strip()) for name in header.names))
+            if (best is None or score > best_score) and not (is_guess and not (found and found >= needed)):
+                best, best_score = header, score
+    if best is None:
+        place = "" if options.header_line is None else f" on line {options.header_line}"
+        raise InputError(f"there is no header{place}; a CSV file needs a line that names its columns")
+    return best
+
+
+def _readings(lines: Sequence[str], at: int, options: CsvFile) -> Iterator[Header]:
+    """Line `at` as each delimiter would split it."""
+    if at >= len(lines) or not lines[at].strip():
+        return
+    # numpy.savetxt writes its header as a comment.
+    text = [lines[at].removeprefix("# "), *lines[at + 1 : at + _LINES_OF_A_HEADER]]
+    delimiters = options.delimiter or [mark for mark in _DELIMITERS if mark in text[0]]
+    if not delimiters:
+        lone_column = ";" if options.decimal == "," else ","
+        delimiters = [lone_column, " "] if " " in text[0].strip() else [lone_column]
+    for delimiter in delimiters:
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+        names = next(reader, [])
+        is_padded = delimiter == " " or (delimiter + " ") in text[0]
+        yield Header(at + 1, at + reader.line_num, delimiter, names, is_padded)

@@ -1,0 +1,143 @@
+"""Cuts the text below a CSV header into blocks of fields, each row with its line."""
+
+from __future__ import annotations
+
+import csv
+import io
+import reprlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS
+from gpuqueue.streams.csv_header import Header
+
+_BLOCK_CHARACTERS = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Block:
+    fields: dict[int, pa.Array]  # the text of each wanted column, by its place in the header
+    lines: Sequence[int]
+    last_row: Sequence[str]  # all of its fields
+
+
+def read_line(text: TextIO) -> str:
+    line = text.readline(MAX_CSV_ROW_CHARACTERS + 1)
+    if len(line) > MAX_CSV_ROW_CHARACTERS:
+        raise InputError(
+            f"a line is longer than the limit of {MAX_CSV_ROW_CHARACTERS:,} characters; use Parquet"
+        )
+    return line
+
+
+def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequence[int]) -> Iterator[Block]:
+    """The rows of `below_header` and then of `text`, less the empty ones. No block is empty."""
+    pending, line = below_header, header.last_line + 1
+    while True:
+        more = text.read(_BLOCK_CHARACTERS) + read_line(text)
+        whole = pending + more
+        if not whole:
+            return
+        whole += "" if whole.endswith("\n") else "\n"
+        block, pending = _plain_block(whole, line, header, wanted), ""
+        if block is None:
+            block, pending = _irregular_block(whole, line, header, wanted)
+        if block.lines:
+            yield block
+        line += whole.count("\n") - pending.count("\n")
+        if pending and (not more or len(pending) > MAX_CSV_ROW_CHARACTERS):
+            raise InputError(
+                f"line {line}: a quote opens in this row and never closes, so the file may be cut short; "
+                'export it again, or write a quote inside a field as ""'
+            )
+
+
+def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> Block | None:
+    """Arrow's fast reading, if each line is one full row."""
+    last_line = text[text.rfind("\n", 0, -1) + 1 :]
+    last_row = next(csv.reader([last_line], delimiter=header.delimiter))
+    if header.is_padded or not last_row or "\n" in last_row[-1] or text.startswith("\ufeff"):
+        return None
+    names = [str(at) for at in range(len(header.names))]
+    included = [names[at] for at in wanted]
+    data = text.encode()
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                include_columns=included, column_types=dict.fromkeys(included, pa.string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != text.count("\n"):
+        return None
+    fields = {at: table[names[at]].combine_chunks() for at in wanted}
+    # A row with nothing in any wanted column may be an empty row, which only all its fields can tell.
+    maybe_empty = pa.scalar(True)
+    for column in fields.values():
+        maybe_empty = pc.and_(maybe_empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
+        if not pc.any(maybe_empty).as_py():
+            return Block(fields, range(first_line, first_line + len(table)), last_row)
+    return None
+
+
+def _irregular_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> tuple[Block, str]:
+    """The whole rows of `text`, and the lines of a last row whose quotes are still open."""
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader([*lines, "\n"], delimiter=header.delimiter, skipinitialspace=header.is_padded)
+    width = len(header.names)
+    named_width = max((at + 1 for at, name in enumerate(header.names) if name.strip()), default=1)
+    columns: dict[int, list[str]] = {at: [] for at in wanted}
+    row_lines: list[int] = []
+    last_row: list[str] = []
+    done = 0
+    for row in reader:
+        if reader.line_num > len(lines):
+            break
+        at_line, done = done, reader.line_num
+        if done - at_line > 1:
+            _check_quotes(lines[at_line:done], first_line + at_line, header)
+        # A row of nulls is written with one "", which sets it apart from an empty row.
+        if not "".join(row).strip() and lines[at_line].count('"') != 2:
+            continue
+        if len(row) < named_width or (len(row) > width and "".join(row[width:]).strip()):
+            raise _uneven_row(row, lines[at_line], first_line + at_line, header, named_width)
+        for at, column in columns.items():
+            column.append(row[at] if at < len(row) else "")
+        row_lines.append(first_line + at_line)
+        last_row = row
+    fields = {at: pa.array(column, pa.string()) for at, column in columns.items()}
+    return Block(fields, row_lines, last_row), "".join(lines[done:])
+
+
+def _check_quotes(lines: Sequence[str], line: int, header: Header) -> None:
+    """A stray quote runs on to the next quote in the file, and would swallow the rows between."""
+    try:
+        next(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.is_padded, strict=True))
+    except csv.Error:
+        raise InputError(
+            f'line {line}: a quote opens in this row and is not closed in it; close it, or write it as "" '
+            "inside a quoted field"
+        ) from None
+
+
+def _uneven_row(row: Sequence[str], text: str, line: int, header: Header, width: int) -> InputError:
+    if len(row) < width:
+        remedy = "the file may be cut short; complete or remove the line"
+    else:
+        remedy = f"put quotes around a field that holds {header.delimiter!r}"
+        remedy += ", or give --decimal , for decimal commas" if width == 1 and header.delimiter == "," else ""
+    return InputError(
+        f"line {line}: {reprlib.repr(text.strip())} has {len(row)} field{'s' * (len(row) != 1)}, "
+        f"but the header on line {header.line} has {width}; {remedy} "
+        "(--header-line and --delimiter choose another header)"
+    )
