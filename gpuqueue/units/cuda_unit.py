@@ -47,7 +47,9 @@ class CudaUnit:
         named = returns if isinstance(returns, Mapping) else {} if returns is None else {"result": returns}
         for identifier in (name, *parameters, *named):
             if not (isinstance(identifier, str) and identifier.isascii() and identifier.isidentifier()):
-                raise InputError(f"{identifier!r} is not a C++ name; use ASCII letters, digits and underscores")
+                raise InputError(
+                    f"{identifier!r} is not a C++ name; use ASCII letters, digits and underscores"
+                )
         if repeated := sorted(parameters.keys() & named.keys()):
             raise InputError(f"{repeated[0]!r} names both a parameter and an output; rename one")
         self.name = name
@@ -56,7 +58,8 @@ class CudaUnit:
         self.errors = tuple(map(str, errors))
         self.parameters = tuple(make_parameter(*entry) for entry in parameters.items())
         self._outputs = {
-            field: _output(field if named is returns else name, annotation) for field, annotation in named.items()
+            field: _output(field if named is returns else name, annotation)
+            for field, annotation in named.items()
         }
         check_outputs(self._outputs.values(), self.parameters)
         self._spawns = bool(re.search(r"\bstart_child\b", _COMMENTS_AND_STRINGS.sub("", source)))

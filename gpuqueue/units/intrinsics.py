@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.stop import StopSignal
 from gpuqueue.units.philox import Draws
 from gpuqueue.units.signature import number_type
 
@@ -19,6 +20,9 @@ class RunningItem(threading.local):
 
     def __init__(self) -> None:
         self.index = 0
+        self.steps = 0
+        self.max_steps: float = math.inf
+        self.stop = StopSignal()
         self.draws = Draws(0, 0)
         self.push: Callable[[dict[str, Any]], None] | None = None
 

@@ -59,7 +59,9 @@ def _cast(parameter: Parameter, value: Any, ranks: Mapping[str, int]) -> Any:
     if role is Role.RAGGED and isinstance(value, str | bytes):
         value = np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8)
     if np.isscalar(value) or getattr(value, "ndim", None) == 0:
-        raise InputError(f"{what} is {value!r}, but {role.value} takes an array; give, for example, [{value!r}]")
+        raise InputError(
+            f"{what} is {value!r}, but {role.value} takes an array; give, for example, [{value!r}]"
+        )
     array = cast_array(value, parameter.dtype, what)
     rank = 1 if role is Role.RAGGED else ranks.get(name)
     if rank is not None and array.ndim != rank:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,3 +48,7 @@ class Program:
 
     def having(self, role: Role) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.role is role)
+
+
+def failure_message(cause: str, path: str, line: int, text: str) -> str:
+    return f"{cause}, at {os.path.basename(path)}:{line}: {text.strip()[:200]}"

@@ -52,13 +52,17 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
 
 def check_parameter_count(count: int) -> None:
     if count > MAX_PARAMETERS:
-        raise InputError(f"a unit takes at most {MAX_PARAMETERS} parameters, not {count}; put some in an Array")
+        raise InputError(
+            f"a unit takes at most {MAX_PARAMETERS} parameters, not {count}; put some in an Array"
+        )
 
 
 def check_outputs(outputs: Iterable[Output], parameters: Iterable[Parameter]) -> None:
     names = [output.name for output in outputs]
     if len(names) > MAX_OUTPUTS:
-        raise InputError(f"a unit returns at most {MAX_OUTPUTS} values, not {len(names)}; use a Tally for more")
+        raise InputError(
+            f"a unit returns at most {MAX_OUTPUTS} values, not {len(names)}; use a Tally for more"
+        )
     taken = {parameter.name for parameter in parameters if parameter.role in (Role.TALLY, Role.ATOMIC)}
     for name in names:
         if name in taken:
@@ -93,7 +97,9 @@ def read_parameters(function: Callable[..., Any], namespace: Mapping[str, Any]) 
         if entry.kind in (entry.VAR_POSITIONAL, entry.VAR_KEYWORD):
             raise InputError(f"a unit cannot take {entry}; name each parameter")
         if entry.annotation is entry.empty:
-            raise InputError(f"parameter {entry.name!r} needs a type; write, for example, {entry.name}: float")
+            raise InputError(
+                f"parameter {entry.name!r} needs a type; write, for example, {entry.name}: float"
+            )
         default = None if entry.default is entry.empty else entry.default
         parameters.append(make_parameter(entry.name, evaluate(entry.annotation, namespace), default))
     return tuple(parameters)

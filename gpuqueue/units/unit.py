@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -78,8 +78,13 @@ class Unit:
         return cached[0]
 
     def _namespace(self) -> dict[str, Any]:
-        nonlocals = inspect.getclosurevars(self.function).nonlocals
-        return {**self.function.__globals__, **self._scope, **nonlocals}
+        names = {**self.function.__globals__, **self._scope}
+        for name, cell in zip(
+            self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True
+        ):
+            with contextlib.suppress(ValueError):  # the cell is still empty
+                names[name] = cell.cell_contents
+        return names
 
 
 @overload

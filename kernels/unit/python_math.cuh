@@ -74,6 +74,14 @@ template <class T> GPUQUEUE_FN T float_floor_divide(T a, T b) {
   return quotient - whole > T(0.5) ? whole + 1 : whole;
 }
 
+// What rounding took from a + b.
+GPUQUEUE_FN f64 sum_error(f64 a, f64 b) { return fabs(a) >= fabs(b) ? (a - (a + b)) + b : (b - (a + b)) + a; }
+
+GPUQUEUE_FN i64 isqrt(i64 a) {
+  const u64 guess = u64(sqrt(f64(larger(a, 0ll))));
+  return i64(guess - (guess * guess > u64(a)) + ((guess + 1) * (guess + 1) <= u64(a)));
+}
+
 // round(x, n), where `scale` is exactly 10^n. The product's rounding error settles what looks like a tie.
 GPUQUEUE_FN f64 round_decimal(f64 x, f64 scale) {
   const f64 scaled = x * scale;

@@ -1,0 +1,224 @@
+"""The `python` device: CPython runs the unit itself, one item at a time. It is the other devices' reference."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import platform
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuqueue.core.batch import Batch, RaggedColumn, to_host
+from gpuqueue.core.errors import DeviceError, ItemError
+from gpuqueue.core.limits import KEPT_FAILURES
+from gpuqueue.core.options import QueueOptions
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.stats import KEPT_PASSES, Stats
+from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.types import Parameter, Role
+from gpuqueue.engine.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
+from gpuqueue.engine.python_arrays import PythonAtomic, PythonTally, cast, readable
+from gpuqueue.units import reference
+from gpuqueue.units.intrinsics import running
+from gpuqueue.units.philox import Draws
+from gpuqueue.units.program import failure_message
+from gpuqueue.units.work import Work
+
+_ITEM_FAILURES = (
+    ArithmeticError,
+    ValueError,
+    LookupError,
+    TypeError,
+    NameError,
+    MemoryError,
+    reference.RaisedError,
+)
+
+
+class PythonEngine:
+    device = "python"
+
+    def __init__(self) -> None:
+        self.name = f"{platform.python_implementation()} {platform.python_version()}"
+
+    def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
+        began_s = time.perf_counter()
+        run = _Run(work, batch)
+        outside = dict(vars(running))
+        try:
+            running.stop = stop or StopSignal()
+            running.max_steps = math.inf if work.options.max_steps is None else work.options.max_steps
+            with np.errstate(all="ignore"):
+                run.all_passes()
+        finally:
+            vars(running).update(outside)
+        failed_rows = sorted(run.errors)
+        failures = tuple(run.errors[row] for row in failed_rows[:KEPT_FAILURES])
+        if failures and work.options.on_error == "raise":
+            raise failures[0]
+        wall_s = time.perf_counter() - began_s
+        stats = Stats(
+            device=self.device,
+            device_name=self.name,
+            kind="inplace" if options.kind == "auto" else options.kind,
+            items=len(batch),
+            failed=len(failed_rows),
+            spawned=sum(run.pass_sizes[1:]),
+            steps=run.steps,
+            steps_max=run.steps_max,
+            steps_histogram=tuple(run.histogram[bits] for bits in range(run.steps_max.bit_length() + 1)),
+            passes=len(run.pass_sizes),
+            pass_sizes=tuple(run.pass_sizes[:KEPT_PASSES]),
+            kernel_s=wall_s,
+            wall_s=wall_s,
+        )
+        tallies, atomics = (
+            {parameter.name: run.constants[parameter.name].cells for parameter in work.program.having(role)}
+            for role in (Role.TALLY, Role.ATOMIC)
+        )
+        failed_indices = np.array(failed_rows, np.int64) + batch.start
+        return Outcome(
+            batch.start, batch.stop, run.columns, tallies, atomics, failed_indices, failures, stats
+        )
+
+
+class _Item(NamedTuple):
+    row: int
+    arguments: dict[str, Any]
+    key: int
+    steps: int
+
+
+class _Run:
+    def __init__(self, work: Work, batch: Batch) -> None:
+        program = work.program
+        if program.python is None:
+            raise DeviceError(f"{program.name} is C++, which device='python' cannot run; use 'cpu' or 'gpu'")
+        self._work, self._batch = work, batch
+        self._function, self._lines = pickle.loads(program.python)
+        self._parameters = {parameter.name: parameter for parameter in program.parameters}
+        code = self._function.__code__
+        self._positional_count = code.co_argcount
+        self._horizon = len(batch)  # under on_error="raise", rows from the lowest failure on are not wanted
+        self._children: list[_Item] = []
+        self.constants = {
+            name: _constant(self._parameters[name], value) for name, value in work.constants.items()
+        }
+        self.columns = {output.name: np.zeros(len(batch), output.dtype) for output in program.outputs}
+        self.errors: dict[int, ItemError] = {}
+        self.steps = self.steps_max = 0
+        self.histogram: Counter[int] = Counter()
+        self.pass_sizes: list[int] = []
+
+    def all_passes(self) -> None:
+        items: Iterator[_Item] = self._roots()
+        size = len(self._batch)
+        while size:
+            if self._work.program.spawns:
+                self.pass_sizes.append(size)
+            for item in items:
+                running.stop.raise_if_set()
+                if item.row < self._horizon:
+                    self._run_item(item)
+            items, size, self._children = iter(self._children), len(self._children), []
+
+    def _roots(self) -> Iterator[_Item]:
+        batch, nulls = self._batch, null_rows(self._batch)
+        readers = {name: _reader(self._parameters[name], column) for name, column in batch.columns.items()}
+        for row in range(len(batch)):
+            if row >= self._horizon:
+                return
+            if nulls is not None and nulls[row]:
+                self._fail(row, item_error(self._work, batch, row, NULL_INPUT))
+                self.histogram[0] += 1
+                continue
+            arguments = {
+                name: readers[name](row) if name in readers else self.constants[name]
+                for name in self._parameters
+            }
+            yield _Item(row, arguments, self._work.options.seed, 0)
+
+    def _run_item(self, item: _Item) -> None:
+        running.index, running.steps = self._batch.start + item.row, item.steps
+        running.draws = Draws(item.key, running.index)
+        first_child = len(self._children)
+
+        def push(given: dict[str, Any]) -> None:
+            changed = {name: _scalar(self._parameters[name], value) for name, value in given.items()}
+            key = running.draws.child_key(len(self._children) - first_child)
+            self._children.append(_Item(item.row, item.arguments | changed, key, running.steps + 1))
+
+        running.push = push
+        named = list(item.arguments.items())
+        positional, keywords = named[: self._positional_count], named[self._positional_count :]
+        try:
+            if item.steps > running.max_steps:
+                raise reference.StepLimitError
+            self._store(item.row, self._function(*(value for _, value in positional), **dict(keywords)))
+        except reference.StepLimitError:
+            self._fail(item.row, item_error(self._work, self._batch, item.row, STEP_LIMIT))
+        except _ITEM_FAILURES as error:
+            self._fail(item.row, self._explain(error))
+        self.steps += running.steps - item.steps
+        self.steps_max = max(self.steps_max, running.steps)
+        self.histogram[running.steps.bit_length()] += 1
+
+    def _store(self, row: int, result: Any) -> None:
+        if not self.columns:
+            return
+        if result is None:
+            raise TypeError("the function ended without returning a value")
+        numbers = [
+            cast(number, column.dtype)
+            for number, column in zip(_flat(result), self.columns.values(), strict=True)
+        ]
+        for number, column in zip(numbers, self.columns.values(), strict=True):
+            column[row] = number
+
+    def _fail(self, row: int, error: ItemError) -> None:
+        self.errors.setdefault(row, error)
+        if self._work.options.on_error == "raise":
+            self._horizon = min(self._horizon, row)
+
+    def _explain(self, error: Exception) -> ItemError:
+        code = self._function.__code__
+        places = [(code.co_filename, code.co_firstlineno)]
+        places += [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        place = [place for place in places if place in self._lines][-1]
+        cause = str(error) if isinstance(error, reference.RaisedError) else f"{type(error).__name__}: {error}"
+        failure = ItemError(running.index, failure_message(cause, *place, self._lines[place]))
+        if self._work.options.on_error == "raise":
+            failure.__cause__ = error  # its frames are for a debugger
+        return failure
+
+
+def _flat(result: Any) -> list[Any]:
+    return [number for item in result for number in _flat(item)] if isinstance(result, tuple) else [result]
+
+
+def _scalar(parameter: Parameter, value: Any) -> Any:
+    number = cast(value, parameter.dtype)
+    return number.item() if parameter.weak else number
+
+
+def _constant(parameter: Parameter, value: Any) -> Any:
+    if parameter.role is Role.SCALAR:
+        return _scalar(parameter, value)
+    if parameter.role is Role.TALLY:
+        return PythonTally(np.zeros(value.shape, parameter.dtype))
+    if parameter.role is Role.ATOMIC:
+        return PythonAtomic(to_host(value).copy(), parameter.weak)
+    return readable(to_host(value), parameter.weak)
+
+
+def _reader(parameter: Parameter, column: Any) -> Callable[[int], Any]:
+    if isinstance(column, RaggedColumn):
+        values = readable(column.values, parameter.weak)
+        return lambda row: values[column.offsets[row] : column.offsets[row + 1]]
+    column = to_host(column)
+    return lambda row: _scalar(parameter, column[row])

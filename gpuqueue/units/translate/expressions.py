@@ -1,0 +1,375 @@
+"""Translates expressions, in Python's order of evaluation."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
+from gpuqueue.core.limits import MAX_UNIT_NESTING
+from gpuqueue.units.signature import is_named_tuple
+from gpuqueue.units.translate import (
+    arithmetic,
+    arrays,
+    branches,
+    comparisons,
+    inline,
+    ir,
+    iterables,
+    library,
+    values,
+    variables,
+)
+from gpuqueue.units.translate.builder import Builder, UnreachableError
+from gpuqueue.units.translate.check import TOO_DEEP
+from gpuqueue.units.translate.conversions import convert, from_python, truth
+from gpuqueue.units.translate.environment import MISSING
+from gpuqueue.units.translate.number_types import BOOL
+from gpuqueue.units.translate.values import RefusalError, Scalar, Shared, Static, Tuple, Value, describe
+from gpuqueue.units.unit import Unit
+
+_LIBRARIES = ("numpy", "scipy", "random", "statistics", "gpuqueue")
+
+
+def enter(b: Builder, node: ast.AST) -> None:
+    b.node = node
+    b.depth += 1
+    b.spend(1)
+    if b.depth > MAX_UNIT_NESTING:
+        raise RefusalError(TOO_DEEP)
+
+
+def evaluate(b: Builder, node: ast.expr) -> Value:
+    outer = b.node
+    enter(b, node)
+    value = _RULES[type(node)](b, node)
+    b.node = outer
+    b.depth -= 1
+    return value
+
+
+@contextmanager
+def another_copy(b: Builder, which: object, shadows: Mapping[str, Value] | None = None) -> Iterator[None]:
+    """For an expression that is translated more than once, so that each copy has its own variables."""
+    frame = b.frame
+    with b.inside(
+        dataclasses.replace(frame, site=(*frame.site, which), shadows={**frame.shadows, **(shadows or {})})
+    ):
+        yield
+
+
+def condition(b: Builder, node: ast.expr) -> Scalar:
+    """An expression of which only the truth is wanted."""
+    if isinstance(node, ast.BoolOp):
+        enter(b, node)
+        result = _logical(
+            b, isinstance(node.op, ast.And), [functools.partial(condition, b, part) for part in node.values]
+        )
+        b.depth -= 1
+        return result
+    value = evaluate(b, node)
+    b.node = node
+    return truth(value)
+
+
+def _logical(b: Builder, is_and: bool, parts: Sequence[Callable[[], Scalar]]) -> Scalar:
+    """All or any of the conditions. Each is evaluated only if those before it leave the answer open."""
+    result = values.constant(is_and)
+    for part in parts:
+        if result.constant is None:
+            result = _and_then(b, result, part) if is_and else _or_else(b, result, part)
+        elif bool(result.constant) == is_and:
+            result = part()
+    return result
+
+
+def _or_else(b: Builder, left: Scalar, right: Callable[[], Scalar]) -> Scalar:
+    return comparisons.negate(_and_then(b, comparisons.negate(left), lambda: comparisons.negate(right())))
+
+
+def _and_then(b: Builder, left: Scalar, evaluate_right: Callable[[], Scalar]) -> Scalar:
+    before = variables.current_flow(b)
+    b.flow = variables.assume(before, left.if_true)
+    with b.nested() as block:
+        try:
+            right = evaluate_right()
+        except UnreachableError:
+            right = values.constant(False)
+    b.flow = variables.merge(before, b.flow)
+    if right.constant is not None and not block:
+        return left if right.constant else values.constant(False)
+    if block:
+        kept = b.var("bool")
+        b.set(kept, left)
+        block.append(ir.Assign(kept, right.code, reads=right.reads))
+        b.emit(ir.If(kept.name, block, reads=kept.bit))
+        result = Scalar(BOOL, kept.name, "bool", left.bounds, kept.bit, simple=True)
+    else:
+        result = values.expression(BOOL, f"({left.code} && {right.code})", left, right)
+    return result._replace(if_true=left.if_true + right.if_true)
+
+
+def _constant(b: Builder, node: ast.Constant) -> Value:
+    return from_python(b, node.value)
+
+
+def _name(b: Builder, node: ast.Name) -> Value:
+    function = b.frame.function
+    if node.id in b.frame.shadows:
+        return b.frame.shadows[node.id]
+    if node.id in function.scope.assigned:
+        value = variables.read(b, variables.local(b, node.id))
+        # The rest of this expression may assign it.
+        return b.keep_all(value) if node.id in function.scope.assigned_in_expressions else value
+    found = b.environment.name(function, node.id)
+    if found is MISSING:
+        raise RefusalError(f"the name {node.id!r} is not defined; define it, or make it a parameter")
+    return from_python(b, found)
+
+
+def _named_expression(b: Builder, node: ast.NamedExpr) -> Value:
+    target = variables.local(b, node.target.id)
+    variables.assign(b, target, evaluate(b, node.value))
+    return b.keep_all(variables.read(b, target))
+
+
+def _attribute(b: Builder, node: ast.Attribute) -> Value:
+    return attribute(b, evaluate(b, node.value), node.attr)
+
+
+def attribute(b: Builder, owner: Value, name: str) -> Value:
+    if isinstance(owner, Tuple) and owner.named and name in owner.named._fields:
+        return owner.items[owner.named._fields.index(name)]
+    if isinstance(owner, arrays.ArrayValue):
+        if name == "shape":
+            return Tuple(arrays.shape(b, owner))
+        if name == "size":
+            is_shared = isinstance(owner, Shared)
+            return (
+                arrays.size_field(f"args.{owner.field}.size")
+                if is_shared
+                else arrays.product(arrays.shape(b, owner))
+            )
+        if name == "dtype" and not owner.element.weak:
+            return Static(owner.element.dtype)
+    if isinstance(owner, Static) and not isinstance(owner.object, Mapping):
+        found = b.environment.part(owner.object, name)
+        if found is not MISSING:
+            return from_python(b, found)
+    raise RefusalError(f"{describe(owner)} has no attribute {name!r} that a unit can use")
+
+
+def _subscript(b: Builder, node: ast.Subscript) -> Value:
+    if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+        owner = evaluate(b, node.value.value)
+        axis = node.slice.value if isinstance(node.slice, ast.Constant) else None
+        if isinstance(owner, Shared) and type(axis) is int:
+            return arrays.extent(b, owner, axis)
+        container = attribute(b, owner, "shape")
+    else:
+        container = evaluate(b, node.value)
+    if isinstance(node.slice, ast.Slice):
+        limits = (node.slice.lower, node.slice.upper, node.slice.step)
+        return arrays.slice_of(b, container, *(part and evaluate(b, part) for part in limits))
+    index = evaluate(b, node.slice)
+    if isinstance(container, Static) and isinstance(container.object, Mapping):
+        key = index.object if isinstance(index, Static) else values.number(index).constant
+        found = MISSING if key is None else b.environment.part(container.object, key)
+        if found is MISSING:
+            raise RefusalError(
+                "a unit reads a dict only by a constant key that it holds; use a tuple or an Array"
+            )
+        return from_python(b, found)
+    return arrays.subscript(b, container, index)
+
+
+def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
+    items: list[Value] = []
+    for node in nodes:
+        items += (
+            iterables.spread(b, evaluate(b, node.value))
+            if isinstance(node, ast.Starred)
+            else [evaluate(b, node)]
+        )
+    return items
+
+
+def _tuple(b: Builder, node: ast.Tuple) -> Value:
+    return Tuple(tuple(_items(b, node.elts)))
+
+
+def _binary(b: Builder, node: ast.BinOp) -> Value:
+    return arithmetic.binary(b, type(node.op), evaluate(b, node.left), evaluate(b, node.right))
+
+
+def _unary(b: Builder, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return comparisons.negate(condition(b, node.operand))
+    return arithmetic.unary(b, type(node.op), evaluate(b, node.operand))
+
+
+def _boolean(b: Builder, node: ast.BoolOp) -> Value:
+    """`and` and `or` give one of their operands, not a bool."""
+    result = evaluate(b, node.values[0])
+    for part in node.values[1:]:
+        left = b.reusable(result) if isinstance(result, Scalar) and not result.if_true else result
+        sides = [functools.partial(evaluate, b, part), lambda left=left: left]
+        result = branches.select(
+            b, (node, part), truth(left), *(sides if isinstance(node.op, ast.And) else sides[::-1])
+        )
+    return result
+
+
+def _compare(b: Builder, node: ast.Compare) -> Value:
+    operands = [evaluate(b, node.left)]
+    types = []
+
+    def link(kind: ast.cmpop, right: ast.expr) -> Scalar:
+        value = evaluate(b, right)
+        operands.append(b.reusable(value) if isinstance(value, Scalar) and len(node.ops) > 1 else value)
+        result = comparisons.compare(b, type(kind), *operands[-2:])
+        types.append(result.type)
+        return result
+
+    links = [functools.partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
+    return convert(b, _logical(b, True, links), types[-1])
+
+
+def _conditional(b: Builder, node: ast.IfExp) -> Value:
+    test = condition(b, node.test)
+    b.node = node
+    return branches.select(b, node, test, lambda: evaluate(b, node.body), lambda: evaluate(b, node.orelse))
+
+
+def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
+    owner = evaluate(b, node.func.value) if isinstance(node.func, ast.Attribute) else None
+    if owner is None:
+        callee = evaluate(b, node.func)
+    else:
+        assert isinstance(node.func, ast.Attribute)
+        method = node.func.attr
+        is_field = isinstance(owner, Tuple) and owner.named and method in owner.named._fields
+        if not (isinstance(owner, Static) or is_field):
+            return library.call_method(b, owner, method, _items(b, node.args), _keywords(b, node))
+        callee = attribute(b, owner, method)
+    if not isinstance(callee, Static):
+        raise RefusalError(f"{describe(callee)} cannot be called")
+    function = callee.object.function if isinstance(callee.object, Unit) else callee.object
+    if (function is all or function is any) and len(node.args) == 1 and not node.keywords:
+        parts = _elements(b, node.args[0])
+        return _logical(b, function is all, [lambda part=part: truth(part()) for part in parts])  # type: ignore[misc]
+    is_helper = (
+        isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES
+    )
+    if not (is_helper or is_named_tuple(function) or library.knows(function)):
+        raise RefusalError(
+            f"a unit cannot call {ast.unparse(node.func)}; {_instead(function, ast.unparse(node.func))}"
+        )
+    if (
+        library.knows(function)
+        and function in (tuple, sum, min, max)
+        and node.args
+        and isinstance(node.args[0], ast.GeneratorExp)
+    ):
+        positional = [Tuple(tuple(part() for part in _elements(b, node.args[0]))), *_items(b, node.args[1:])]
+    else:
+        positional = _items(b, node.args)
+    keywords = _keywords(b, node)
+    if is_helper:
+        return inline.call(b, function, positional, keywords, used)
+    if is_named_tuple(function):
+        return library.named_tuple(b, function, positional, keywords)
+    return library.call(b, function, positional, keywords)
+
+
+def _instead(function: object, name: str) -> str:
+    if "random" in name or "random" in str(getattr(function, "__module__", "")):
+        return "use gpuqueue.random() or gpuqueue.normal()"
+    if function is print:
+        return "return the value, or set a breakpoint and run with device='python'"
+    if name.rpartition(".")[2] in ("array", "empty", "ones", "full", "zeros_like"):
+        return "use np.zeros or a tuple"
+    return "it may call math, NumPy's scalar functions, the numeric built-ins and plain Python functions"
+
+
+def _keywords(b: Builder, node: ast.Call) -> dict[str, Value]:
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise RefusalError("a unit cannot pass arguments with **; name each one")
+    return {str(keyword.arg): evaluate(b, keyword.value) for keyword in node.keywords}
+
+
+def discard(b: Builder, node: ast.expr) -> None:
+    """Evaluates an expression for its effects alone."""
+    if isinstance(node, ast.Call):
+        b.node = node
+        _call(b, node, used=False)
+    else:
+        evaluate(b, node)
+
+
+def _elements(b: Builder, node: ast.expr) -> list[Callable[[], Value]]:
+    """A way to evaluate each element of a generator expression, which is unrolled, or of a tuple."""
+    if not isinstance(node, ast.GeneratorExp):
+        return [lambda item=item: item for item in iterables.spread(b, evaluate(b, node))]  # type: ignore[misc]
+    clause = node.generators[0]
+    if len(node.generators) > 1 or clause.ifs or clause.is_async:
+        raise RefusalError("a generator expression takes one for and no if; write a loop")
+    source = iterables.lazy(b, evaluate(b, clause.iter))
+
+    def element(place: int) -> Value:
+        shadows = dict(_match(b, clause.target, b.keep_all(source.at(values.constant(place)))))
+        with another_copy(b, (node, place), shadows):
+            return evaluate(b, node.elt)
+
+    return [functools.partial(element, place) for place in range(iterables.constant_count(b, source))]
+
+
+def _match(b: Builder, target: ast.expr, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(target, ast.Name):
+        yield target.id, value
+    elif isinstance(target, ast.Tuple):
+        for part, item in unpack(b, target, value):
+            yield from _match(b, part, item)
+    else:
+        raise RefusalError("a generator expression's variables must be plain names")
+
+
+def unpack(b: Builder, target: ast.Tuple, value: Value) -> list[tuple[ast.expr, Value]]:
+    """Pairs each part of a tuple target with its value."""
+    items, parts = list(iterables.spread(b, value)), list(target.elts)
+    for place, part in enumerate(parts):
+        if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
+            rest = slice(place, place + len(items) - len(parts) + 1)
+            items[rest], parts[place] = [Tuple(tuple(items[rest]))], part.value
+    if len(items) != len(parts):
+        raise RefusalError(f"{len(items)} values cannot be unpacked into {len(parts)} names")
+    return list(zip(parts, items, strict=True))
+
+
+def _misplaced(reason: str) -> Callable[[Builder, Any], Value]:
+    def refuse(b: Builder, node: Any) -> Value:
+        raise RefusalError(reason)
+
+    return refuse
+
+
+_RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.NamedExpr: _named_expression,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Tuple: _tuple,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Call: _call,
+    ast.Slice: _misplaced("a slice cannot be assigned to, or stand beside other indices; write a loop"),
+    ast.GeneratorExp: _misplaced("a generator expression must be inside tuple, sum, min, max, any or all"),
+}

@@ -1,0 +1,68 @@
+"""The types of numbers, which promote as in NumPy 2."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuqueue.units.cpp import cpp_type
+
+
+class Type(NamedTuple):
+    cpp: str
+    kind: str  # NumPy's b, i, u or f; p for a pointer
+    bits: int
+    weak: bool = False  # Python's own bool, int or float
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.bits // 8}")
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind in "biu"
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.kind == "i" else 0
+
+    @property
+    def highest(self) -> int:
+        return (1 << self.bits - (self.kind == "i")) - 1 if self.kind in "iu" else 1
+
+    @property
+    def strong(self) -> Type:
+        return self._replace(weak=False)
+
+    @property
+    def python(self) -> Any:
+        """The class of this type's values."""
+        return {"b": bool, "i": int, "f": float}[self.kind] if self.weak else self.dtype.type
+
+    def __str__(self) -> str:
+        return self.python.__name__ if self.weak else f"np.{self.dtype}"
+
+
+def type_of(dtype: Any, weak: bool = False) -> Type:
+    dtype = np.dtype(dtype)
+    return Type(cpp_type(dtype), dtype.kind, dtype.itemsize * 8, weak)
+
+
+def pointer_to(element: Type, writable: bool) -> Type:
+    return Type(f"{'' if writable else 'const '}{element.cpp}*", "p", 64)
+
+
+BOOL, INT, FLOAT = type_of(bool, True), type_of(np.int64, True), type_of(float, True)
+INT32, UINT64 = type_of(np.int32), type_of(np.uint64)
+FLOAT32, FLOAT64 = type_of(np.float32), type_of(np.float64)
+
+
+@functools.cache
+def promote(a: Type, b: Type) -> Type:
+    if a == b:
+        return a
+    if a.weak and b.weak:
+        return max(a, b, key=lambda type: "bif".index(type.kind))
+    return type_of(np.result_type(*(type.python(0) if type.weak else type.dtype for type in (a, b))))

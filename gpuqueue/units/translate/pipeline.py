@@ -1,0 +1,54 @@
+"""Runs the translator's stages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from gpuqueue.core.types import Parameter
+from gpuqueue.units.program import Program
+from gpuqueue.units.translate.check import TOO_DEEP
+from gpuqueue.units.translate.emit import emit
+from gpuqueue.units.translate.environment import Environment
+from gpuqueue.units.translate.freeze import freeze
+from gpuqueue.units.translate.infer import Request, infer
+from gpuqueue.units.translate.lower import lower
+from gpuqueue.units.translate.measure import measuring_code
+
+
+def translate(
+    original: FunctionType,
+    name: str,
+    parameters: tuple[Parameter, ...],
+    column_names: frozenset[str],
+    fastmath: bool,
+    namespace: Mapping[str, Any],
+) -> tuple[Program, Environment]:
+    """The program, and what it read outside its own text."""
+    environment = Environment()
+    function = environment.function(original)
+    source = function.source
+    try:
+        typed = infer(Request(function, name, parameters, column_names, fastmath, namespace), environment)
+        built = typed.builder
+        measure = measuring_code(built.block) if built.pools else None
+        text, messages = emit(typed, lower(built.block), measure)
+        python = freeze(function, environment, built.python_checks, fastmath)
+    except RecursionError:  # the caller's own stack was deep already, or a list holds itself
+        raise source.error(source.definition, TOO_DEEP) from None
+    program = Program(
+        name=name,
+        location=f"{source.path}:{source.definition.lineno}",
+        source=text,
+        parameters=parameters,
+        column_names=column_names,
+        outputs=typed.outputs,
+        failure_messages=tuple(messages),
+        ranks=tuple(sorted((built.knowledge.least_ranks | built.knowledge.ranks).items())),
+        pools=tuple(element.dtype for element in built.pools),
+        spawns=built.knowledge.spawns,
+        fastmath=fastmath,
+        python=python,
+    )
+    return program, environment

@@ -1,0 +1,185 @@
+"""Python's variables. Each has one type, the join of its assignments, and bounds that follow the flow."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from gpuqueue.units.translate import bounds, ir, values
+from gpuqueue.units.translate.builder import Builder, Flow, NotYetKnownError, UnreachableError
+from gpuqueue.units.translate.conversions import convert
+from gpuqueue.units.translate.number_types import BOOL
+from gpuqueue.units.translate.values import Facts, RefusalError, Scalar, Value, leaves, rebuild
+
+# After this many rounds, the bounds of variables that loops change are given up, so that the rest settle.
+_PATIENT_ROUNDS = 8
+
+
+@dataclass(eq=False)
+class Variable:
+    key: Hashable
+    name: str
+    what: str  # how a message names it
+    outline: Value | None = None
+    vars: list[ir.Var] = field(default_factory=list)
+    relied_on: bool = False  # some code was built on the outline's bounds
+    symbols: int = 0
+
+
+def variable(b: Builder, key: Hashable, name: str, what: str) -> Variable:
+    if key not in b.variables:
+        b.variables[key] = found = Variable(key, name, what)
+        b.frame.variables.append(found)
+        if key in b.knowledge.outlines:
+            _set_outline(b, found, b.knowledge.outlines[key])
+    return b.variables[key]
+
+
+def local(b: Builder, name: str) -> Variable:
+    return variable(b, (b.frame.call, name), name, f"variable {name!r}")
+
+
+def current_flow(b: Builder) -> Flow:
+    if b.flow is None:
+        raise UnreachableError
+    return b.flow
+
+
+def start_call(b: Builder) -> None:
+    for name in sorted(b.frame.function.scope.assigned):
+        if (b.frame.call, name) in b.knowledge.maybe_unbound:
+            b.set(_bound_flag(b, local(b, name)), values.constant(False))
+
+
+def assign(b: Builder, target: Variable, value: Value) -> None:
+    parts = leaves(value)
+    b.spend(len(parts) // 2)
+    outline = _admit(b, target, value)
+    if len(parts) > 1:
+        overwritten = sum(var.bit for var in target.vars)
+        parts = [b.keep(part) if part.reads & overwritten else part for part in parts]
+    stored = []
+    for part, wanted, var in zip(parts, leaves(outline), target.vars, strict=True):
+        part = convert(b, part, wanted.type)
+        b.set(var, part)
+        # A constant or a field of `args` is read in place, and so needs no register.
+        in_place = part.simple and not part.reads
+        plain = part._replace(literal=False, variable=None, if_true=(), if_false=())
+        stored.append(plain if in_place else _in_var(var, part))
+    current_flow(b)[target] = rebuild(outline, iter(stored))
+    if target.key in b.knowledge.maybe_unbound:
+        b.set(_bound_flag(b, target), values.constant(True))
+
+
+def read(b: Builder, source: Variable) -> Value:
+    flow = current_flow(b)
+    if source not in flow:
+        if source.outline is None:
+            raise NotYetKnownError(f"{source.what} is used before it has a value; assign it first")
+        if _holds_array_made_in_loop(source.outline):
+            raise RefusalError(f"{source.what} {values.OUTLIVES_ITERATION}")
+        b.maybe_unbound.add(source.key)
+        flag = _bound_flag(b, source)
+        cause = f"UnboundLocalError: {source.what} has no value yet"
+        b.fail_if(f"!{flag.name}", cause, _in_var(flag, values.outline(BOOL, bounds.of_type(BOOL))))
+        flow[source] = _any_value(b, source)
+    value = flow[source]
+    if not b.loop_depth:
+        value = flow[source] = rebuild(value, (_with_symbol(source, leaf) for leaf in leaves(value)))
+    return value._replace(variable=source) if isinstance(value, Scalar) else value
+
+
+def enter_loop(b: Builder, changing: Iterable[str]) -> None:
+    """Forgets what is known of the variables that a loop assigns, beyond what always holds."""
+    flow = current_flow(b)
+    for name in sorted(changing):
+        if (found := local(b, name)) in flow:
+            flow[found] = _any_value(b, found)
+
+
+def assume(flow: Flow, facts: Facts) -> Flow:
+    flow = dict(flow)
+    for source, known in facts:
+        if isinstance(value := flow.get(source), Scalar) and value.type.is_whole:
+            narrowed = value.bounds.clip(known.low, known.high)
+            at_most = known.at_most or narrowed.at_most
+            flow[source] = values.with_bounds(value, narrowed._replace(at_most=at_most))
+    return flow
+
+
+def merge(a: Flow | None, b: Flow | None) -> Flow | None:
+    """What holds where two paths meet."""
+    if a is None or b is None:
+        return b if a is None else a
+    merged = dict(a)
+    for source in [source for source, value in a.items() if b.get(source) is not value]:
+        if source in b:
+            pairs = zip(
+                leaves(a[source]), leaves(b[source]), leaves(source.outline), source.vars, strict=True
+            )
+            merged[source] = rebuild(source.outline, (_merge_leaf(*pair) for pair in pairs))
+        else:
+            del merged[source]
+    return merged
+
+
+def _merge_leaf(a: Scalar, b: Scalar, outline: Scalar, var: ir.Var) -> Scalar:
+    if not a.type == b.type == outline.type:  # the type has just changed, and another round will follow
+        return _in_var(var, outline)
+    known = bounds.join(a.bounds, b.bounds)
+    return a._replace(bounds=known) if a.code == b.code else _in_var(var, a._replace(bounds=known))
+
+
+def _in_var(var: ir.Var, like: Scalar) -> Scalar:
+    return values.with_bounds(Scalar(like.type, var.name, var.cpp, like.bounds, var.bit, True), like.bounds)
+
+
+def _any_value(b: Builder, source: Variable) -> Value:
+    assert source.outline is not None
+    source.relied_on = True
+    if b.knowledge.rounds > _PATIENT_ROUNDS and isinstance(source.outline, Scalar):
+        _admit(b, source, values.outline(source.outline.type, bounds.of_type(source.outline.type)))
+    return rebuild(source.outline, map(_in_var, source.vars, leaves(source.outline)))
+
+
+def _with_symbol(source: Variable, leaf: Scalar) -> Scalar:
+    """Outside loops a value is computed once an item, so bounds can be stated in terms of it."""
+    if leaf.type.kind not in "iu" or leaf.constant is not None or leaf.bounds.equals:
+        return leaf
+    source.symbols += 1
+    return leaf._replace(bounds=leaf.bounds.named((source.key, source.symbols)))
+
+
+def _admit(b: Builder, target: Variable, value: Value) -> Value:
+    """Grows the variable's outline to hold `value`."""
+    old = target.outline
+    new = values.outline_of(value) if old is None else values.join(old, value, target.what)
+    if new != old:
+        if old is not None and target.relied_on:
+            b.unsettled = True
+            new = rebuild(new, map(_widen, leaves(old), leaves(new)))
+        b.learned = True
+        _set_outline(b, target, new)
+    return new
+
+
+def _widen(old: Scalar, new: Scalar) -> Scalar:
+    return values.outline(new.type, bounds.widen(old.bounds, new.bounds, new.type))
+
+
+def _set_outline(b: Builder, target: Variable, outline: Value) -> None:
+    layout = [(leaf.type, leaf.cpp) for leaf in leaves(outline)]
+    if target.outline is None or layout != [(leaf.type, leaf.cpp) for leaf in leaves(target.outline)]:
+        b.unsettled |= target.outline is not None
+        target.vars = [b.var(cpp, target.name) for _, cpp in layout]
+    target.outline = b.knowledge.outlines[target.key] = outline
+
+
+def _bound_flag(b: Builder, source: Variable) -> ir.Var:
+    return b.singleton(("bound", source.key), "bool", f"has_{source.name}")
+
+
+def _holds_array_made_in_loop(value: Value) -> bool:
+    if isinstance(value, values.Tuple):
+        return any(map(_holds_array_made_in_loop, value.items))
+    return isinstance(value, values.Registers) and value.made_in_loop
