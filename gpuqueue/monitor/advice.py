@@ -36,7 +36,7 @@ def job_advice(job: Job, model: ClusterModel, now: float) -> Bottleneck:
 
 def idle_advice(model: ClusterModel) -> Bottleneck:
     return _no_workers(model) or Bottleneck(
-        "no_jobs", "note", "No job has run yet.", "Start one with Service.submit or `gpuqueue run`."
+        "no_jobs", "note", "No job has run yet.", "Start one with service.submit() or `gpuqueue run`."
     )
 
 

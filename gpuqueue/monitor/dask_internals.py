@@ -58,6 +58,7 @@ def answer_requests(scheduler: Scheduler, answer: Callable[..., Any]) -> None:
 
 
 async def request(client: Client, **question: Any) -> Any:
+    """The answer, or None from a scheduler that has no handler for it."""
     return await getattr(client.scheduler, _REQUEST)(**question)
 
 

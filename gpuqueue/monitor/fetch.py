@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 from distributed import Client
@@ -12,30 +14,36 @@ from gpuqueue.monitor.dask_internals import request
 
 
 class MonitorError(GpuQueueError):
-    """The scheduler has no monitor, or did not answer."""
+    """The scheduler could not say what was asked."""
+
+
+class NoMonitorError(MonitorError):
+    """The scheduler runs no monitor. It logs an error each time that it is asked."""
 
 
 def fetch_status(client: Client) -> Any:
     """The jobs and workers of a cluster, as a dict that JSON can hold. It changes nothing on the cluster."""
-    return client.sync(_ask, client, about="cluster")
+    return client.sync(_ask, client, json.loads, about="cluster")
 
 
 def fetch_job(client: Client, key: str) -> Any:
     """One entry of the status's `jobs`, or None for a job that has not started or ended long ago."""
-    return client.sync(_ask, client, about="job", job=key)
+    return client.sync(_ask, client, json.loads, about="job", job=key)
 
 
 def fetch_model(client: Client) -> Any:
     """A copy of the scheduler's `ClusterModel`, and the time on its clock."""
-    return client.sync(_ask_for_model, client)
+    return client.sync(_ask, client, pickle.loads, about="model")
 
 
-async def _ask_for_model(client: Client) -> Any:
-    return pickle.loads(await _ask(client, about="model"))
-
-
-async def _ask(client: Client, **question: str) -> Any:
+async def _ask(client: Client, read: Callable[[Any], Any], **question: str) -> Any:
     try:
-        return await request(client, **question)
+        answer = await request(client, **question)
     except Exception as error:
-        raise MonitorError(f"the scheduler's gpuqueue monitor did not answer: {error}") from error
+        raise MonitorError(f"the scheduler did not answer ({type(error).__name__}: {error})") from error
+    if answer is None:
+        raise NoMonitorError(
+            "the scheduler has no gpuqueue monitor; make a Service on it, "
+            "or start it with --preload gpuqueue.monitor.preload"
+        )
+    return read(answer)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from bokeh.models import NumeralTickFormatter, Range1d
+from bokeh.models import FixedTicker, NumeralTickFormatter, Range1d, Title
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
@@ -13,6 +13,7 @@ GREEN = "#1a8a78"
 AMBER = "#eaaa6d"
 RED = "#d9541e"
 GREY = "#d8d8d8"
+DARK_GREY = "#555555"
 PURPLE = "#7a5ea8"
 # The ends differ in blue as well as in red, so that colour-blind readers can tell them apart.
 POOR_TO_GOOD = interp_palette((RED, "#f0a35e", "#f1dfa0", "#7cc3ae", "#0f7566"), 50)
@@ -24,7 +25,7 @@ TIME_LABEL = "seconds since the job began"
 def new_plot(title: str, height: int, **options: Any) -> Any:
     plot = figure(
         **{"tools": "", "toolbar_location": None, **options},
-        title=title,
+        title=Title(text=title),
         height=height,
         sizing_mode="stretch_width",
         background_fill_color="white",
@@ -46,7 +47,7 @@ def new_plot(title: str, height: int, **options: Any) -> Any:
 def new_share_plot(title: str, height: int, time_range: Range1d) -> Any:
     plot = new_plot(title, height, x_range=time_range, y_range=Range1d(0, 1.02), x_axis_label=TIME_LABEL)
     plot.yaxis.formatter = NumeralTickFormatter(format="0%")
-    plot.yaxis.ticker = [0, 0.25, 0.5, 0.75, 1]
+    plot.yaxis.ticker = FixedTicker(ticks=[0, 0.25, 0.5, 0.75, 1])
     return plot
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
-from bokeh.core.properties import without_property_validation
 from bokeh.document import Document
 from bokeh.models import Column, Div, InlineStyleSheet, Range1d, Row
 
@@ -90,11 +90,10 @@ class Page:
 
 def fill_live_page(document: Document, model: ClusterModel, clock: Callable[[], float]) -> None:
     """The page only reads the model. Its one input is `?job=KEY`, which chooses the job to show."""
-    request = document.session_context.request if document.session_context else None
-    chosen_key = request.arguments.get("job", [b""])[0].decode(errors="replace") if request else ""
+    context: Any = document.session_context
+    chosen_key = context.request.arguments.get("job", [b""])[0].decode(errors="replace") if context else ""
     page = Page()
 
-    @without_property_validation
     def refresh() -> None:
         page.show_cluster(model, clock(), chosen_key)
 

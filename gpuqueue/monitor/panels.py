@@ -18,6 +18,7 @@ STYLE = """
 h1 { font-size: 22px; margin: 6px 0 8px; overflow-wrap: anywhere; }
 h1 small, h2 small { font-size: 14px; font-weight: normal; color: #666; margin-left: 8px; }
 h2 { font-size: 14px; margin: 8px 0 2px; color: #444; }
+code { background: #fff9; padding: 1px 4px; }
 a { color: #1f5fa8; text-decoration: none; }
 .advice { font-size: 16px; padding: 10px 14px; border-left: 6px solid #5b8fc7; background: #e9f0f8;
   overflow-wrap: anywhere; }
@@ -47,13 +48,17 @@ tr.shown { background: #f6e7d8; }
 """
 
 _TEMPLATES = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+_CODE = """{% macro with_code(text) %}{% for part in text.split("`") %}
+{{- loop.cycle(part, "<code>%s</code>" | safe % part) -}}
+{% endfor %}{% endmacro %}"""
 _BAR = """{% macro bar(job) %}
 <div class="bar {{ job.status }}"><div style="width: {{ (job.progress * 100) | round(1) }}%"></div></div>
 {% endmacro %}"""
 _HEADLINE = _TEMPLATES.from_string(
     _BAR
+    + _CODE
     + """<h1>{{ title }}<small>{{ subtitle }}</small></h1>
-<div class="advice {{ advice.level }}"><b>{{ advice.finding }}</b> {{ advice.remedy }}</div>
+<div class="advice {{ advice.level }}"><b>{{ advice.finding }}</b> {{ with_code(advice.remedy) }}</div>
 <div class="tiles">
 {% for label, figure, detail, level in tiles %}
   <div class="tile {{ level }}">{{ label }}
@@ -120,7 +125,7 @@ def workers_table(workers: Sequence[Status], count: int) -> str:
 
 def _table(title: str, note: str, rows: Sequence[Status], count: int) -> str:
     if count > len(rows):
-        note += f" These are {len(rows):,} of {count:,}: `gpuqueue status` lists all."
+        note += f" These are {len(rows):,} of {count:,}, and the status command lists all."
     return _TABLE.render(title=title, note=note, rows=rows, text_columns=TEXT_COLUMNS) if rows else ""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -79,14 +80,14 @@ class MonitorPlugin(SchedulerPlugin):
         self.model.see_workers(dask_internals.connected_workers(self._scheduler))
         self.model.see_tasks(dask_internals.unfinished_tasks(self._scheduler, self.model.running), time())
 
-    def _answer(self, about: str, job: str = "") -> Any:
+    def _answer(self, about: str, job: str = "") -> str | bytes:
         if about == "cluster":
             self._poll()
-            return describe_cluster(self.model, time())
+            return json.dumps(describe_cluster(self.model, time()))
         if about == "model":
             return pickle.dumps((self.model, time()))
         found = self.model.job(job)
-        return found and describe_job(found, self.model, time())
+        return json.dumps(found and describe_job(found, self.model, time()))
 
 
 def attach_monitor(scheduler: Scheduler) -> str | None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import sys
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, TextIO
 
 from distributed import Future
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.monitor.fetch import MonitorError, fetch_job
+from gpuqueue.monitor.fetch import MonitorError, NoMonitorError, fetch_job
 from gpuqueue.monitor.progress_views import ProgressView, open_view
+from gpuqueue.monitor.status import Status
 
 REFRESH_S = 0.25
 
@@ -32,12 +33,10 @@ def progress(future: Future, *, file: TextIO | None = None) -> Any:
         return _follow_asynchronously(future, view)
     ended = threading.Event()
     future.add_done_callback(lambda _: ended.set())
+    watch = _Watch(future)
     with closing(view):
-        job = None
         while True:
-            outcome = _outcome(future)
-            with suppress(MonitorError):  # the job goes on without a monitor, and Service has warned of it
-                job = fetch_job(future.client, str(future.key))
+            job, outcome = future.client.sync(watch.look)
             view.show(job, outcome)
             if outcome:
                 return None
@@ -45,17 +44,34 @@ def progress(future: Future, *, file: TextIO | None = None) -> Any:
 
 
 async def _follow_asynchronously(future: Future, view: ProgressView) -> None:
+    watch = _Watch(future)
     with closing(view):
-        job = None
         while True:
-            outcome = _outcome(future)
-            with suppress(MonitorError):
-                job = await fetch_job(future.client, str(future.key))
+            job, outcome = await watch.look()
             view.show(job, outcome)
             if outcome:
                 return
             await asyncio.sleep(REFRESH_S)
 
 
+class _Watch:
+    """A job goes on without a monitor, so a question that fails leaves the last answer standing."""
+
+    def __init__(self, future: Future) -> None:
+        self._future = future
+        self._job: Status | None = None
+        self._has_monitor = True
+
+    async def look(self) -> tuple[Status | None, str | None]:
+        # The outcome is read first, so that the figures shown with it are the final ones.
+        outcome = _outcome(self._future)
+        if self._has_monitor:
+            try:
+                self._job = await fetch_job(self._future.client, str(self._future.key)) or self._job
+            except MonitorError as error:
+                self._has_monitor = not isinstance(error, NoMonitorError)
+        return self._job, outcome
+
+
 def _outcome(future: Future) -> str | None:
-    return {"finished": "done", "error": "failed", "cancelled": "cancelled"}.get(future.status)
+    return {"finished": "done", "error": "failed", "cancelled": "cancelled"}.get(future.status or "")

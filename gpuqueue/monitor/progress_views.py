@@ -34,7 +34,8 @@ def open_view(file: TextIO, *, may_use_notebook: bool) -> ProgressView:
     if may_use_notebook and Console().is_jupyter:
         return NotebookBar()
     console = Console(file=file, force_jupyter=False)
-    return TerminalBar(console) if console.is_interactive else LogLines(file)
+    # FORCE_COLOR makes Rich take any file for a terminal, and a batch job inherits it from its shell.
+    return TerminalBar(console) if file.isatty() and console.is_interactive else LogLines(file)
 
 
 def summary(job: Status | None, outcome: str | None) -> str:

@@ -20,7 +20,15 @@ from bokeh.models import (
 )
 
 from gpuqueue.monitor.history import History
-from gpuqueue.monitor.look import BLUE, NONE_TO_MUCH, POOR_TO_GOOD, TIME_LABEL, lift_legend, new_plot
+from gpuqueue.monitor.look import (
+    BLUE,
+    DARK_GREY,
+    NONE_TO_MUCH,
+    POOR_TO_GOOD,
+    TIME_LABEL,
+    lift_legend,
+    new_plot,
+)
 
 FRAME_HEIGHT = 95  # the title and the axis
 ROW_HEIGHT = 28
@@ -58,7 +66,8 @@ class WorkerPlots:
         self._images = ColumnDataSource({name: [] for name in (*_TABS, "seconds", "rows")})
         self._timeline = self._new_timeline()
         panels = [
-            TabPanel(title=tab, child=self._new_map(name, *look)) for name, (tab, *look) in _TABS.items()
+            TabPanel(title=tab, child=self._new_map(name, title, palette))
+            for name, (tab, title, palette) in _TABS.items()
         ]
         self.root = Tabs(
             tabs=[TabPanel(title="Chunks", child=self._timeline), *panels], sizing_mode="stretch_width"
@@ -132,7 +141,7 @@ class WorkerPlots:
         bar = {"y": "row", "left": "left_s", "right": "right_s", "line_color": "white", "line_width": 0.4}
         fill = {"field": "lanes", "transform": colors}
         chunks = plot.hbar(**bar, height=0.85, source=self._chunks, fill_color=fill)
-        plot.hbar(**bar, height=0.3, source=self._other_chunks, fill_color="#555")
+        plot.hbar(**bar, height=0.3, source=self._other_chunks, fill_color=DARK_GREY)
         marks = plot.scatter(
             "at_s",
             "row",
@@ -167,7 +176,7 @@ class WorkerPlots:
 
 
 def _mark_columns(marks: dict[str, Any]) -> dict[str, Any]:
-    rows = sorted(
+    rows: list[tuple[Any, ...]] = sorted(
         (
             (*_MARKS[kind], *rest)
             for kind, *rest in zip(*(marks[name] for name in _MARK_COLUMNS), strict=True)
