@@ -151,7 +151,7 @@ class Service:
         stop_job(self.client, str(future.key), self._installing)
 
     def close(self) -> None:
-        """End a local cluster, and its jobs with it. A client that was given stays open, and its jobs run on."""
+        """End a local cluster and its jobs. A client that was given stays open, and its jobs run on."""
         was_closed, self._is_closed = self._is_closed, True
         if was_closed or self._processes is None:
             return

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gpuqueue.cluster.wire import pack, pack_answer, unpack, unpack_answer, wait_on
+from gpuqueue.cluster.wire import answer_to, pack, pack_answer, unpack
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 
@@ -40,7 +40,7 @@ def ask_client(
     async def ask() -> Any:
         return await worker.scheduler.gpuqueue_errand(client=client, job=job, request=request)
 
-    return unpack_answer(wait_on(worker, ask(), stop))
+    return answer_to(worker, ask(), stop)
 
 
 class Courier:

@@ -50,6 +50,7 @@ class Dispatcher:
     def run(self, each_round: Callable[[], None]) -> None:
         """Returns when every item is done."""
         try:
+            self._follow_workers()
             while not self._policy.ledger.is_complete:
                 self._link.poll()
                 each_round()
@@ -70,7 +71,9 @@ class Dispatcher:
         self._table_version = link.table_version
         snapshot.device = choose_device(options.device, snapshot.device, link.table, link.had_gpu)
         usable = usable_workers(options.device, snapshot.device, link.table)
+        self._policy.keeps_spare = snapshot.device == "gpu"
         known = self._policy.workers
+        self._ruined &= usable.keys()  # shunned only until the table shows it: its address may return
         for worker in known - usable.keys():
             self._remove(worker, died=worker not in link.table)
         for worker in sorted(usable.keys() - known - self._ruined):
@@ -104,7 +107,9 @@ class Dispatcher:
                 snapshot.device,
                 chunk.alone,
             )
-            self._tasks.start(chunk, order, self._partitions and self._partitions.holding(chunk.span))
+            self._tasks.start(
+                chunk, order, self._partitions.holding(chunk.span) if self._partitions else None
+            )
         return True
 
     def _take(self, chunk: Chunk, answer: Report | Failure | Refusal | None) -> None:

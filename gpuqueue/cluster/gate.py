@@ -12,7 +12,7 @@ from gpuqueue.cluster.policy import IN_FLIGHT
 from gpuqueue.core.stop import StopSignal
 
 HEAD_START_S = 0.5  # a job's first device time goes before everything, so that a small job never waits
-PATIENCE_S = 1.0  # after this, a chunk starts beside those that will not end
+PATIENCE_S = 1.0  # a chunk that has run this long may never end, so others start beside it
 LINGER_S = 0.2  # a job keeps its priority across the round trip to its next chunk
 CREDIT_S = 1.0  # the most that a job can save up by being idle
 RECHECK_S = 0.05
@@ -34,7 +34,7 @@ class _Account:
 class Turn:
     account: _Account
     alone: bool
-    arrived_s: float
+    started_s: float = 0.0
     busy_s: float = 0.0  # its share of the time for which it had the device
 
 
@@ -48,10 +48,10 @@ class Turns:
         self._charged_until_s = 0.0
         self._fair_s = 0.0
 
-    def arrive(self, job: str, priority: int, alone: bool, now_s: float) -> Turn:
+    def arrive(self, job: str, priority: int, alone: bool) -> Turn:
         account = self._accounts.setdefault(job, _Account(priority))
         account.fair_s = max(account.fair_s, self._fair_s - CREDIT_S)
-        self._waiting.append(Turn(account, alone, now_s))
+        self._waiting.append(Turn(account, alone))
         return self._waiting[-1]
 
     def try_start(self, turn: Turn, now_s: float) -> bool:
@@ -60,6 +60,7 @@ class Turns:
             return False
         self._waiting.remove(turn)
         self._running.append(turn)
+        turn.started_s = now_s
         self._fair_s = max(self._fair_s, turn.account.fair_s)
         return True
 
@@ -76,16 +77,15 @@ class Turns:
         if loner is not None:
             return turn is loner and not self._running
         account = turn.account
-        own = sum(other.account is account for other in self._running)
+        active = [other for other in self._running if now_s - other.started_s < PATIENCE_S]
+        own = sum(other.account is account for other in active)
         if account.is_new:
-            return own < IN_FLIGHT
+            return own < IN_FLIGHT and len(active) < 2 * IN_FLIGHT
         priority = self._top_priority(now_s)
-        if account.priority < priority or own >= IN_FLIGHT:
+        if account.priority < priority or own >= IN_FLIGHT or own < len(active):
             return False
-        if not own and now_s - turn.arrived_s > PATIENCE_S:
-            return True
-        peers = (other.account.fair_s for other in self._waiting if other.account.priority == priority)
-        return own == len(self._running) and account.fair_s <= min(peers)
+        peers = (other.account for other in self._waiting if other.account.priority == priority)
+        return account.fair_s <= min(peer.fair_s for peer in peers)
 
     def _top_priority(self, now_s: float) -> int:
         present = [turn.account for turn in (*self._running, *self._waiting)]
@@ -111,7 +111,7 @@ class Gate:
     @contextmanager
     def turn(self, job: str, priority: int, alone: bool, stop: StopSignal) -> Iterator[Turn]:
         with self._changed:
-            turn = self._turns.arrive(job, priority, alone, time.monotonic())
+            turn = self._turns.arrive(job, priority, alone)
         try:
             with self._changed:
                 while not self._turns.try_start(turn, time.monotonic()):

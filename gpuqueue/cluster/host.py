@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import dask
+from dask.system import CPU_COUNT
 from distributed import get_worker
 from distributed.collections import LRU
 
@@ -20,7 +20,7 @@ from gpuqueue.cluster.events import METRIC, WorkerMetric
 from gpuqueue.cluster.gate import Gate
 from gpuqueue.cluster.job import Plan
 from gpuqueue.cluster.sizing import GPU_LANES
-from gpuqueue.cluster.wire import pack_answer, unpack_answer, wait_on
+from gpuqueue.cluster.wire import answer_to, pack_answer
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.engine.devices import gpu_problem, open_engine
@@ -77,7 +77,7 @@ class Host:
             self._signals.setdefault(key, StopSignal())
         elif state == "released" and key in self._signals:
             self._signals[key].set()
-        elif state in ("memory", "error", "rescheduled", "forgotten", "waiting"):
+        elif state in ("memory", "error", "rescheduled", "forgotten"):
             self._signals.pop(key, None)
 
     def close(self) -> None:
@@ -111,7 +111,7 @@ class Host:
         async def ask() -> Any:
             return await self.worker.rpc(driver).gpuqueue_fetch(job=job, epoch=epoch, span=tuple(span))
 
-        return unpack_answer(wait_on(self.worker, ask(), stop))
+        return answer_to(self.worker, ask(), stop)
 
     def report_fault(self, message: str) -> None:
         """From a chunk's thread. The worker takes no more chunks, and restarts if it can."""
@@ -136,8 +136,8 @@ class Host:
         try:
             wanted = dask.config.get("gpuqueue.device", "auto")
             engine = open_engine(wanted)
-            self.engines[engine.device] = engine
-            lanes = {"gpu": GPU_LANES, "cpu": len(os.sched_getaffinity(0))}.get(engine.device, 1)
+            self.engines.setdefault(engine.device, engine)
+            lanes = {"gpu": GPU_LANES, "cpu": CPU_COUNT}.get(engine.device, 1)
             metric = WorkerMetric(engine.device, engine.name, lanes=lanes)
             if engine.device != "gpu":
                 why = gpu_problem() if wanted == "auto" else f"it was started with device={wanted!r}"

@@ -17,7 +17,7 @@ from distributed.metrics import time
 from tornado.ioloop import PeriodicCallback
 
 from gpuqueue.cluster import keys
-from gpuqueue.cluster.events import TOPIC, JobEnded, encode
+from gpuqueue.cluster.events import METRIC, TOPIC, JobEnded, encode
 from gpuqueue.cluster.mailroom import Mailroom
 from gpuqueue.cluster.policy import MAX_LOSSES
 from gpuqueue.cluster.worker_table import BROKEN, READY, WorkerTable, all_broken, read_table
@@ -179,11 +179,11 @@ class Keeper(SchedulerPlugin):
         if job not in self._unfinished:
             return
         self._unfinished.remove(job)
-        for worker, row in self._table.items():
+        for address, worker in self._scheduler.workers.items():
             # A worker with no Host would close on a message that it does not know.
-            if row.device and worker in self._scheduler.workers:
+            if worker.metrics.get(METRIC, {}).get("device"):
                 self._scheduler.worker_send(
-                    worker, {"op": "gpuqueue-forget", "job": job, "epoch": record.epoch}
+                    address, {"op": "gpuqueue-forget", "job": job, "epoch": record.epoch}
                 )
 
     def _refresh_table(self) -> None:

@@ -96,7 +96,7 @@ async def start_nannies(address: str, gpu_ids: list[str], device: str, **options
     from distributed import Nanny
     from distributed.system import MEMORY_LIMIT
 
-    defaults = {
+    defaults: dict[str, Any] = {
         "nthreads": 2,
         "memory_limit": MEMORY_LIMIT // len(gpu_ids),  # Dask's "auto" would give a share by threads
         "dashboard_address": f"{LOOPBACK}:0",  # a worker's HTTP port asks nobody for a certificate

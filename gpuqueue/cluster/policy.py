@@ -39,10 +39,13 @@ class Policy:
         self._by_worker: dict[str, list[Chunk]] = {}
         self._by_span: dict[Span, list[Chunk]] = {}
         # Entry n holds the workers with n chunks, longest waiting first. The dicts are ordered sets.
-        self._by_load: list[dict[str, None]] = [{} for _ in range(IN_FLIGHT + 1)]
+        self._by_load: list[dict[str, None]] = [{} for _ in range(IN_FLIGHT + 2)]
         self._orphans: set[Span] = set()  # lent, but with no worker
         self._losses: Counter[Span] = Counter()
         self._end = ledger.count
+        # On a GPU, a chunk's last small kernels wait for the other chunk's, so the two may end together.
+        # A third that waits on the worker then hides the round trip.
+        self.keeps_spare = False
         self.suspects = {Span(*span) for span in suspects}  # were running when a CUDA context was ruined
         for span in self.suspects:
             ledger.lend(span)
@@ -77,7 +80,8 @@ class Policy:
 
     def next_chunk(self, now_s: float) -> Chunk | None:
         """One more chunk to start, for the worker that has the fewest."""
-        worker = next(itertools.chain(*self._by_load[:IN_FLIGHT]), None)
+        has_spare = self.keeps_spare and self._sizer.round_trips_matter(self.ledger.free.items)
+        worker = next(itertools.chain(*self._by_load[: IN_FLIGHT + has_spare]), None)
         if worker is None:
             return None
         if self.suspects:  # nothing else starts until they are cleared, or it could ruin worker after worker
@@ -118,8 +122,8 @@ class Policy:
         self._losses[chunk.span] += blame
         if self._losses[chunk.span] >= MAX_LOSSES:
             raise DeviceError(
-                f"{MAX_LOSSES} workers in a row died while they ran {chunk.span}; "
-                "look in the workers' logs for a crash or a lack of memory"
+                f"{chunk.span} were lost {MAX_LOSSES} times in a row, as their worker died or was cut off; "
+                "look in the workers' logs for a crash, a lack of memory or a blocked port"
             )
 
     def out_of_memory(self, chunk: Chunk, message: str) -> None:

@@ -80,6 +80,12 @@ class Sizer:
     def mean_items_per_s(self) -> float:
         return self._measured_items_per_s / self._measured if self._measured else 0.0
 
+    def round_trips_matter(self, free_items: int) -> bool:
+        """Whether chunks are at their shortest but for the tail, and the tail is still far."""
+        workers = len(self._speeds)
+        is_small_cluster = 2 * DRIVER_S_PER_CHUNK * workers <= TARGET_S
+        return is_small_cluster and 0 < 4 * TARGET_S * self._measured_items_per_s < free_items
+
     def expected_s(self, worker: str, items: int) -> float | None:
         items_per_s = self._items_per_s(worker)
         return items / items_per_s if items_per_s else None

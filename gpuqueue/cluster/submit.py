@@ -59,11 +59,11 @@ def submit_job(
             {"op": "client-desires-keys", "keys": list(pickler.future_keys), "client": holder}
         )
     has_courier = files.source is not None or files.output is not None
+    if has_courier:
+        Courier.of(client).add(client, plan.key, files, installing)
     _tell_keeper(
         client, installing, op="gpuqueue-adopt", job=plan.key, timeout_s=timeout_s, has_courier=has_courier
     )
-    if has_courier:
-        Courier.of(client).add(client, plan.key, files, installing)
     return future
 
 

@@ -64,7 +64,7 @@ class ChunkTasks:
             answer = Failure(error) if error else await self._fetch(future.key, chunk.worker)
         except Exception as error:
             answer = Failure(error)
-        if isinstance(answer, Failure) and isinstance(answer.error, KilledWorker | OSError):
+        if isinstance(answer, Failure) and isinstance(answer.error, KilledWorker):
             answer = None
         self._answers.put((chunk, answer))
 
@@ -73,7 +73,10 @@ class ChunkTasks:
         if worker == self._worker.address:
             return self._worker.data.get(key)
         while True:
-            response = await get_data_from_worker(self._client.rpc, [key], worker)
+            try:
+                response = await get_data_from_worker(self._client.rpc, [key], worker)
+            except OSError:
+                return None
             if response["status"] == "OK":
                 return response["data"].get(key)
             await asyncio.sleep(BUSY_RETRY_S)

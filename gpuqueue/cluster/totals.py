@@ -86,7 +86,8 @@ class Totals:
     def result(self, now_at: float, *, cupy: bool = False) -> Result:
         snapshot = self.snapshot
         wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
-        stats = replace(merge_stats(snapshot.workers.values()), wall_s=wall_s, workers=snapshot.workers)
+        merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.device)])
+        stats = replace(merged, wall_s=wall_s, workers=snapshot.workers)
         failed_indices = np.sort(np.concatenate(self._failed_indices))
         whole = Outcome(
             0,

@@ -37,8 +37,12 @@ def pack_answer(function: Callable[..., object], *arguments: Any) -> Any:
         return pack(error)
 
 
-def unpack_answer(frame: Any) -> Any:
-    answer = unpack(frame)
+def answer_to(worker: Any, question: Coroutine[Any, Any, Any], stop: StopSignal) -> Any:
+    """Waits for a `pack_answer` from another process, and returns or raises what it holds."""
+    try:
+        answer = unpack(wait_on(worker, question, stop))
+    except OSError as error:
+        raise StoppedError(f"the work was stopped by a broken connection: {error}") from None
     if isinstance(answer, Exception):
         raise answer
     return answer

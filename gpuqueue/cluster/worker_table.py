@@ -62,7 +62,7 @@ def choose_device(wanted: str, so_far: str, table: Mapping[str, WorkerRow], had_
     if error := all_broken(table):
         raise error
     ready = {row.device for row in table.values() if row.state == READY}
-    unsettled = any(row.state in (OPENING, AWAY) for row in table.values())
+    unsettled = any(row.state in (OPENING, AWAY) and row.device in ("", "gpu") for row in table.values())
     if wanted == "gpu" and ready and "gpu" not in ready and not unsettled and not had_gpu:
         worker = min(worker for worker, row in table.items() if row.state == READY)
         raise DeviceError(f"device='gpu', but no worker has a GPU; on {worker}: {table[worker].problem}")
