@@ -1,0 +1,1 @@
+"""The `gpuqueue` command: main.py joins one module for each subcommand."""

@@ -20,6 +20,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import AnyArray
 
 _NUMBER_KINDS = "biuf"
+_MOST_DIGITS = 400  # more than any float64 has
 
 
 def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
@@ -146,8 +147,14 @@ def _problem(value: Any, dtype: np.dtype[Any]) -> str | None:
         return f"is text, not a number; give numbers that {dtype} can hold"
     if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Real | np.bool_ | Decimal):
         return f"is not a real number; give one that {dtype} can hold"
+    if isinstance(value, Decimal) and (value.is_snan() or (value and value.adjusted() > _MOST_DIGITS)):
+        return f"{dtype} cannot hold; give a smaller number"  # int() would spell out every digit
     if dtype.kind == "f":
         return _float_problem(value, dtype)
+    return _whole_problem(value, dtype)
+
+
+def _whole_problem(value: Any, dtype: np.dtype[Any]) -> str | None:
     try:
         whole = int(value)
     except (ValueError, OverflowError):
@@ -192,4 +199,4 @@ def _shown(value: Any) -> str:
         value = value.item()
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an integer of {value.bit_length():,} bits"
-    return str(value) if isinstance(value, np.number) else reprlib.repr(value)
+    return str(value) if isinstance(value, np.number | Decimal) else reprlib.repr(value)

@@ -59,7 +59,7 @@ def _from_pandas(series: Any) -> Any:
     missing = np.asarray(series.isna())
     if any(isinstance(value, int | float | np.number) for value in array[~missing][:1]):
         missing = missing & np.array([not isinstance(value, float) for value in array])
-    return np.where(missing, None, array)  # type: ignore[call-overload]
+    return np.where(missing, None, array)
 
 
 def to_column(values: Any, parameter: Parameter, name: str, first_row: int) -> tuple[Column, Nulls]:

@@ -42,6 +42,8 @@ def open_stream(
     `keep` names the columns that `Source.kept` returns. For one partition of a larger stream, `first_row`
     is its place in the whole: the Source then takes and reports rows by that count.
     """
+    if isinstance(stream, Source):  # opened early, to be checked before a cluster starts
+        return stream
     request = Request(parameters, constant_names, kept_names(keep))
     if isinstance(stream, numbers.Integral):
         count = check_integer("count", stream, 0, MAX_ITEMS)

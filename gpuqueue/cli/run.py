@@ -1,0 +1,234 @@
+"""`gpuqueue run`."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpuqueue.cli.connection import Connection, connection_options, quiet_dask
+from gpuqueue.cli.exits import FAILED, RESUMABLE, Exit
+from gpuqueue.cli.summary import summary
+from gpuqueue.cli.unit_file import load_unit, unit_path
+from gpuqueue.cli.values import parse_constants, set_option, whole_number
+from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedError
+from gpuqueue.core.figures import one_line
+from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
+from gpuqueue.core.result import Result
+from gpuqueue.core.types import Role
+from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.open import open_stream
+from gpuqueue.streams.source import Source
+from gpuqueue.units.prepare import prepare
+from gpuqueue.units.program import Program
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+    from gpuqueue.service import Service
+
+_STOP_WAIT_S = 20.0  # Slurm and Kubernetes send SIGKILL 30 s after SIGTERM
+_CSV_OPTIONS = ("delimiter", "decimal", "encoding", "header_line")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@click.command()
+@click.argument("target", metavar="FILE.py:NAME")
+@click.argument("input_path", metavar="[INPUT]", required=False)
+@click.option("--count", type=whole_number, metavar="N", help="Run N items that have no columns.")
+@click.option("-o", "--output", metavar="OUTPUT", help="A .csv, .parquet or .npy file, or a folder of parts.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+@set_option
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this input column into the output.")
+@click.option("--checkpoint", metavar="DIR", help="Save finished ranges here, and resume from them.")
+@click.option("--stats", "stats_path", metavar="F.json", help="Write the job's figures as JSON.")
+@click.option("--report", "report_path", metavar="F.html", help="Write the job's plots as one offline page.")
+@click.option(
+    "--seed", type=whole_number, default=0, metavar="N", help="The key of random numbers.  [default: 0]"
+)
+@click.option("--max-steps", type=whole_number, metavar="N", help="Fail an item after N loop iterations.")
+@click.option("--on-error", type=click.Choice(ERROR_MODES), default="raise", help="What a failed item does.")
+@click.option("--kind", type=click.Choice(KINDS), default="auto", help="The queue.")
+@click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the items run.")
+@click.option(
+    "--capacity", type=whole_number, metavar="N", help="The most items that run at once on a device."
+)
+@click.option(
+    "--min-utilization", type=float, metavar="SHARE", help="Refill a warp below this share of lanes."
+)
+@click.option("--timeout-s", "--timeout", type=float, metavar="SECONDS", help="Stop the job after this time.")
+@click.option("--priority", type=int, default=0, metavar="N", help="A higher one goes first.  [default: 0]")
+@click.option("--delimiter", metavar="CHARACTER", help="CSV: what separates fields; or tab, or space.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
+@click.option("--encoding", metavar="NAME", help="CSV: such as cp1252 or utf-16.  [default: utf-8]")
+@click.option("--header-line", type=int, metavar="N", help="CSV: the line that names the columns, from 1.")
+@click.option("--workers", type=int, metavar="N", help="The size of a local cluster.  [default: one a GPU]")
+@click.option("--scheduler", "address", metavar="ADDRESS", help="Use this cluster, not a local one.")
+@connection_options
+def run(
+    target: str,
+    input_path: str | None,
+    count: int | None,
+    settings: tuple[str, ...],
+    stats_path: str | None,
+    report_path: str | None,
+    workers: int | None,
+    connection: Connection,
+    **options: Any,
+) -> None:
+    """Run a function on each row of INPUT, or on --count items.
+
+    INPUT is a CSV, Parquet or NPY file, or a folder of Parquet parts. The exit status is 0 for done, 1 for a
+    failed job, 2 for bad usage or input, and 75 for stopped but resumable.
+    """
+    stream = _stream(input_path, count, {name: options.pop(name) for name in _CSV_OPTIONS})
+    if workers is not None and connection.has_scheduler:
+        raise click.UsageError("--workers sizes a local cluster; leave it out with a scheduler")
+    if options["keep"] and options["output"] is None:
+        raise click.UsageError("--keep copies columns into an output; add -o OUTPUT")
+    QueueOptions(options["kind"], options["device"], options["capacity"], options["min_utilization"])
+    run_options = RunOptions(options["seed"], options["max_steps"], options["on_error"])
+
+    with _stoppable(options["checkpoint"]), ExitStack() as stack:
+        # Whatever can be refused is refused before a cluster starts.
+        unit = load_unit(target)
+        constants = parse_constants(settings, unit.parameters)
+        source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
+        program = prepare(unit, source.column_names, constants, run_options).program
+        outputs = _output_paths(options["output"], options["overwrite"], program, source)
+        _check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
+
+        service = _start_service(stack, connection, workers, options["device"])
+        future = service.submit(unit, source, constants=constants, **options)
+        try:
+            result = _follow(service, future)
+        except GpuQueueError:
+            with suppress(GpuQueueError, OSError):  # the job's own error matters more
+                _write_report(future, report_path)
+            raise
+        written = [path for path in reversed(outputs) if path.exists()]
+        _write_report(future, report_path)
+        _write_stats(result, stats_path)
+        written += [Path(path).absolute() for path in (stats_path, report_path) if path is not None]
+        click.echo(summary(result, [column.name for column in program.outputs], written))
+
+
+def _stream(input_path: str | None, count: int | None, csv_options: dict[str, Any]) -> Any:
+    if (input_path is None) == (count is None):
+        raise click.UsageError("give either an INPUT file or --count N")
+    given = {name: value for name, value in csv_options.items() if value is not None}
+    if not given:
+        return count if input_path is None else input_path
+    if input_path is None:
+        raise click.UsageError(
+            f"--{min(given).replace('_', '-')} describes a CSV file, but there is no INPUT"
+        )
+    if "delimiter" in given:
+        given["delimiter"] = _DELIMITER_NAMES.get(given["delimiter"], given["delimiter"])
+    return CsvFile(input_path, **given)
+
+
+def _output_paths(path: str | None, overwrite: bool, program: Program, source: Source) -> list[Path]:
+    """The paths that the job may write, once it is known that it can."""
+    if path is None:
+        return []
+    from gpuqueue.streams.output import open_output
+
+    output = open_output(
+        path,
+        {column.name: column.dtype for column in program.outputs},
+        [parameter.name for parameter in (*program.having(Role.TALLY), *program.having(Role.ATOMIC))],
+        count=source.count,
+        kept=source.kept(0, 0),
+        overwrite=overwrite,
+        input_path=source.path,
+    )
+    output.abandon()
+    return output.paths
+
+
+def _check_side_files(paths: Sequence[str | None], others: Sequence[Path | None]) -> None:
+    """A long job must not end on a mistyped --stats or --report."""
+    taken = [path.resolve() for path in others if path is not None]
+    for path in (Path(path).resolve() for path in paths if path is not None):
+        if any(path.is_relative_to(other) for other in taken):
+            raise InputError(f"{path} is already this job's unit, input or output; choose another name")
+        if path.is_dir() or not (
+            path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+        ):
+            raise InputError(f"cannot write the file {path}; create its folder, or choose another name")
+        taken.append(path)
+
+
+def _start_service(stack: ExitStack, connection: Connection, workers: int | None, device: str) -> Service:
+    from gpuqueue.service import Service
+
+    if connection.has_scheduler:
+        service = Service(stack.enter_context(connection.client()))
+    else:
+        service = Service(workers=workers, device=device, security=connection.security())
+        quiet_dask()
+    stack.enter_context(service)
+    click.echo(f"Dashboard: {service.dashboard_link}", err=True)
+    return service
+
+
+@contextmanager
+def _stoppable(checkpoint: str | None) -> Iterator[None]:
+    """Makes SIGTERM act as Ctrl-C, and gives each way of stopping its exit status."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    except (KeyboardInterrupt, StoppedError) as error:
+        reason = str(error) or "the job was stopped by a signal"
+        if checkpoint is None:
+            raise Exit(
+                f"{reason}. Nothing was saved; with --checkpoint DIR, a job can resume", FAILED
+            ) from None
+        raise Exit(f"{reason}. Run the same command to resume from {checkpoint}", RESUMABLE) from None
+    except ItemError as error:
+        raise Exit(f"{error}\nCorrect that item, or go on without it with --on-error skip", FAILED) from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _follow(service: Service, future: Future[Result]) -> Result:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    from gpuqueue.monitor.progress import progress
+
+    try:
+        progress(future)
+        return future.result()
+    except KeyboardInterrupt:
+        click.echo("Stopping the job...", err=True)
+        # A batch system signals the scheduler and the workers too, so they may never answer.
+        with suppress(Exception):
+            service.stop(future)
+            return future.result(_STOP_WAIT_S)
+        raise
+    except (CancelledError, KilledWorker) as error:
+        raise StoppedError(f"the cluster cancelled or lost the job ({one_line(str(error), 300)})") from None
+
+
+def _write_report(future: Future[Result], path: str | None) -> None:
+    if path is not None:
+        from gpuqueue.monitor.report import write_report
+
+        write_report(future, path)
+
+
+def _write_stats(result: Result, path: str | None) -> None:
+    if path is not None:
+        from gpuqueue.monitor.stats_json import stats_json
+
+        Path(path).write_text(stats_json(result.stats), encoding="utf-8")

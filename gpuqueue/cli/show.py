@@ -1,0 +1,27 @@
+"""`gpuqueue show`."""
+
+from __future__ import annotations
+
+import click
+
+from gpuqueue.cli.unit_file import load_unit
+from gpuqueue.cli.values import parse_constants, set_option
+from gpuqueue.core.options import KINDS
+from gpuqueue.engine.gpu_source import kernel_source
+from gpuqueue.streams.binding import Request
+
+
+@click.command()
+@click.argument("target", metavar="FILE.py:NAME")
+@click.option("--kind", type=click.Choice(KINDS), default="auto", help="The queue. auto shows threads.")
+@set_option
+def show(target: str, kind: str, settings: tuple[str, ...]) -> None:
+    """Print the CUDA C++ that would run.
+
+    It is complete but for the shipped headers. A parameter is taken for a column unless it has a default
+    or a --set.
+    """
+    unit = load_unit(target)
+    request = Request(unit.parameters, parse_constants(settings, unit.parameters))
+    program = unit.program(frozenset(parameter.name for parameter in request.needed_parameters))
+    click.echo(kernel_source(program, kind), nl=False)

@@ -1,0 +1,68 @@
+"""What `gpuqueue run` prints when its job is done."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gpuqueue.core.figures import counted, one_line
+from gpuqueue.core.limits import KEPT_FAILURES
+from gpuqueue.core.result import Result
+from gpuqueue.core.types import AnyArray
+
+_SHOWN_ROWS = 20
+_SHOWN_CELLS = 256  # of a tally
+_SHOWN_FAILURES = 5
+_MESSAGE_CHARACTERS = 300
+
+
+def summary(result: Result, column_names: Sequence[str], written: Sequence[Path]) -> str:
+    """`column_names` are those of the result that have a row for each item."""
+    columns = {name: array for name, array in result.items() if name in column_names}
+    blocks = ["\n".join(_row_lines(columns, result.stats.items))] if columns else []
+    blocks += [_tally(name, array) for name, array in result.items() if name not in columns]
+    if result.stats.failed:
+        blocks.append("\n".join(_failure_lines(result)))
+    blocks.append(str(result.stats))
+    if result.stats.lane_utilization is None and result.stats.device != "gpu":
+        blocks[-1] += "\nLane utilization is measured only on a GPU."
+    if written:
+        blocks.append("\n".join(f"Wrote {path}" for path in written))
+    return "\n\n".join(blocks)
+
+
+def _row_lines(columns: Mapping[str, AnyArray], count: int) -> Iterator[str]:
+    end = _SHOWN_ROWS // 2
+    shown = range(count) if count <= _SHOWN_ROWS else [*range(end), *range(count - end, count)]
+    rows = [["index", *map(one_line, columns)]]
+    rows += [[str(at), *(_cell(column[at]) for column in columns.values())] for at in shown]
+    if count > _SHOWN_ROWS:
+        rows.insert(1 + end, ["..."] * len(rows[0]))
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.rjust, row, widths)) for row in rows)
+    if count > _SHOWN_ROWS:
+        yield f"{_SHOWN_ROWS} of {count:,} rows are shown; -o OUTPUT writes them all."
+
+
+def _cell(value: object) -> str:
+    return "failed" if value is np.ma.masked else str(value)
+
+
+def _tally(name: str, array: AnyArray) -> str:
+    threshold = sys.maxsize if array.size <= _SHOWN_CELLS else 0
+    text = np.array2string(
+        array, 110, separator=", ", threshold=threshold, floatmode="unique", prefix=f"{name} = "
+    )
+    return f"{name} = {text}"
+
+
+def _failure_lines(result: Result) -> Iterator[str]:
+    failed = result.stats.failed
+    yield f"{counted(failed, 'item')} failed:"
+    for failure in result.failures[:_SHOWN_FAILURES]:
+        yield f"  item {failure.index}: {one_line(failure.message, _MESSAGE_CHARACTERS)}"
+    if failed > _SHOWN_FAILURES:
+        yield f"  and {failed - _SHOWN_FAILURES:,} more; the first {KEPT_FAILURES:,} go beside an output"

@@ -1,0 +1,86 @@
+"""Numbers and arrays as they are typed on a command line."""
+
+from __future__ import annotations
+
+import ast
+import re
+import reprlib
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from gpuqueue.core.casts import cast_scalar
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.types import Parameter, Role
+from gpuqueue.streams.npy import map_npy
+
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A constant: a number, true or false, a list such as [1,2,3], zeros:SHAPE, or a .npy file.",
+)
+
+
+def whole_number(text: str | int) -> int:
+    """A click type that also takes 1e9 and 1_000_000."""
+    try:
+        return int(cast_scalar(Decimal(text), np.uint64, "the value"))
+    except InvalidOperation:
+        raise ValueError(f"{text!r} is not a whole number; write one such as 1000000 or 1e6") from None
+
+
+def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) -> dict[str, Any]:
+    by_name = {parameter.name: parameter for parameter in parameters}
+    constants = {}
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set {setting} has no value; write --set NAME=VALUE")
+        if name not in by_name:
+            raise InputError(
+                f"--set {name!r} names no parameter; the unit has {', '.join(by_name) or 'none'}"
+            )
+        if name in constants:
+            raise InputError(f"--set gives {name!r} twice; give it once")
+        constants[name] = _value(text, by_name[name])
+    return constants
+
+
+def _value(text: str, parameter: Parameter) -> Any:
+    if text.lower().endswith(".npy"):
+        return np.array(map_npy(Path(text).expanduser()))
+    if parameter.role is Role.SCALAR:
+        return _number(text, parameter)
+    if shape := re.fullmatch(r"zeros:([0-9]+(x[0-9]+)*)", text):
+        try:
+            return np.zeros([int(length) for length in shape[1].split("x")], parameter.dtype)
+        except (ValueError, MemoryError) as error:
+            raise InputError(
+                f"--set {parameter.name}={text} is too large ({error}); make it smaller"
+            ) from None
+    if parameter.role is Role.RAGGED and parameter.dtype.itemsize == 1 and not text.startswith("["):
+        return text
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise InputError(
+            f"--set {parameter.name}: {reprlib.repr(text)} is not an array; give a list such as [1,2,3], "
+            "zeros:100, zeros:64x64 or a .npy file"
+        ) from None
+
+
+def _number(text: str, parameter: Parameter) -> bool | Decimal:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return Decimal(text)  # exact, so that the cast to the parameter's type sees what was typed
+    except InvalidOperation:
+        raise InputError(
+            f"--set {parameter.name}: {reprlib.repr(text)} is not a number; write one like 3, 0.5 or true"
+        ) from None
