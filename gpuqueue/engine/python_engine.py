@@ -1,4 +1,4 @@
-"""The `python` device: CPython runs the unit itself, one item at a time. It is the other devices' reference."""
+"""The `python` device: CPython runs the unit itself, one item at a time, as the others' reference."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ class Program:
     def fingerprint(self) -> str:
         """Changes with the code, but not with the unit's file name or line numbers."""
         code = [line for line in self.source.splitlines() if not line.startswith("#line ")]
-        names = [part.name for part in (*self.parameters, *self.outputs)]
+        names = [part.name for part in self.parameters] + [part.name for part in self.outputs]
         return hashlib.sha256(repr((code, names, self.fastmath)).encode()).hexdigest()
 
     def having(self, role: Role) -> tuple[Parameter, ...]:

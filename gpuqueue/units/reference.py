@@ -34,6 +34,8 @@ def step() -> None:
 def fit(value: Any, wrap: bool) -> Any:
     if type(value) is tuple:
         return tuple(fit(item, wrap) for item in value)
+    if isinstance(value, complex):
+        raise ValueError("a negative number to a fractional power")
     if type(value) is not int or -(2**63) <= value < 2**63:
         return value
     if not wrap:
@@ -46,10 +48,7 @@ def power(base: Any, exponent: Any, wrap: bool) -> Any:
         if exponent < 0:
             raise ValueError("an integer to a negative power")
         return fit(pow(base, exponent, 2**64) if wrap else base ** min(exponent, 64 + exponent % 2), wrap)
-    result = base**exponent
-    if isinstance(result, complex):
-        raise ValueError("a negative number to a fractional power")
-    return result
+    return fit(base**exponent, wrap)
 
 
 def shift(value: Any, count: Any, wrap: bool) -> Any:

@@ -37,8 +37,8 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
     number = number_type(annotation if role is Role.SCALAR else typing.get_args(annotation)[0])
     if number is None:
         raise InputError(
-            f"parameter {name!r} cannot be a {inspect.formatannotation(annotation)}; annotate it with a number "
-            f"type T, Ragged[T], Array[T], Tally[T] or Atomic[T], where T is {NUMBER_TYPES}"
+            f"parameter {name!r} cannot be a {inspect.formatannotation(annotation)}; annotate it with a "
+            f"number type T, Ragged[T], Array[T], Tally[T] or Atomic[T], where T is {NUMBER_TYPES}"
         )
     dtype, weak = number
     if role is Role.TALLY:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import linecache
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -34,6 +35,8 @@ class Unit:
         if not isinstance(fastmath, bool):
             raise InputError(f"fastmath={fastmath!r} is not allowed; give True or False")
         functools.update_wrapper(self, function, updated=())
+        # Read now, so that the file may be edited while the program runs.
+        linecache.getlines(function.__code__.co_filename, function.__globals__)
         self.function: FunctionType = function
         self.fastmath = fastmath
         self.name = function.__name__ if function.__name__.isidentifier() else "value"
@@ -94,7 +97,7 @@ def unit(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Unit]: ...
 def unit(function: Callable[..., Any] | None = None, /, *, fastmath: bool = False) -> Any:
     """Marks a function as what is computed for one item.
 
-    `fastmath` drops the arithmetic checks, and allows contraction and the GPU's fast intrinsics.
+    `fastmath` drops the arithmetic checks, and allows contraction, reciprocals and the GPU's fast intrinsics.
     """
     scope = sys._getframe(1).f_locals
     if function is None:

@@ -31,6 +31,7 @@ GPUQUEUE_BINARY(pow) GPUQUEUE_BINARY(atan2) GPUQUEUE_BINARY(hypot) GPUQUEUE_BINA
 GPUQUEUE_BINARY(fmod) GPUQUEUE_BINARY(remainder) GPUQUEUE_BINARY(nextafter)
 GPUQUEUE_BINARY(fmin) GPUQUEUE_BINARY(fmax)
 
+GPUQUEUE_FN f32 fma(f32 x, f32 y, f32 z) { return GPUQUEUE_LIBM(fmaf)(x, y, z); }
 GPUQUEUE_FN f64 fma(f64 x, f64 y, f64 z) { return GPUQUEUE_LIBM(fma)(x, y, z); }
 GPUQUEUE_FN f64 ldexp(f64 x, i64 exponent) {
   return GPUQUEUE_LIBM(ldexp)(x, int(larger(-4096ll, smaller(exponent, 4096ll))));
@@ -56,6 +57,15 @@ template <class T> GPUQUEUE_FN T fast_max(T a, T b) { return fmax(a, b); }
 template <class T> GPUQUEUE_FN T fast_min(T a, T b) { return smaller(a, b); }
 template <class T> GPUQUEUE_FN T fast_max(T a, T b) { return larger(a, b); }
 #endif
+
+// a * b + c, rounded once where the machine has an instruction for that.
+template <class T> GPUQUEUE_FN T fused(T a, T b, T c) {
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
 
 // The result has the divisor's sign.
 template <class T> GPUQUEUE_FN T float_modulo(T a, T b) {

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gpuqueue.units.translate import bounds, values
 from gpuqueue.units.translate.bounds import Bounds
 from gpuqueue.units.translate.builder import Builder
+from gpuqueue.units.translate.contraction import contracted
 from gpuqueue.units.translate.conversions import (
     EXACT_IN_FLOAT,
     OVERFLOW,
@@ -127,7 +128,7 @@ def _call(name: str, x: Scalar, y: Scalar, known: Bounds | None = None) -> Scala
 def _may_overflow(b: Builder, type: Type) -> bool:
     """Whether a result past the type must fail the item, where otherwise it wraps."""
     if type.weak:
-        b.python_checks.add(b.node)
+        b.hooks.setdefault(b.node, "fit")
     return type.weak and not b.fastmath
 
 
@@ -183,6 +184,8 @@ def _shift(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
         known = bounds.corners(operator.lshift, x.bounds, counts)
         if y.constant is not None and 0 <= y.constant < 63 and x.type.weak:
             return _ring(b, "*", x, values.constant(1 << y.constant))
+        if x.type.weak:
+            b.hooks[b.node] = "shift"
         return _checked_call(b, "shift_left", x, y, known)
     known = bounds.corners(operator.rshift, x.bounds, counts)
     narrow = values.storage(x.type, x.bounds, y.bounds) == "i32"
@@ -238,10 +241,10 @@ def _true_divide_integers(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scal
 
 
 def _integer_power(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
-    if y.bounds.low < 0:
-        b.python_checks.add(b.node)
-        if not b.fastmath:
-            y = require_within(b, y, 0, y.type.highest, "ValueError: an integer to a negative power")
+    if x.type.weak:
+        b.hooks[b.node] = "power"
+    if not b.fastmath:
+        y = require_within(b, y, 0, y.type.highest, "ValueError: an integer to a negative power")
     if y.constant is not None and 1 <= y.constant <= _LARGEST_MULTIPLIED_POWER:
         result = x = b.reusable(x)
         for _ in range(int(y.constant) - 1):
@@ -252,6 +255,8 @@ def _integer_power(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
 
 
 def _float_infix(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
+    if b.fastmath:
+        return contracted(symbol, x, y)
     return expression(x.type, f"({x.code} {symbol} {y.code})", x, y)
 
 
@@ -259,6 +264,8 @@ def _divide_floats(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if x.type.weak and not y.constant and not b.fastmath:
         y = b.reusable(y)
         b.fail_if(f"{y.code} == 0", DIVISION_BY_ZERO, y)
+    if symbol == "/" and b.fastmath and y.constant and 2**-100 < abs(y.constant) < 2**100:
+        return _float_infix(b, "*", x, values.constant(1 / y.constant))
     if symbol == "/":
         return _float_infix(b, symbol, x, y)
     return _call("float_modulo" if symbol == "%" else "float_floor_divide", x, y)
@@ -270,7 +277,7 @@ def float_power(b: Builder, symbol: str, x: Scalar, y: Scalar, zero_cause: str =
     whole = exponent is not None and float(exponent).is_integer()
     x, y = b.reusable(x), b.reusable(y)
     if x.type.weak and not whole:
-        b.python_checks.add(b.node)
+        b.hooks.setdefault(b.node, "fit")
     if checked and (exponent is None or exponent < 0):
         cause = zero_cause or "ZeroDivisionError: zero to a negative power"
         b.fail_if(f"{x.code} == 0 && {y.code} < 0 && py::is_finite({y.code})", cause, x, y)

@@ -46,7 +46,8 @@ def use_with_rank(b: Builder, array: Shared, rank: int) -> None:
     other = max(knowledge.ranks.setdefault(name, rank), knowledge.least_ranks.get(name, 1))
     if other != rank:
         raise RefusalError(
-            f"{name!r} is used with {rank} and with {other} dimensions; give every index at once, as in {name}[i, j]"
+            f"{name!r} is used with {rank} and with {other} dimensions; "
+            f"give every index at once, as in {name}[i, j]"
         )
 
 
@@ -98,8 +99,7 @@ def position(b: Builder, index: Value, size: Scalar) -> Scalar:
     at = convert(b, at, INT)
     if at.bounds.high < 0:
         at = arithmetic.scalar(b, ast.Add, size, at)
-        at = require_within(b, at, 0, INT.highest, OUT_OF_RANGE)
-        return at
+        return require_within(b, at, 0, INT.highest, OUT_OF_RANGE)
     if at.bounds.low >= 0 and at.bounds.is_below(size.bounds):
         return at
     size = b.reusable(size)
@@ -348,7 +348,8 @@ def zeros(b: Builder, extents: Value, element: Type) -> Registers | Span:
         return array
     if b.loop_depth:
         raise RefusalError(
-            f"inside a loop, np.zeros takes a constant size of at most {_MOST_IN_REGISTERS}; make it before the loop"
+            f"inside a loop, np.zeros takes a constant size of at most {_MOST_IN_REGISTERS}; "
+            "make it before the loop"
         )
     return _allocate(b, sizes, element)
 
@@ -368,8 +369,8 @@ def _allocate(b: Builder, sizes: list[Scalar], element: Type) -> Span:
     type = pointer_to(element, writable=True)
     var = b.var(type.cpp, "memory")
     refusal = b.error(
-        "the size of np.zeros must be known before the item runs; compute it from parameters that no spawn sets, "
-        "constants and len(), with no loop, random number or Atomic on the way"
+        "the size of np.zeros must be known before the item runs; compute it from parameters that no spawn "
+        "sets, constants and len(), with no loop, random number or Atomic on the way"
     )
     b.emit(
         ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal, reads=total.reads)

@@ -81,6 +81,8 @@ def land(b: Builder, target: Target) -> None:
     """Goes on from where the jumps to `target` arrive."""
     if target.flow is not None:
         b.flow = variables.merge(b.flow, target.flow)
+        if b.block and isinstance(last := b.block[-1], ir.Jump) and last.label is target.label:
+            b.block.pop()
         b.block.append(target.label)
 
 

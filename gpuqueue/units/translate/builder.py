@@ -109,9 +109,10 @@ class Builder:
     vars: list[ir.Var] = field(default_factory=list)
     variables: dict[Hashable, Any] = field(default_factory=dict)
     tables: dict[tuple[str, str], str] = field(default_factory=dict)  # names, by element type and contents
+    arrays: dict[int, Value] = field(default_factory=dict)  # the tables that are NumPy arrays, by id
     pools: list[Type] = field(default_factory=list)
     inherited: dict[str, Scalar] = field(default_factory=dict)  # the arguments that a child takes over
-    python_checks: set[ast.AST] = field(default_factory=set)  # where CPython must be held to 64 bits
+    hooks: dict[ast.AST, str] = field(default_factory=dict)  # how CPython is held to 64 bits, and where
     _singletons: dict[Hashable, ir.Var] = field(default_factory=dict)
     _labels: int = 0
 

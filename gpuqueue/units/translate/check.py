@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING, MAX_UNIT_NODES
 from gpuqueue.units.translate.source import Source
 
 TOO_LARGE = (
-    f"the unit has more than {MAX_UNIT_NODES:,} names, numbers and operators, counting a helper at each call; "
-    "use loops, and put data in an Array"
+    f"the unit has more than {MAX_UNIT_NODES:,} names, numbers and operators, counting a helper at each "
+    "call; use loops, and put data in an Array"
 )
 TOO_DEEP = (
     f"the unit is nested more than {MAX_UNIT_NESTING} deep, counting operators, elif branches and calls; "
@@ -102,7 +102,7 @@ def assigned_names(loop: ast.While | ast.For) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
-def walk(roots: list[ast.stmt] | list[ast.AST]) -> Iterator[tuple[ast.AST, int]]:
+def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:
     """The nodes that get translated, in the order of the text, each with its depth."""
     stack: list[tuple[ast.AST, int]] = [(root, 1) for root in reversed(roots)]
     while stack:

@@ -50,10 +50,9 @@ def _from_array(b: Builder, array: np.ndarray[Any, Any]) -> Value:
     b.environment.watch_contents(array)
     if array.ndim == 0:
         return values.constant(array[()])
-    key = (id(array), "table")
-    if key not in b.variables:
-        b.variables[key] = table(b, type_of(dtype), np.ravel(array).tolist(), array.shape)
-    return b.variables[key]
+    if id(array) not in b.arrays:
+        b.arrays[id(array)] = table(b, type_of(dtype), np.ravel(array).tolist(), array.shape)
+    return b.arrays[id(array)]
 
 
 def table(b: Builder, element: Type, numbers: Sequence[Any], shape: Sequence[int]) -> Span:
@@ -144,8 +143,7 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     if value.type.kind == "f":
         return _truncate(b, value, to)
     if not (wrap or b.fastmath):
-        cause = OVERFLOW if to.weak else f"OverflowError: the integer is out of bounds for {to.dtype}"
-        value = require_within(b, value, to.lowest, to.highest, cause)
+        value = require_within(b, value, to.lowest, to.highest, _out_of_bounds(to))
     known = value.bounds if value.bounds.fits(to) else None
     if value.constant is not None:
         wrapped = (int(value.constant) - to.lowest) % (1 << to.bits) + to.lowest
@@ -160,10 +158,20 @@ def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:
         value = b.reusable(value)
         wide = value.code_as("f64")
         above = f"{wide} >= {float(to.lowest)!r}" if to.cpp == "i64" else f"{wide} > {to.lowest - 1.0!r}"
-        cause = OVERFLOW if to.weak else f"OverflowError: the number is out of bounds for {to.dtype}"
         b.fail_if(f"py::is_nan({value.code})", "ValueError: cannot convert float NaN to integer", value)
-        b.fail_if(f"!({above} && {wide} < {to.highest + 1.0!r})", cause, value)
+        b.fail_if(f"!({above} && {wide} < {to.highest + 1.0!r})", _out_of_bounds(to), value)
     return expression(to, value.code_as(to.cpp), value)
+
+
+def hand_over(b: Builder, value: Value, to: Type, what: str) -> Scalar:
+    """As `store_as`, for a value that leaves the item. That is rare, so even fastmath checks its range."""
+    if isinstance(value, Scalar) and value.type.is_whole and to.kind in "iu":
+        value = require_within(b, value, to.lowest, to.highest, _out_of_bounds(to))
+    return store_as(b, value, to, what)
+
+
+def _out_of_bounds(type: Type) -> str:
+    return OVERFLOW if type.weak else f"OverflowError: the number is out of bounds for {type.dtype}"
 
 
 def store_as(b: Builder, value: Value, to: Type, what: str, wrap: bool = False) -> Scalar:

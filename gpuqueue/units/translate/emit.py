@@ -37,9 +37,8 @@ def emit(typed: TypedUnit, resumable: Resumable, measure: list[ir.Statement] | N
     if b.knowledge.spawns:
         printer.function(f"bool start_child({_PARAMETERS}, const Child& child)", resumable.start)
         root = ", ".join(value for _, _, value in typed.child)
-        add(
-            f"\n  GPUQUEUE_FN bool start({_PARAMETERS}) {{ return start_child(args, item, Child{{{root}}}); }}"
-        )
+        begin = ir.Effect(f"return start_child(args, item, Child{{{root}}})")
+        printer.function(f"bool start({_PARAMETERS})", [begin])
     else:
         printer.function(f"bool start({_PARAMETERS})", resumable.start)
     printer.function(f"bool step({_PARAMETERS})", resumable.step or [ir.Effect("return false")])
@@ -110,9 +109,7 @@ class _Printer:
 
     def _block(self, block: list[ir.Statement]) -> None:
         outer, self._indent = self._indent, self._indent + "  "
-        for statement, following in zip(block, [*block[1:], None], strict=False):
-            if isinstance(statement, ir.Jump) and statement.label is following:
-                continue
+        for statement in block:
             if statement.place not in (None, self._place):
                 self._place = statement.place
                 self.lines.append(cpp.line_directive(*statement.place))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -58,7 +59,7 @@ class Environment:
                 cell = (original.__closure__ or ())[original.__code__.co_freevars.index(name)]
                 function.names[name] = self._watch(lambda: cell_contents(cell))
             else:
-                module, builtin = original.__globals__, original.__builtins__.get(name, MISSING)
+                module, builtin = original.__globals__, getattr(builtins, name, MISSING)
                 function.names[name] = self._watch(lambda: module.get(name, builtin))
         return function.names[name]
 

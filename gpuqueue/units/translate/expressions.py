@@ -32,7 +32,8 @@ from gpuqueue.units.translate.number_types import BOOL
 from gpuqueue.units.translate.values import RefusalError, Scalar, Shared, Static, Tuple, Value, describe
 from gpuqueue.units.unit import Unit
 
-_LIBRARIES = ("numpy", "scipy", "random", "statistics", "gpuqueue")
+# Their functions may be written in Python, but an error inside one would not help the user.
+_LIBRARIES = ("numpy", "scipy", "random", "statistics")
 
 
 def enter(b: Builder, node: ast.AST) -> None:
@@ -147,13 +148,10 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(owner, arrays.ArrayValue):
         if name == "shape":
             return Tuple(arrays.shape(b, owner))
+        if name == "size" and isinstance(owner, Shared):
+            return arrays.size_field(f"args.{owner.field}.size")
         if name == "size":
-            is_shared = isinstance(owner, Shared)
-            return (
-                arrays.size_field(f"args.{owner.field}.size")
-                if is_shared
-                else arrays.product(arrays.shape(b, owner))
-            )
+            return arrays.product(arrays.shape(b, owner))
         if name == "dtype" and not owner.element.weak:
             return Static(owner.element.dtype)
     if isinstance(owner, Static) and not isinstance(owner.object, Mapping):
@@ -174,7 +172,7 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
         container = evaluate(b, node.value)
     if isinstance(node.slice, ast.Slice):
         limits = (node.slice.lower, node.slice.upper, node.slice.step)
-        return arrays.slice_of(b, container, *(part and evaluate(b, part) for part in limits))
+        return arrays.slice_of(b, container, *(evaluate(b, part) if part else None for part in limits))
     index = evaluate(b, node.slice)
     if isinstance(container, Static) and isinstance(container.object, Mapping):
         key = index.object if isinstance(index, Static) else values.number(index).constant
@@ -214,14 +212,15 @@ def _unary(b: Builder, node: ast.UnaryOp) -> Value:
 
 def _boolean(b: Builder, node: ast.BoolOp) -> Value:
     """`and` and `or` give one of their operands, not a bool."""
-    result = evaluate(b, node.values[0])
-    for part in node.values[1:]:
-        left = b.reusable(result) if isinstance(result, Scalar) and not result.if_true else result
-        sides = [functools.partial(evaluate, b, part), lambda left=left: left]
-        result = branches.select(
-            b, (node, part), truth(left), *(sides if isinstance(node.op, ast.And) else sides[::-1])
-        )
-    return result
+    is_and = isinstance(node.op, ast.And)
+
+    def then(left: Value, right: ast.expr) -> Value:
+        if isinstance(left, Scalar) and not left.if_true:
+            left = b.reusable(left)
+        sides = (lambda: evaluate(b, right), lambda: left)
+        return branches.select(b, (node, right), truth(left), *(sides if is_and else sides[::-1]))
+
+    return functools.reduce(then, node.values[1:], evaluate(b, node.values[0]))
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
@@ -246,44 +245,31 @@ def _conditional(b: Builder, node: ast.IfExp) -> Value:
 
 
 def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
-    owner = evaluate(b, node.func.value) if isinstance(node.func, ast.Attribute) else None
-    if owner is None:
-        callee = evaluate(b, node.func)
-    else:
-        assert isinstance(node.func, ast.Attribute)
-        method = node.func.attr
-        is_field = isinstance(owner, Tuple) and owner.named and method in owner.named._fields
+    if isinstance(node.func, ast.Attribute):
+        owner, name = evaluate(b, node.func.value), node.func.attr
+        is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
         if not (isinstance(owner, Static) or is_field):
-            return library.call_method(b, owner, method, _items(b, node.args), _keywords(b, node))
-        callee = attribute(b, owner, method)
+            return library.call_method(b, owner, name, _items(b, node.args), _keywords(b, node))
+        callee = attribute(b, owner, name)
+    else:
+        callee = evaluate(b, node.func)
     if not isinstance(callee, Static):
         raise RefusalError(f"{describe(callee)} cannot be called")
     function = callee.object.function if isinstance(callee.object, Unit) else callee.object
     if (function is all or function is any) and len(node.args) == 1 and not node.keywords:
-        parts = _elements(b, node.args[0])
-        return _logical(b, function is all, [lambda part=part: truth(part()) for part in parts])  # type: ignore[misc]
-    is_helper = (
-        isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES
-    )
-    if not (is_helper or is_named_tuple(function) or library.knows(function)):
-        raise RefusalError(
-            f"a unit cannot call {ast.unparse(node.func)}; {_instead(function, ast.unparse(node.func))}"
-        )
-    if (
-        library.knows(function)
-        and function in (tuple, sum, min, max)
-        and node.args
-        and isinstance(node.args[0], ast.GeneratorExp)
-    ):
-        positional = [Tuple(tuple(part() for part in _elements(b, node.args[0]))), *_items(b, node.args[1:])]
-    else:
-        positional = _items(b, node.args)
-    keywords = _keywords(b, node)
-    if is_helper:
-        return inline.call(b, function, positional, keywords, used)
+        tests = [functools.partial(lambda part: truth(part()), part) for part in _elements(b, node.args[0])]
+        return _logical(b, function is all, tests)
+    if library.knows(function):
+        if function in (tuple, sum, min, max) and node.args and isinstance(node.args[0], ast.GeneratorExp):
+            generated = Tuple(tuple(part() for part in _elements(b, node.args[0])))
+            return library.call(b, function, [generated, *_items(b, node.args[1:])], _keywords(b, node))
+        return library.call(b, function, _items(b, node.args), _keywords(b, node))
     if is_named_tuple(function):
-        return library.named_tuple(b, function, positional, keywords)
-    return library.call(b, function, positional, keywords)
+        return library.named_tuple(b, function, _items(b, node.args), _keywords(b, node))
+    if isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES:
+        return inline.call(b, function, _items(b, node.args), _keywords(b, node), used)
+    name = ast.unparse(node.func)
+    raise RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
 
 
 def _instead(function: object, name: str) -> str:
@@ -314,7 +300,7 @@ def discard(b: Builder, node: ast.expr) -> None:
 def _elements(b: Builder, node: ast.expr) -> list[Callable[[], Value]]:
     """A way to evaluate each element of a generator expression, which is unrolled, or of a tuple."""
     if not isinstance(node, ast.GeneratorExp):
-        return [lambda item=item: item for item in iterables.spread(b, evaluate(b, node))]  # type: ignore[misc]
+        return [functools.partial(lambda item: item, item) for item in iterables.spread(b, evaluate(b, node))]
     clause = node.generators[0]
     if len(node.generators) > 1 or clause.ifs or clause.is_async:
         raise RefusalError("a generator expression takes one for and no if; write a loop")

@@ -24,9 +24,13 @@ from gpuqueue.units.translate.statements import raised_text
 from gpuqueue.units.unit import Unit
 
 _SHARED_MODULES = ("math", "numpy", "gpuqueue")  # every worker has these
+# An instance of a subclass, such as an enum's member, must not bring the user's module along.
+_PLAIN_COPIES: dict[type, Any] = {bool: bool, int: int, float: float, str: str.__str__, bytes: bytes}
 
 
-def freeze(function: Function, environment: Environment, checks: set[ast.AST], fastmath: bool) -> bytes:
+def freeze(
+    function: Function, environment: Environment, hooks: Mapping[ast.AST, str], fastmath: bool
+) -> bytes:
     """Unpickles to the function, and the lines of each file that it came from."""
     sources = [helper.source for helper in environment.functions.values()]
     lines = {
@@ -34,7 +38,7 @@ def freeze(function: Function, environment: Environment, checks: set[ast.AST], f
         for source in sources
         for number in range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
     }
-    return pickle.dumps((_Freezer(environment, checks, fastmath).freeze(function.original), lines))
+    return pickle.dumps((_Freezer(environment, hooks, fastmath).freeze(function.original), lines))
 
 
 class _Call:
@@ -48,9 +52,9 @@ class _Call:
 
 
 class _Freezer:
-    def __init__(self, environment: Environment, checks: set[ast.AST], fastmath: bool) -> None:
+    def __init__(self, environment: Environment, hooks: Mapping[ast.AST, str], fastmath: bool) -> None:
         self._environment = environment
-        self._checks = checks
+        self._hooks = hooks
         self._fastmath = fastmath
         self._frozen: dict[int, Any] = {}
 
@@ -61,9 +65,9 @@ class _Freezer:
             return self._frozen[id(thing)]
         if isinstance(thing, np.generic | np.dtype | None):
             return thing
-        for plain in (bool, int, float, str, bytes):
-            if isinstance(thing, plain):
-                return str.__str__(thing) if plain is str else plain(thing)
+        for kind, plain in _PLAIN_COPIES.items():
+            if isinstance(thing, kind):
+                return plain(thing)
         if isinstance(thing, np.ndarray):
             return np.array(thing)
         if isinstance(thing, tuple | list):
@@ -73,8 +77,6 @@ class _Freezer:
                 if is_named_tuple(type(thing))
                 else items
             )
-        if thing is pow:
-            return functools.partial(reference.power, wrap=self._fastmath)
         if library.knows(thing) or thing is all or thing is any:
             return thing
         if isinstance(thing, ModuleType) and thing.__name__ in _SHARED_MODULES:
@@ -97,7 +99,7 @@ class _Freezer:
 
     def _function(self, function: Function) -> _Call:
         original = function.original
-        code = marshal.dumps(_compile(function, self._checks, self._fastmath))
+        code = marshal.dumps(_compile(function, self._hooks, self._fastmath))
         frozen = self._frozen[id(original)] = _Call(reference.make_function, code)
         names = self._parts(function.names)
         state = (names, self.freeze(original.__defaults__), self._parts(original.__kwdefaults__ or {}))
@@ -105,7 +107,7 @@ class _Freezer:
         return frozen
 
 
-def _compile(function: Function, checks: set[ast.AST], fastmath: bool) -> CodeType:
+def _compile(function: Function, hooks: Mapping[ast.AST, str], fastmath: bool) -> CodeType:
     """The function's code with its hooks. It keeps the user's file and lines, for a debugger."""
     definition = function.source.definition
     signature = copy.copy(definition.args)
@@ -117,7 +119,7 @@ def _compile(function: Function, checks: set[ast.AST], fastmath: bool) -> CodeTy
     plain = module.body[0]
     assert isinstance(plain, ast.FunctionDef)
     plain.name, plain.args = function.original.__name__, signature
-    plain.body = [_Hooks(checks, fastmath).visit(statement) for statement in function.source.body]
+    plain.body = [_Hooks(hooks, fastmath).visit(statement) for statement in function.source.body]
     ast.copy_location(plain, definition)
     compiled = compile(ast.fix_missing_locations(module), function.source.path, "exec", dont_inherit=True)
     return next(constant for constant in compiled.co_consts if isinstance(constant, CodeType))
@@ -126,8 +128,8 @@ def _compile(function: Function, checks: set[ast.AST], fastmath: bool) -> CodeTy
 class _Hooks:
     """Copies a syntax tree, with calls that count steps and hold integers to 64 bits."""
 
-    def __init__(self, checks: set[ast.AST], fastmath: bool) -> None:
-        self._checks = checks
+    def __init__(self, hooks: Mapping[ast.AST, str], fastmath: bool) -> None:
+        self._hooks = hooks
         self._wrap = ast.Constant(fastmath)
 
     def visit(self, original: Any) -> Any:
@@ -145,20 +147,20 @@ class _Hooks:
         elif isinstance(node, ast.Assert):  # which -O must not remove
             failure = ast.Raise(_hook("failure", ast.Constant(raised_text(node))))
             return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [failure], []), original)
-        elif original in self._checks:
-            return ast.copy_location(self._checked(node), original)
+        elif original in self._hooks:
+            return ast.copy_location(self._hooked(node, self._hooks[original]), original)
         return node
 
-    def _checked(self, node: Any) -> Any:
+    def _hooked(self, node: Any, hook: str) -> Any:
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
-            return ast.Assign([node.target], self._checked(value))
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift):
-            return _hook(
-                "power" if isinstance(node.op, ast.Pow) else "shift", node.left, node.right, self._wrap
-            )
-        return (
-            _hook("fit", node, self._wrap) if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call) else node
+            return ast.Assign([node.target], self._hooked(value, hook))
+        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call):
+            return node
+        if hook == "fit" or isinstance(node, ast.UnaryOp):
+            return _hook("fit", node, self._wrap)
+        return _hook(
+            hook, *((node.left, node.right) if isinstance(node, ast.BinOp) else node.args), self._wrap
         )
 
 

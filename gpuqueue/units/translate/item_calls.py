@@ -8,7 +8,7 @@ from gpuqueue.units.signature import NUMBER_TYPES, number_type
 from gpuqueue.units.translate import bounds, ir, values
 from gpuqueue.units.translate.bounds import Bounds
 from gpuqueue.units.translate.builder import Builder, Names
-from gpuqueue.units.translate.conversions import store_as
+from gpuqueue.units.translate.conversions import hand_over
 from gpuqueue.units.translate.number_types import INT, Type, type_of
 from gpuqueue.units.translate.values import RefusalError, Scalar, Static, Value
 
@@ -70,7 +70,7 @@ def spawn(b: Builder, /, **arguments: Value) -> Static:
         knowledge.spawned |= arguments.keys()
     fields, reads = [], 0
     for name, inherited in b.inherited.items():
-        value = b.keep(store_as(b, arguments.get(name, inherited), inherited.type, f"parameter {name!r}"))
+        value = b.keep(hand_over(b, arguments.get(name, inherited), inherited.type, f"parameter {name!r}"))
         fields.append(value.code_as(inherited.type.cpp))
         reads |= value.reads
     if knowledge.draws:

@@ -42,8 +42,10 @@ def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mappi
         _signature(rule).bind(b, *positional, **keywords)
     except TypeError as error:
         raise RefusalError(f"a unit cannot call {function.__name__} like this: {error}") from None
-    if function in _FOLDABLE and not keywords and (folded := fold(b, function, positional)) is not None:
-        return folded
+    if function in _FOLDABLE and not keywords:
+        folded = fold(b, function, positional)
+        if isinstance(folded, Scalar):
+            return folded._replace(literal=False)
     return rule(b, *positional, **keywords)
 
 
@@ -61,10 +63,10 @@ def call_method(
         return named_tuple(
             b, owner.named, [], dict(zip(owner.named._fields, owner.items, strict=True)) | {**keywords}
         )
-    if isinstance(owner, Scalar) and owner.type.kind in "iu" and not given and not keywords:
-        if name == "bit_count" or (name == "bit_length" and owner.type.weak):
-            magnitude = owner.code if owner.type.kind == "u" else f"py::magnitude({owner.code})"
-            return expression(INT, f"py::{name}({magnitude})", owner, known=Bounds(0, 64), cpp="i32")
+    counts_bits = name in ("bit_count", "bit_length") and not given and not keywords
+    if counts_bits and isinstance(owner, Scalar) and hasattr(owner.type.python, name):
+        magnitude = owner.code if owner.type.kind == "u" else f"py::magnitude({owner.code})"
+        return expression(INT, f"py::{name}({magnitude})", owner, known=Bounds(0, 64), cpp="i32")
     raise RefusalError(f"a unit cannot call the method {name} of {values.describe(owner)}; write a helper")
 
 

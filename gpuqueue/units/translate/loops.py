@@ -29,7 +29,7 @@ _MOST_UNROLLED_STATEMENTS = 1500
 
 
 def test(b: Builder, node: ast.expr) -> Scalar:
-    """A statement's condition. If it must wait for a later round, the statement's body may hold the answer."""
+    """A statement's condition. If it must wait for a later round, the body may hold what it waits for."""
     depth = b.depth
     try:
         return expressions.condition(b, node)

@@ -1,15 +1,16 @@
 """Cuts a unit into the resumable form: start, step and finish.
 
-Each of the three is the part of the unit that can be reached from its entries. `start` enters at the top, `step`
-at a resume point (a loop's head or a spawn), and `finish` at an ending: the first statement from which no resume
-point can be reached. Entering is by forward jumps, and a loop is entered only at its head, from where the next
-jump goes deeper. So the flow stays reducible, and a warp's lanes meet again after each branch.
+Each of the three is the part of the unit that can be reached from its entries. `start` enters at the top,
+`step` at a resume point (a loop's head or a spawn), and `finish` at an ending: the first statement from which
+no resume point can be reached. Entering is by forward jumps, and a loop is entered only at its head, from
+where the next jump goes deeper. So the flow stays reducible, and a warp's lanes meet again after each branch.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import enum
+import itertools
 from dataclasses import dataclass
 
 from gpuqueue.units.translate import ir, liveness
@@ -52,6 +53,7 @@ class _Cutter:
         points = [part for part in ir.walk(unit) if isinstance(part, ir.Loop | ir.Spawn)]
         self.points: dict[ir.Statement, int] = {point: number for number, point in enumerate(points)}
         self.endings: dict[ir.Statement, int] = {}
+        self._alike: dict[tuple[object, ...], ir.Statement] = {}
         self._next: dict[ir.Statement, ir.Statement] = {}
         self._link(unit, unit[-1])
         self._part = _Part.START
@@ -71,6 +73,7 @@ class _Cutter:
     def cut(self, part: _Part) -> list[ir.Statement]:
         self._part, self._reachable, self._jumped_to, self._entries = part, part is _Part.START, set(), []
         body = self._block(self._unit)
+        tests: list[ir.Statement]
         if part is _Part.FINISH:
             tests = [ir.If(f"{ENDING} == {number}", [ir.Jump(label)]) for number, label in self._entries[1:]]
         else:
@@ -101,11 +104,17 @@ class _Cutter:
         return self._entries[-1][1]
 
     def _leave(self, statement: ir.Statement) -> ir.Leave:
-        """Jumps are followed first, so that ways out which meet at once share an ending."""
-        while isinstance(statement, ir.Jump | ir.Label):
+        """Ways out that make the same assignments and then meet share an ending."""
+        first: ir.Statement | None = None
+        assignments = []
+        while isinstance(statement, ir.Jump | ir.Label | ir.Assign):
+            if isinstance(statement, ir.Assign):
+                first = first or statement
+                assignments.append((statement.target, statement.code))
             statement = statement.label if isinstance(statement, ir.Jump) else self._next[statement]
+        entry = self._alike.setdefault((*assignments, statement), first or statement)
         self._reachable = False
-        return ir.Leave(self.endings.setdefault(statement, len(self.endings)))
+        return ir.Leave(self.endings.setdefault(entry, len(self.endings)))
 
     def _statement(self, statement: ir.Statement) -> list[ir.Statement]:
         if isinstance(statement, ir.If):
@@ -185,7 +194,7 @@ class _Cutter:
 
 def _dispatch(selector: str, entries: list[tuple[int, ir.Label]]) -> list[ir.Statement]:
     """Jumps to the entry that serves `selector`. The first entry follows at once, and needs no jump."""
-    pairs = reversed(list(zip(entries, entries[1:], strict=False)))
+    pairs = reversed(list(itertools.pairwise(entries)))
     return [ir.If(f"{selector} > {before}", [ir.Jump(label)]) for (before, _), (_, label) in pairs]
 
 

@@ -98,7 +98,7 @@ def _ldexp(b: Builder, x: Value, exponent: Value, /) -> Scalar:
 def to_integer(rounding: str, b: Builder, x: Value, /) -> Scalar:
     """A Python int, by C's floor, ceil, trunc or rint."""
     number = values.number(x)
-    b.python_checks.add(b.node)
+    b.hooks.setdefault(b.node, "fit")
     if not number.type.is_whole and rounding != "trunc":
         number = _apply(rounding, number.type, number)
     return convert(b, number, INT)
@@ -136,7 +136,7 @@ def absolute(b: Builder, value: Value, /) -> Scalar:
     if x.bounds.low >= 0:
         return x
     if x.type.weak:
-        b.python_checks.add(b.node)
+        b.hooks.setdefault(b.node, "fit")
         if not b.fastmath:
             x = require_within(b, x, -INT.highest, INT.highest, OVERFLOW)
     known = Bounds(0, max(-x.bounds.low, x.bounds.high))

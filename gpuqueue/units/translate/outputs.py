@@ -11,7 +11,7 @@ from typing import Any
 from gpuqueue.units.signature import NUMBER_TYPES, evaluate, is_named_tuple, number_type
 from gpuqueue.units.translate import bounds, values
 from gpuqueue.units.translate.builder import Builder
-from gpuqueue.units.translate.conversions import store_as
+from gpuqueue.units.translate.conversions import hand_over
 from gpuqueue.units.translate.number_types import type_of
 from gpuqueue.units.translate.values import RefusalError, Scalar, Static, Tuple, Value, describe
 
@@ -33,7 +33,8 @@ def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value 
         parts = list(typing.get_args(annotation))
     else:
         raise RefusalError(
-            f"a unit cannot return {inspect.formatannotation(annotation)}; use a tuple, a NamedTuple, {NUMBER_TYPES}"
+            f"a unit cannot return {inspect.formatannotation(annotation)}; "
+            f"use a tuple, a NamedTuple, {NUMBER_TYPES}"
         )
     items = [declared_outline(part, namespace) for part in parts]
     return None if None in items else Tuple(tuple(filter(None, items)), named)
@@ -51,7 +52,7 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
     if isinstance(value, values.Registers):
         raise RefusalError("a unit cannot return an array; return tuple(array), which gives a column each")
     if isinstance(declared, Scalar):
-        return store_as(b, value, declared.type, "the return annotation")
+        return hand_over(b, value, declared.type, "the return annotation")
     if isinstance(value, Tuple) and declared is None:
         return Tuple(tuple(conform(b, None, namespace, item) for item in value.items), value.named)
     if isinstance(value, Tuple) and isinstance(declared, Tuple) and len(value.items) == len(declared.items):

@@ -34,7 +34,7 @@ def translate(
         built = typed.builder
         measure = measuring_code(built.block) if built.pools else None
         text, messages = emit(typed, lower(built.block), measure)
-        python = freeze(function, environment, built.python_checks, fastmath)
+        python = freeze(function, environment, built.hooks, fastmath)
     except RecursionError:  # the caller's own stack was deep already, or a list holds itself
         raise source.error(source.definition, TOO_DEEP) from None
     program = Program(

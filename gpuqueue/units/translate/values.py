@@ -37,6 +37,7 @@ class Scalar(NamedTuple):
     variable: Any = None  # the Python variable that it was read from
     if_true: Facts = ()
     if_false: Facts = ()
+    factors: tuple[str, str] | None = None  # of a product that fastmath may fuse with a sum
 
     def code_as(self, cpp: str) -> str:
         if cpp == self.cpp:
@@ -61,9 +62,9 @@ class Static:
     def __eq__(self, other: Any) -> bool:
         if not isinstance(other, Static):
             return False
-        return self.object is other.object or (
-            isinstance(self.object, str | int | np.dtype) and self.object == other.object
-        )
+        if type(self.object) is type(other.object) and isinstance(self.object, str | int | np.dtype):
+            return self.object == other.object
+        return self.object is other.object
 
 
 @dataclass(frozen=True)
@@ -242,7 +243,10 @@ def join(a: Value, b: Value, what: str) -> Value:
     )
 
 
-OUTLIVES_ITERATION = "could keep an np.zeros past the loop iteration that made it; make the array before the loop, or use a tuple"
+OUTLIVES_ITERATION = (
+    "could keep an np.zeros past the loop iteration that made it; "
+    "make the array before the loop, or use a tuple"
+)
 
 
 def describe(value: Value) -> str:

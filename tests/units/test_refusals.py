@@ -1,0 +1,132 @@
+"""What a unit may not use is refused with the user's line and a remedy."""
+
+import pickle
+
+import pytest
+
+from gpuqueue import InputError, TranslationError, unit
+from tests.units.running import cell, source_of
+
+PARAMETERS = "n: int, x: float, data: Array[float], sums: Tally[int], w: np.uint64"
+
+# The last line of each body is the one at fault.
+BODIES = {
+    "return [n]": "a list; use a tuple",
+    "return {n: 1}": "a dict or a set",
+    "import os": "import at the top",
+    "f = lambda: 1": "define it outside the unit",
+    "return f'{n}'": "f-string",
+    "print(n)": "cannot call print; return the value",
+    "return np.random.rand()": r"use gpuqueue.random\(\)",
+    "return np.array((1, 2))": "use np.zeros or a tuple",
+    "return np.linalg.norm(data)": "cannot call np.linalg.norm",
+    "return missing": "'missing' is not defined",
+    "return math.tan2(x)": "math has no attribute 'tan2'",
+    "return math.sqrt(x, x)": "cannot call sqrt like this",
+    "return faulty(n, x, data, sums, w)": "calls itself",
+    "total += n": "'total' is used before it has a value",
+    "y = n\ny = (y, y)": "'y' is both a number .* and a tuple of 2",
+    "y = np.int64(n)\ny = w if y else y": "no integer holds both",
+    "return x & 1": "& needs integers",
+    "return n + 2**64": "does not fit in an int's 64 bits",
+    "return 1j": "complex",
+    "return data[x]": "an index must be an integer",
+    "return data[0] + data[0, 0]": "with 2 and with 1 dimensions",
+    "return data[0, 0, 0, 0, 0]": "1 to 4 dimensions",
+    "return data.shape": "how many dimensions",
+    "data[0] = 1": "cannot be changed",
+    "data += 1": "no arithmetic as a whole",
+    "return sums[0]": "can only be added to",
+    "sums[0] = 1": "can only be added to",
+    "sums[0] *= 2": r"only with \+= and -=",
+    "sums[0] += x": r"holds int, but this is float; convert it with int\(",
+    "a, b = 1, 2, 3": "3 values cannot be unpacked into 2",
+    "return sum(i for i in range(n))": "a length that is a constant",
+    "return n == 'A'": r"ord\('A'\)",
+    "for i in range(x): pass": "must be an integer",
+    "for i in n: pass": "cannot be looped over",
+    "z = np.zeros(int(gpuqueue.random() * 99))": "must be known before the item runs",
+    "while n > 99: n //= 2\nz = np.zeros(n)": "must be known before the item runs",
+    "gpuqueue.spawn(n=1)\nz = np.zeros(n)": "parameters that no spawn sets",
+    "for i in range(n): z = np.zeros(n)": "make it before the loop",
+    "z = np.zeros(2)\nwhile z[0] < n: z = np.zeros(2)": "past the loop iteration",
+    "z = np.zeros(3, str)": "not a dtype",
+    "return np.zeros(2)": r"return tuple\(array\)",
+    "gpuqueue.spawn(data=data)": "spawn cannot set 'data'",
+    "return gpuqueue.random(int)": "random numbers cannot be int",
+}
+
+
+def refusal(text):
+    with pytest.raises(TranslationError) as caught:
+        source_of(cell(text)["faulty"])
+    return caught
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_a_body_is_refused_at_its_line(body):
+    lines = body.splitlines()
+    caught = refusal("\n    ".join([f"def faulty({PARAMETERS}):", *lines]))
+    caught.match(BODIES[body])
+    assert (caught.value.line, caught.value.source_line.strip()) == (1 + len(lines), lines[-1])
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("def faulty(n): return n", "'n' needs a type"),
+        ("def faulty(n: str): return 1", "cannot be a str"),
+        ("def faulty(n: Array): return 1", "cannot be a"),
+        ("def faulty(n: np.float16): return 1", "cannot be a"),
+        ("def faulty(n: Atomic[np.uint8]): pass", "32 or 64 bits"),
+        ("def faulty(n: 'Missing'): return 1", "'Missing' cannot be read"),
+        ("def faulty(*n: int): return 1", "name each parameter"),
+        ("async def faulty(): return 1", "async"),
+        ("def faulty() -> list: return 1", "cannot return list"),
+        ("def faulty() -> int: return 0.5", r"convert it with int\("),
+        ("def faulty() -> int: pass", "returns nothing"),
+        ("def faulty() -> None: return 1", "the annotation says None"),
+        ("def faulty() -> tuple[int, int]: return 1", "the annotation says a tuple of 2"),
+        ("def faulty(faulty: Tally[int]): return 1", "two parts of the result"),
+        ("def faulty(n: int):\n gpuqueue.spawn(n=1)\n return 1", "spawns cannot return"),
+        ("def faulty(): return (1,) * 257", "at most 256 values"),
+        (f"def faulty({', '.join(f'p{k}: int' for k in range(65))}): pass", "at most 64 parameters"),
+        ("BIG = np.zeros(65537)\ndef faulty(): return BIG[0]", "pass them as an Array"),
+        ("def faulty(): return (1,) * 10**12", "more than 50,000"),
+        ("def faulty(n: int): return sum(n for i in range(10**12))", "more than 50,000"),
+        ("def faulty(n: int): return " + "+".join("n" * 150), "nested more than 100 deep"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_function_is_refused(text, reason):
+    refusal(text).match(reason)
+
+
+def chain(count, body):
+    helpers = [f"def f{k + 1}(n): return {body.format(f'f{k}(n)')}" for k in range(count)]
+    return "\n".join(["def f0(n): return n", *helpers, f"def faulty(n: float): return f{count}(n)"])
+
+
+def test_limits_count_helpers_at_each_call():
+    refusal(chain(25, "{0} + {0}")).match("more than 50,000")
+    refusal(chain(80, "{0}")).match("nested more than 100 deep")
+
+
+def test_the_caret_points_into_a_helper_and_survives_pickling():
+    caught = refusal("def helper(é):\n    return é + [1]\ndef faulty(n: int): return helper(n)")
+    assert str(pickle.loads(pickle.dumps(caught.value))).splitlines()[1:] == [
+        "    return é + [1]",
+        "               ^",
+    ]
+
+
+def test_a_function_with_no_source_is_refused():
+    namespace = {}
+    exec("def hidden(): return 1", namespace)
+    with pytest.raises(TranslationError, match="define it in a file or a notebook cell"):
+        source_of(namespace["hidden"])
+
+
+def test_only_functions_are_units():
+    with pytest.raises(InputError, match="give a function made with def"):
+        unit(len)
