@@ -16,7 +16,17 @@ from gpuqueue.engine.headers import include_dir
 from gpuqueue.engine.launch import SIZES_SOURCE
 from gpuqueue.units.program import Program
 
-_FLAGS = ("-std=c++17", "-O3", "-march=native", "-fwrapv", "-fno-math-errno", "-fPIC", "-shared", "-pthread")
+_FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-march=native",
+    "-fwrapv",
+    "-fno-math-errno",
+    "-ffp-contract=off",
+    "-fPIC",
+    "-shared",
+    "-pthread",
+)
 
 
 def host_source(program: Program) -> str:
@@ -71,11 +81,10 @@ def compiler_identity(command: tuple[str, ...]) -> str:
 def load_host_library(program: Program) -> ctypes.CDLL:
     command = host_compiler()
     source = host_source(program)
-    flags = [*_FLAGS, f"-ffp-contract={'fast' if program.fastmath else 'off'}"]
 
     def build(target: Path) -> None:
         done = subprocess.run(
-            [*command, *flags, f"-I{include_dir()}", "-x", "c++", "-", "-o", str(target)],
+            [*command, *_FLAGS, f"-I{include_dir()}", "-x", "c++", "-", "-o", str(target)],
             input=source,
             capture_output=True,
             encoding="utf-8",
@@ -84,4 +93,4 @@ def load_host_library(program: Program) -> ctypes.CDLL:
         if done.returncode:
             raise CompileError(f"{command[0]} refused the code of {program.name}:\n{done.stderr}")
 
-    return ctypes.CDLL(str(cached_build([source, *flags, compiler_identity(command)], ".so", build)))
+    return ctypes.CDLL(str(cached_build([source, *_FLAGS, compiler_identity(command)], ".so", build)))

@@ -13,7 +13,8 @@ def compile_cubin(source: str, arch: str = "90", fastmath: bool = False) -> Path
     """The machine code of `source` for compute capability `arch`, from the cache if it is there."""
     from cupy.cuda import nvrtc
 
-    options = ["-std=c++17", f"-arch=sm_{arch}", "--use_fast_math" if fastmath else "--fmad=false"]
+    # Left to the compiler, contraction would differ between queues, and so would the answers.
+    options = ["-std=c++17", f"-arch=sm_{arch}", *(["--use_fast_math"] if fastmath else []), "--fmad=false"]
 
     def build(target: Path) -> None:
         program = nvrtc.createProgram(source, "unit.cu", (), ())

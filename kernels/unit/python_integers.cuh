@@ -11,6 +11,13 @@ template <bool kWide> struct UnsignedOfWidth { using Type = u32; };
 template <> struct UnsignedOfWidth<true> { using Type = u64; };
 template <class T> using Unsigned = typename UnsignedOfWidth<sizeof(T) == 8>::Type;
 
+template <class T> GPUQUEUE_FN T select(bool condition, T yes, T no) {
+#ifndef __CUDACC__
+  asm("" : "+r"(yes), "+r"(no));  // or GCC would move each side's arithmetic behind a branch
+#endif
+  return condition ? yes : no;
+}
+
 // These wrap. NVRTC has no -fwrapv, so they go through unsigned types.
 template <class T> GPUQUEUE_FN T add(T a, T b) { return T(Unsigned<T>(a) + Unsigned<T>(b)); }
 template <class T> GPUQUEUE_FN T subtract(T a, T b) { return T(Unsigned<T>(a) - Unsigned<T>(b)); }

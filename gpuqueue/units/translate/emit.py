@@ -10,7 +10,7 @@ from gpuqueue.units import cpp
 from gpuqueue.units.translate import ir
 from gpuqueue.units.translate.infer import TypedUnit
 from gpuqueue.units.translate.lower import ENDING, RESUME_POINT, Resumable
-from gpuqueue.units.translate.values import bare
+from gpuqueue.units.translate.values import bare, is_cheap
 
 _PARAMETERS = "const Args& args, Item& item"
 # The most operations in a step for which the queue should hold so many copies of it.
@@ -68,6 +68,18 @@ def _unroll(step: list[ir.Statement]) -> int:
     texts = (getattr(part, "code", None) or getattr(part, "condition", None) or "" for part in ir.walk(step))
     cost = sum(_COSTS.get(operation, 1) for text in texts for operation in _OPERATION.findall(text))
     return next((copies for most, copies in _UNROLLS if cost <= most), 1)
+
+
+def _as_select(condition: str, then: list[ir.Statement], otherwise: list[ir.Statement]) -> str | None:
+    """A choice between two cheap integers needs no branch, which a CPU would often mispredict."""
+    match then, otherwise:
+        case [ir.Assign(guarded=False) as yes], [ir.Assign(guarded=False) as no] if yes.target is no.target:
+            kind = yes.target.cpp
+            if kind in ("i32", "u32", "i64", "u64") and is_cheap(yes.code) and is_cheap(no.code):
+                return (
+                    f"{yes.target.name} = py::select<{kind}>({condition}, {bare(yes.code)}, {bare(no.code)});"
+                )
+    return None
 
 
 class _Printer:
@@ -145,6 +157,9 @@ class _Printer:
 
     def branch(self, statement: ir.If) -> None:
         condition, then, otherwise = bare(statement.condition), statement.then, statement.otherwise
+        if selected := _as_select(condition, then, otherwise):
+            self._line(selected)
+            return
         if not then:
             condition, then, otherwise = f"!{statement.condition}", otherwise, []
         self._line(f"if ({condition}) {{")

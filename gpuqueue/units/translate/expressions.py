@@ -110,7 +110,12 @@ def _and_then(b: Builder, left: Scalar, evaluate_right: Callable[[], Scalar]) ->
         b.emit(ir.If(kept.name, block, reads=kept.bit))
         result = Scalar(BOOL, kept.name, "bool", left.bounds, kept.bit, simple=True)
     else:
-        result = values.expression(BOOL, f"({left.code} && {right.code})", left, right)
+        both = (
+            f"bool({left.code} & {right.code})"
+            if values.is_cheap(right.code)
+            else f"({left.code} && {right.code})"
+        )
+        result = values.expression(BOOL, both, left, right)
     return result._replace(if_true=left.if_true + right.if_true)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,9 @@ from gpuqueue.core.types import Parameter
 from gpuqueue.units.translate import bounds
 from gpuqueue.units.translate.bounds import Bounds
 from gpuqueue.units.translate.number_types import BOOL, FLOAT, INT, INT32, Type, promote, type_of
+
+_LONGEST_CHEAP_CODE = 120
+_COSTLY = re.compile(r" [/%] |\[|py::(?!(add|subtract|multiply|fused|fabs)\b)")
 
 
 class RefusalError(Exception):
@@ -118,6 +122,11 @@ Value = Scalar | Tuple | Static | Shared | Span | Registers | Lazy
 def bare(code: str) -> str:
     """Without its outer brackets. Code that starts and ends with brackets is always one group."""
     return code[1:-1] if code[0] == "(" and code[-1] == ")" else code
+
+
+def is_cheap(code: str) -> bool:
+    """Whether evaluating it needlessly costs less than a branch around it."""
+    return len(code) <= _LONGEST_CHEAP_CODE and not _COSTLY.search(code)
 
 
 def storage(type: Type, *known: Bounds) -> str:
