@@ -19,6 +19,13 @@ template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finis
 // A bool that lives across loops. NVVM keeps a real one in a byte, and unpacks it at every use.
 using Flag = u32;
 
+// NVVM would otherwise derive further loop counters from this one, some of 64 bits, and update them all.
+GPUQUEUE_FN void hide_from_optimizer([[maybe_unused]] int& counter) {
+#ifdef __CUDACC__
+  asm("" : "+r"(counter));
+#endif
+}
+
 // All that moves when an item changes lanes.
 template <class Unit> struct Running {
   Unit unit;
@@ -120,31 +127,28 @@ template <class Unit, class Args> class Runner {
   // Each call of `step` is one step, so the count is the loop's own counter.
   template <int kUnroll> GPUQUEUE_FN void run_flat(int burst) {
     Item item = view(burst);
-    ended_ = !take_flat_steps<kUnroll>(item);
+    if (!is_limited() || item.suspend_steps > 0) {
+      // One loop or the other: a remainder loop after the unrolled one would cost an instruction a step.
+      if (kUnroll > 1 && item.suspend_steps % kUnroll == 0) take_flat_steps<kUnroll>(item);
+      else take_flat_steps<1>(item);
+    }
     if (GPUQUEUE_UNLIKELY(is_limited() && !ended_ && item.steps == item.allowed_steps)) item.failure = kStepLimit;
     absorb(item);
   }
 
-  template <int kUnroll> GPUQUEUE_FN bool take_flat_steps(Item& item) {
-    if constexpr (kUnroll > 1) {
-      GPUQUEUE_ROLLED
-      while (item.steps + kUnroll <= item.suspend_steps) {
-        GPUQUEUE_UNROLL
-        for (int copy = 0; copy < kUnroll; ++copy) {
-          ++item.steps;
-          if (!held.unit.step(args_, item)) return false;
-        }
-      }
-    }
-    bool running = true;
-    if (item.steps < item.suspend_steps) {
-      GPUQUEUE_ROLLED
-      do {
+  // `suspend_steps` must be a positive multiple of kUnroll.
+  template <int kUnroll> GPUQUEUE_FN void take_flat_steps(Item& item) {
+    ended_ = true;
+    GPUQUEUE_ROLLED
+    do {
+      GPUQUEUE_UNROLL
+      for (int copy = 0; copy < kUnroll; ++copy) {
         ++item.steps;
-        running = held.unit.step(args_, item);
-      } while (running & (item.steps < item.suspend_steps));
-    }
-    return running;
+        if constexpr (kUnroll == 1) hide_from_optimizer(item.steps);
+        if (!held.unit.step(args_, item)) return;
+      }
+    } while (item.steps < item.suspend_steps);
+    ended_ = false;
   }
 
   GPUQUEUE_FN void run_nested(int burst) {
