@@ -6,7 +6,6 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
-  constexpr int kFetchesPerWatch = 128;
   const u32 slot = grid_thread();
   Lane<Unit, Args> lane(args, launch, slot);
   i64 row = slot < launch.capacity ? slot : launch.count;

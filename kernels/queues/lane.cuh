@@ -9,6 +9,9 @@
 
 namespace gpuqueue {
 
+// Short items can end in `run_to_end` with no look at the verdict, so its callers must watch this often.
+constexpr int kFetchesPerWatch = 128;
+
 GPUQUEUE_FN u32 grid_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 // The lanes of this warp whose place is below the capacity: a run of low bits, empty for a surplus warp.

@@ -85,7 +85,7 @@ struct Walk {
 };
 
 struct UnrolledWalk : Walk {
-  static constexpr int kUnroll = 3;
+  static constexpr int kUnroll = 2;
 };
 
 // The same steps from a loop inside `step`, with an uncounted pause after every seventh.

@@ -138,6 +138,13 @@ def test_the_lowest_failure_is_reported_though_it_comes_last(cupy, kind, form):
     assert done.starts.sum() < 1_000
 
 
+@pytest.mark.parametrize("length", [0, 2])
+def test_a_verdict_is_seen_though_every_item_is_short(cupy, kind, form, length):
+    done = walk(cupy, kind, np.full(10_000, length), form, {5: 0}, blocks=1, threads=32)
+    assert done.verdict == verdict(5, FIRST_UNIT_FAILURE)
+    assert done.starts.sum() < 5_000
+
+
 def test_a_stop_ends_items_that_never_would(cupy, kind, form):
     lengths = np.full(20_000, NEVER)
     lengths[:50] = 3
