@@ -95,7 +95,7 @@ def run(
     run_options = RunOptions(options["seed"], options["max_steps"], options["on_error"])
 
     with _stoppable(options["checkpoint"]), ExitStack() as stack:
-        # Whatever can be refused is refused before a cluster starts.
+        # The unit, the input and the output are checked before a cluster starts.
         unit = load_unit(target)
         constants = parse_constants(settings, unit.parameters)
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
@@ -204,9 +204,9 @@ def _follow(service: Service, future: Future[Result]) -> Result:
 
     from distributed import KilledWorker
 
-    from gpuqueue.monitor.progress import progress
-
     try:
+        from gpuqueue.monitor.progress import progress  # slow enough for a signal to come meanwhile
+
         progress(future)
         return future.result()
     except KeyboardInterrupt:

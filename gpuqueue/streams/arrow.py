@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.batch import to_host
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.columns import Nulls, library_of, range_array
+from gpuqueue.streams.columns import Nulls, check_takes_text, library_of, range_array
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -43,11 +43,15 @@ def unpack_scalars(column: Any, what: str) -> tuple[NDArray[Any], Nulls]:
     return _single(column).to_numpy(zero_copy_only=False), nulls
 
 
-def unpack_rows(column: Any, what: str) -> tuple[NDArray[Any], NDArray[np.int64], Nulls]:
+def unpack_rows(
+    column: Any, dtype: np.dtype[Any], what: str
+) -> tuple[NDArray[Any], NDArray[np.int64], Nulls]:
     """All rows' values end to end, their offsets, and the rows that are null or hold a null."""
     column = _decoded(column)
     kind = column.type
     if is_text(kind) or kind in _BYTES or pa.types.is_fixed_size_binary(kind) or pa.types.is_null(kind):
+        if column.null_count < len(column):
+            check_takes_text(dtype, what)
         return *_unpack_bytes(_single(column.cast(pa.large_binary()))), _nulls(column)
     if not isinstance(kind, _LISTS):
         raise InputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -56,6 +57,8 @@ class Request:
                 columns.append((parameter, name))
             elif parameter.default is None:
                 raise self._missing(parameter.name, names)
+            else:
+                self._warn_if_misspelt(parameter.name, names)
         return Binding(tuple(columns), tuple((name, _kept_column(name, names)) for name in self.keep))
 
     def _column_for(self, wanted: str, names: Sequence[str]) -> str | None:
@@ -63,6 +66,16 @@ class Request:
             claimed = {p.name for p in self.parameters}
             names = [name for name in names if name not in claimed]
         return _match(wanted, names)
+
+    def _warn_if_misspelt(self, wanted: str, names: Sequence[str]) -> None:
+        claimed = {loosely(name) for name in (*(p.name for p in self.parameters), *self.keep)}
+        spare = [name for name in names if loosely(name) not in claimed]
+        if spare and (close := difflib.get_close_matches(wanted, spare, n=1, cutoff=0.8)):
+            warnings.warn(
+                f"the column {close[0]!r} is not used, and {wanted!r} takes its default; "
+                "rename the column if it is meant for that parameter",
+                stacklevel=5,
+            )
 
     def _missing(self, wanted: str, names: Sequence[str]) -> InputError:
         claimed = {p.name for p in self.parameters}

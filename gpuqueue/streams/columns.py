@@ -121,7 +121,7 @@ def _ragged(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tup
     if library_of(values) == "pyarrow":
         from gpuqueue.streams.arrow import unpack_rows
 
-        flat, offsets, nulls = unpack_rows(values, what)
+        flat, offsets, nulls = unpack_rows(values, dtype, what)
     elif getattr(values, "ndim", 1) == 2:
         rows, masked = _unmask(to_host(values))
         flat, offsets = rows.reshape(-1), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
@@ -144,6 +144,8 @@ def _join_rows(
     nulls = np.zeros(len(rows), np.bool_)
     parts: list[Any] = []
     for at, row in enumerate(rows):
+        if isinstance(row, str | bytes):
+            check_takes_text(dtype, what)
         if isinstance(row, str):
             row = row.encode(errors="surrogatepass")
         if _is_null_row(row):
@@ -166,6 +168,14 @@ def _join_rows(
     if flat.ndim != 1:
         raise InputError(f"{what} holds lists of lists, but a Ragged row is flat; flatten each row")
     return flat, offsets, nulls
+
+
+def check_takes_text(dtype: np.dtype[Any], what: str) -> None:
+    if dtype.kind not in "iu":
+        raise InputError(
+            f"{what} is text, but its parameter is Ragged[{dtype}]; give lists of numbers, "
+            "or use Ragged[np.uint8] for the text's bytes"
+        )
 
 
 def _is_null_row(row: Any) -> bool:

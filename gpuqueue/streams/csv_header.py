@@ -27,28 +27,36 @@ def find_header(lines: Sequence[str], options: CsvFile, request: Request) -> Hea
     """The first line with all the names that the job needs; failing that, the likeliest line."""
     needed = {loosely(name) for name in (*(p.name for p in request.needed_parameters), *request.keep)}
     wanted = needed | {loosely(p.name) for p in request.open_parameters}
+    lines_to_try = range(len(lines)) if options.header_line is None else [options.header_line - 1]
     best, best_score = None, (0, 0)
-    for at in range(len(lines)) if options.header_line is None else [options.header_line - 1]:
-        readings = list(_readings(lines, at, options))
-        scored = [(h, wanted.intersection(map(loosely, h.names))) for h in readings]
+    complete: Header | None = None
+    for at in (at for at in lines_to_try if at < len(lines) and lines[at].strip()):
+        scored = [(h, wanted.intersection(map(loosely, h.names))) for h in _readings(lines, at, options)]
+        above = complete
         for header, found in sorted(scored, key=lambda pair: -len(pair[1])):
-            # Words apart by spaces may be a title that happens to hold the names, so look on.
+            has_all = bool(found) and found >= needed
+            # Words apart by spaces may be a title that happens to hold the names, so they are a last resort.
             is_guess = header.delimiter == " " and options.delimiter is None
-            if found and found >= needed and not is_guess:
-                return header
-            score = (len(found), sum(bool(name.strip()) for name in header.names))
-            if (best is None or score > best_score) and not (is_guess and not (found and found >= needed)):
+            if has_all and not is_guess and (complete is None or _width(header) > _width(complete)):
+                complete = header
+            score = (len(found), _width(header))
+            if (has_all or not is_guess) and (best is None or score > best_score):
                 best, best_score = header, score
-    if best is None:
+        # A title may be just the name of the only column that is needed; the next line then has more.
+        if complete is not None and complete is above:
+            break
+    if (header_found := complete or best) is None:
         place = "" if options.header_line is None else f" on line {options.header_line}"
         raise InputError(f"there is no header{place}; a CSV file needs a line that names its columns")
-    return best
+    return header_found
+
+
+def _width(header: Header) -> int:
+    return sum(bool(name.strip()) for name in header.names)
 
 
 def _readings(lines: Sequence[str], at: int, options: CsvFile) -> Iterator[Header]:
     """Line `at` as each delimiter would split it."""
-    if at >= len(lines) or not lines[at].strip():
-        return
     # numpy.savetxt writes its header as a comment.
     text = [lines[at].removeprefix("# "), *lines[at + 1 : at + _LINES_OF_A_HEADER]]
     delimiters = options.delimiter or [mark for mark in _DELIMITERS if mark in text[0]]

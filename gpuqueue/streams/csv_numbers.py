@@ -64,7 +64,10 @@ class NumberReader:
             plain.cast(pa.float64())  # refuses what is no number
             value = Decimal(plain[0].as_py())
         except (ValueError, ArithmeticError):
-            raise InputError(f"{where} holds {reprlib.repr(text)}, {self._why_not(text, dtype)}") from None
+            hint = "" if at else " (if the header is another line, give --header-line)"
+            raise InputError(
+                f"{where} holds {reprlib.repr(text)}, {self._why_not(text, dtype)}{hint}"
+            ) from None
         if value.adjusted() < _WHOLE_DIGITS:
             cast_scalar(
                 int(value) if value.is_finite() and value == int(value) else float(value), dtype, where

@@ -154,6 +154,8 @@ def _length(values: Any, name: str) -> int:
 
 def _open_file(stream: str | os.PathLike[str] | CsvFile, request: Request, first_row: int) -> Source:
     named = stream.path if isinstance(stream, CsvFile) else stream
+    if not isinstance(named, str | os.PathLike) or not os.fspath(named):
+        raise InputError(f"the input's path {named!r} is empty, or is no path; name a file or a folder")
     if "://" in str(named):
         raise InputError(f"{named} is not a local path; copy the file here, or give a Dask dataframe")
     path = Path(named).expanduser()

@@ -147,6 +147,8 @@ class Output:
         """
         with self._writing():
             self._staged.parent.mkdir(exist_ok=True)
+            if self.has_rows and not self._staged.exists():
+                self._check_rows(0)
             for name in self.array_names:
                 with (self._staged.parent / self.array_path(name).name).open("wb") as file:
                     np.save(file, to_host(result[name]), allow_pickle=False)

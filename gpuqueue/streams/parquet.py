@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +23,7 @@ _BATCH_BYTES = 8 * 2**20
 _BATCH_ROWS = 2**20
 _READ_BUFFER_BYTES = 2**20
 _IDLE_CURSORS = 4
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class ParquetTable(Table):
@@ -111,21 +114,28 @@ def _common_schema(schemas: Sequence[pa.Schema], paths: Sequence[Path]) -> pa.Sc
 
 def _partition_values(folder: Path, files: Sequence[FileStamp], stored: Sequence[str]) -> dict[str, pa.Array]:
     """For each column that is written as NAME=VALUE in the subfolders' names, its value in each file."""
-    folder = folder.absolute()
-    if not folder.is_dir() or all("=" not in str(file.path.parent.relative_to(folder)) for file in files):
-        return {}
-    import pyarrow.dataset as ds
-
-    with _reading(folder):
-        dataset = ds.dataset(
-            [str(f.path) for f in files], partitioning="hive", partition_base_dir=str(folder)
-        )
-        keys = [ds.get_partition_keys(part.partition_expression) for part in dataset.get_fragments()]
+    subfolders = [file.path.relative_to(folder.absolute()).parts[:-1] for file in files]
+    keys = [dict(part.split("=", 1) for part in folders if "=" in part) for folders in subfolders]
+    names = dict.fromkeys(name for key in keys for name in key if unquote(name) not in stored)
     return {
-        field.name: pa.array([key.get(field.name) for key in keys], field.type)
-        for field in dataset.partitioning.schema
-        if field.name not in stored
+        unquote(name): _partition_column([key.get(name, _NULL_PARTITION) for key in keys]) for name in names
     }
+
+
+def _partition_column(words: Sequence[str]) -> pa.Array:
+    """Numbers where they spell the very same words, so that an id like 007 stays text."""
+    texts = pa.array([None if word == _NULL_PARTITION else unquote(word) for word in words], pa.string())
+    for kind in (pa.int64(), pa.float64(), pa.bool_()):
+        with suppress(pa.ArrowInvalid):
+            if texts.cast(kind).cast(pa.string()).equals(texts):
+                return texts.cast(kind)
+    return texts
+
+
+@functools.lru_cache(maxsize=4)
+def _footer(file: FileStamp) -> pq.FileMetaData:
+    """A footer grows with the number of row groups, so it is not parsed again for each."""
+    return pq.read_metadata(file.path)
 
 
 class _Cursor:
@@ -133,7 +143,9 @@ class _Cursor:
 
     def __init__(self, file: FileStamp, group: int, names: tuple[str, ...]) -> None:
         self.key = (file, group, names)
-        parquet = pq.ParquetFile(file.path, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+        parquet = pq.ParquetFile(
+            file.path, metadata=_footer(file), buffer_size=_READ_BUFFER_BYTES, pre_buffer=False
+        )
         metadata = parquet.metadata.row_group(group)
         self.group_rows = metadata.num_rows
         self.row = 0  # where `_batch` starts
