@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -20,6 +21,9 @@ from gpuqueue.monitor.status import describe_job, describe_workers
 from gpuqueue.monitor.worker_plots import WorkerPlots
 
 REFRESH_MS = 1000
+# The page is drawn on the scheduler's event loop. A large one refreshes less often, to leave that free.
+LOOP_SHARE = 0.02
+LONGEST_REST_S = 5.0
 SHOWN_JOBS = 30
 SHOWN_WORKERS = 64
 
@@ -48,7 +52,7 @@ class Page:
         )  # fmt: skip
         self._drawn: tuple[str, float | None] | None = None
 
-    def show_job(self, job: Job, model: ClusterModel, now: float) -> None:
+    def show_job(self, job: Job, model: ClusterModel, now: float, *, is_live: bool = False) -> None:
         _write(self._headline, panels.job_headline(describe_job(job, model, now)))
         if not job.is_running and self._drawn == (job.key, job.ended_at):
             return  # nothing has changed, and a redraw would undo the reader's zoom
@@ -63,14 +67,14 @@ class Page:
             self._time_range.update(start=0, end=end_s, reset_start=0, reset_end=end_s)
             self._shares.show(history)
             self._shares.lanes.visible = self._shares.memory.visible = stats.device == "gpu"
-            self._by_worker.show(history)
+            self._by_worker.show(history, every_tab=not (is_live and job.is_running))
 
     def show_cluster(self, model: ClusterModel, now: float, chosen_key: str = "") -> None:
         """The chosen job, or else the first in the model's order, and the tables."""
         jobs = model.jobs
         shown = model.job(chosen_key) or next(iter(jobs), None)
         if shown:
-            self.show_job(shown, model, now)
+            self.show_job(shown, model, now, is_live=True)
         else:
             _write(self._headline, panels.idle_headline(asdict(idle_advice(model)), len(model.workers)))
         # Running jobs stand above the plots, unless the headline already says all there is to say.
@@ -93,11 +97,16 @@ def fill_live_page(document: Document, model: ClusterModel, clock: Callable[[], 
     context: Any = document.session_context
     chosen_key = context.request.arguments.get("job", [b""])[0].decode(errors="replace") if context else ""
     page = Page()
+    page.show_cluster(model, clock(), chosen_key)
+    rest_until = 0.0
 
     def refresh() -> None:
-        page.show_cluster(model, clock(), chosen_key)
+        nonlocal rest_until
+        if (now := clock()) >= rest_until:
+            began_s = time.thread_time()
+            page.show_cluster(model, now, chosen_key)
+            rest_until = now + min((time.thread_time() - began_s) / LOOP_SHARE, LONGEST_REST_S)
 
-    refresh()
     document.add_root(page.root)
     document.add_periodic_callback(refresh, REFRESH_MS)
 

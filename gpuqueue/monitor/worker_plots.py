@@ -55,7 +55,6 @@ _CHUNK_COLUMNS = ("left_s", "right_s", "row", "chunks", "items", "kernel_s", "co
 
 class WorkerPlots:
     def __init__(self, time_range: Range1d) -> None:
-        self._time_range = time_range
         self._labels: list[str] | None = None
         self._row_range = Range1d(0.5, -0.5)
         self._ticker = FixedTicker(ticks=[])
@@ -63,8 +62,8 @@ class WorkerPlots:
         self._chunks = ColumnDataSource({name: [] for name in _CHUNK_COLUMNS}, name="chunks")
         self._other_chunks = ColumnDataSource({"left_s": [], "right_s": [], "row": []})
         self._marks = ColumnDataSource(_mark_columns(dict.fromkeys(_MARK_COLUMNS, ())), name="marks")
-        self._images = ColumnDataSource({name: [] for name in (*_TABS, "seconds", "rows")})
-        self._timeline = self._new_timeline()
+        self._maps: dict[str, tuple[ColumnDataSource, Range1d]] = {}
+        self._timeline, self._lanes_scale = self._new_timeline(time_range)
         panels = [
             TabPanel(title=tab, child=self._new_map(name, title, palette))
             for name, (tab, title, palette) in _TABS.items()
@@ -73,7 +72,8 @@ class WorkerPlots:
             tabs=[TabPanel(title="Chunks", child=self._timeline), *panels], sizing_mode="stretch_width"
         )
 
-    def show(self, history: History) -> None:
+    def show(self, history: History, *, every_tab: bool) -> None:
+        """A browser redraws hidden plots too, so a page that will refresh again fills only the open tab."""
         if history.labels != self._labels:
             self._label_rows(history.labels)
         chunks = dict(history.chunks)
@@ -85,13 +85,14 @@ class WorkerPlots:
         self._chunks.data = {name: chunks[name][own] for name in _CHUNK_COLUMNS}
         self._other_chunks.data = {name: chunks[name][~own] for name in ("left_s", "right_s", "row")}
         self._marks.data = _mark_columns(history.marks)
-        self._images.data = {
-            "seconds": [history.edges_s[-1]],
-            "rows": [len(history.labels)],
-            **{name: [shares.astype(np.float32)] for name, shares in history.activity._asdict().items()},
-        }
+        end_s = float(history.edges_s[-1])
+        for tab, (name, (source, time_range)) in enumerate(self._maps.items(), 1):
+            if every_tab or tab == self.root.active:
+                shares = getattr(history.activity, name).astype(np.float32)
+                source.data = {"share": [shares], "seconds": [end_s], "rows": [len(shares)]}
+                time_range.update(start=0, end=end_s, reset_start=0, reset_end=end_s)
         self._timeline.legend.visible = bool(history.marks["kind"])
-        self._timeline.select_one(ColorBar).visible = bool(on_gpu.any())
+        self._lanes_scale.visible = bool(on_gpu.any())
         self._timeline.title.text = "".join(
             [
                 "Chunks by worker",
@@ -111,11 +112,13 @@ class WorkerPlots:
             plot.yaxis.major_label_overrides = dict(texts)
             plot.height = FRAME_HEIGHT + int(np.clip(ROW_HEIGHT * len(labels), *ROWS_HEIGHT))
 
-    def _new_rows_plot(self, title: str, colors: LinearColorMapper) -> Any:
+    def _new_rows_plot(
+        self, title: str, colors: LinearColorMapper, time_range: Range1d
+    ) -> tuple[Any, ColorBar]:
         plot = new_plot(
             title,
             FRAME_HEIGHT + ROWS_HEIGHT[0],
-            x_range=self._time_range,
+            x_range=time_range,
             y_range=self._row_range,
             x_axis_label=TIME_LABEL,
             tools="xbox_zoom,reset",
@@ -133,11 +136,11 @@ class WorkerPlots:
         )
         plot.add_layout(scale, "right")
         self._plots.append(plot)
-        return plot
+        return plot, scale
 
-    def _new_timeline(self) -> Any:
+    def _new_timeline(self, time_range: Range1d) -> tuple[Any, ColorBar]:
         colors = LinearColorMapper(palette=POOR_TO_GOOD, low=0, high=1, nan_color=BLUE)
-        plot = self._new_rows_plot("Chunks by worker", colors)
+        plot, scale = self._new_rows_plot("Chunks by worker", colors, time_range)
         bar = {"y": "row", "left": "left_s", "right": "right_s", "line_color": "white", "line_width": 0.4}
         fill = {"field": "lanes", "transform": colors}
         chunks = plot.hbar(**bar, height=0.85, source=self._chunks, fill_color=fill)
@@ -165,13 +168,18 @@ class WorkerPlots:
             HoverTool(renderers=[marks], tooltips="@note", attachment="above", visible=False),
         )
         lift_legend(plot)
-        return plot
+        return plot, scale
 
     def _new_map(self, name: str, title: str, palette: Any) -> Any:
         colors = LinearColorMapper(palette=palette, low=0, high=1, nan_color="white")
-        plot = self._new_rows_plot(title, colors)
-        plot.image(name, x=0, y=-0.5, dw="seconds", dh="rows", source=self._images, color_mapper=colors)
-        plot.add_tools(HoverTool(tooltips=f"@{name}{{0%}}", visible=False))
+        source, time_range = (
+            ColumnDataSource({"share": [], "seconds": [], "rows": []}, name=name),
+            Range1d(0, 1),
+        )
+        self._maps[name] = source, time_range
+        plot, _ = self._new_rows_plot(title, colors, time_range)
+        plot.image("share", x=0, y=-0.5, dw="seconds", dh="rows", source=source, color_mapper=colors)
+        plot.add_tools(HoverTool(tooltips="@share{0%}", visible=False))
         return plot
 
 

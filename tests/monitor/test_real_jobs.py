@@ -32,8 +32,8 @@ def service():
         yield service
 
 
-def submit(service, items, rounds=10):
-    return service.submit(churn, items, constants={"rounds": rounds}, on_error="skip")
+def submit(service, items, rounds=10, **options):
+    return service.submit(churn, items, constants={"rounds": rounds}, on_error="skip", **options)
 
 
 def job_of(service, future):
@@ -47,7 +47,7 @@ def items_shown(browser):
 def test_the_live_page_moves_and_ends_equal_to_the_stats(service, browser):
     open_page(browser, service.dashboard_link)
     # The moving figures come from a job too large to end, so that a slow browser cannot miss them.
-    endless = submit(service, 10**8, rounds=100_000)
+    endless = submit(service, 10**8, rounds=100_000, capacity=1)
     first = eventually(lambda: items_shown(browser))
     eventually(lambda: items_shown(browser) > first and sum(plotted(browser, "chunks", "items")) > first)
     assert tiles(browser)["Time left"][0] != "-"
