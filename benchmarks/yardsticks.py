@@ -1,0 +1,85 @@
+"""Times the hand-written kernels of yardsticks.cu, each at its best settings."""
+
+from __future__ import annotations
+
+import itertools
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cupy
+import numpy as np
+
+from benchmarks.workloads import Workload
+
+SOURCE = Path(__file__).with_suffix(".cu").read_text()
+_BURSTS = (1, 2, 4, 8, 16, 32, 64, 128)
+_BURST_BLOCK_THREADS = 128
+
+
+def kernel_ms(launch: Callable[[], None], runs: int = 5) -> float:
+    """The median time between two events around `launch`."""
+    times = []
+    for _ in range(runs):
+        began, ended = cupy.cuda.Event(), cupy.cuda.Event()
+        began.record()
+        launch()
+        ended.record()
+        ended.synchronize()
+        times.append(cupy.cuda.get_elapsed_time(began, ended))
+    return statistics.median(times)
+
+
+def best_plain_ms(kernel: cupy.RawKernel, items: int, *arguments: object) -> float:
+    def launch_with(threads: int) -> Callable[[], None]:
+        return lambda: kernel((-(-items // threads),), (threads,), (np.uint32(items), *arguments))
+
+    launch_with(128)()
+    return min(kernel_ms(launch_with(threads)) for threads in (64, 128, 256))
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    plain_ms: float
+    burst_ms: float
+    sorted_ms: float
+    answers: np.ndarray
+
+
+def compile_workload(workload: Workload) -> cupy.RawModule:
+    names = [f"plain<{workload.name}>", f"sorted<{workload.name}>"]
+    names += [f"burst<{workload.name},{burst}>" for burst in _BURSTS]
+    module = cupy.RawModule(code=SOURCE, options=("-std=c++17",), name_expressions=names)
+    module.compile()
+    return module
+
+
+def measure(workload: Workload, module: cupy.RawModule) -> Yardstick:
+    items, name = workload.items, workload.name
+    answers, out = cupy.zeros(items, np.uint32), cupy.zeros(items, np.uint32)
+    plain_ms = best_plain_ms(module.get_function(f"plain<{name}>"), items, answers)
+    order = cupy.argsort(answers)[::-1].astype(np.uint32)
+    sorted_ms = best_plain_ms(module.get_function(f"sorted<{name}>"), items, out, order)
+    processors = cupy.cuda.Device().attributes["MultiProcessorCount"]
+
+    def burst_ms(setting: tuple[int, int, int], runs: int = 1) -> float:
+        burst, claim, max_idle = setting
+        kernel = module.get_function(f"burst<{name},{burst}>")
+        resident = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            kernel.kernel.ptr, _BURST_BLOCK_THREADS, 0
+        )
+        cursors = list(cupy.zeros((runs, 1), np.uint32))
+
+        def launch() -> None:
+            arguments = (np.uint32(items), out, cursors.pop(), np.uint32(claim), np.uint32(max_idle))
+            kernel((processors * resident,), (_BURST_BLOCK_THREADS,), arguments)
+
+        return kernel_ms(launch, runs)
+
+    finalists = sorted(itertools.product(_BURSTS, (32, 128, 1024), (0, 4, 8, 31)), key=burst_ms)[:4]
+    out.fill(0)
+    best_burst_ms = min(burst_ms(setting, runs=5) for setting in finalists)
+    if not (out == answers).all():
+        raise SystemExit(f"{name}: the burst kernel's answers differ from the plain kernel's")
+    return Yardstick(plain_ms, best_burst_ms, sorted_ms, answers.get())
