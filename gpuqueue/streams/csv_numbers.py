@@ -28,6 +28,8 @@ class NumberReader:
 
     def __init__(self, delimiter: str, decimal: str | None) -> None:
         self._usual_mark = "," if delimiter == ";" else "."
+        # Spreadsheets of every country save tabs, so those suggest neither mark.
+        self._doubtful_marks = ".," if delimiter == "\t" else _OTHER_MARK[self._usual_mark]
         self._decimal = decimal
 
     def settle(self, columns: Mapping[str, pa.Array], lines: Sequence[int]) -> None:
@@ -43,13 +45,13 @@ class NumberReader:
                 "write all numbers one way"
             )
         self._decimal = next(iter(proofs), self._usual_mark)
-        other = _OTHER_MARK[self._decimal]
-        if not proofs and (doubt := _find(marked, lines, rf"^\s*[+-]?[1-9]\d{{0,2}}[{other}]\d{{3}}\s*$")):
-            raise InputError(
-                f"{doubt} is ambiguous: the {_MARK_NAMES[other]} may mark decimals or thousands; give "
-                f"--decimal {other} for decimals or --decimal {self._decimal} for thousands "
-                "(in Python, gpuqueue.CsvFile(path, decimal=...))"
-            )
+        for mark in () if proofs else self._doubtful_marks:
+            if doubt := _find(marked, lines, rf"^\s*[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$"):
+                raise InputError(
+                    f"{doubt} is ambiguous: the {_MARK_NAMES[mark]} may mark decimals or thousands; give "
+                    f"--decimal {mark} for decimals or --decimal {_OTHER_MARK[mark]} for thousands "
+                    "(in Python, gpuqueue.CsvFile(path, decimal=...))"
+                )
 
     def read(self, texts: pa.Array, dtype: np.dtype[Any], name: str, lines: Sequence[int]) -> pa.Array:
         """Values that `dtype` can hold. Floats stay 64 bits wide, since the column may also be kept."""

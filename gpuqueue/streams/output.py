@@ -154,6 +154,8 @@ class Output:
                     np.save(file, to_host(result[name]), allow_pickle=False)
             if result.failures:
                 self._stage_failures(result)
+            for staged in self._staged.parent.iterdir():
+                _sync(staged)
             self.check_free()
             published = []
             for path in self.paths:
@@ -161,7 +163,6 @@ class Output:
                 if path.is_dir():
                     path.rename(self.working_folder / f"{secrets.token_hex(8)}.old")
                 if staged.exists():
-                    _sync(staged)
                     published.append(staged.replace(path))
                 else:
                     path.unlink(missing_ok=True)  # it told of the output that this one replaces
@@ -193,6 +194,12 @@ class Output:
 
     def check_free(self) -> None:
         for path in reversed(self.paths):
+            wants_folder = self.is_folder and path == self.path
+            if path.exists() and not (path.is_dir() if wants_folder else path.is_file()):
+                raise InputError(
+                    f"{path} exists and is not a {'folder' if wants_folder else 'plain file'}, so it is not "
+                    "replaced; choose another output"
+                )
             if os.path.lexists(path) and not self.overwrite:
                 raise InputError(
                     f"{path} already exists; choose another output, or replace it with --overwrite "

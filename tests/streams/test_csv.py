@@ -110,7 +110,8 @@ def test_a_row_that_is_only_called_total_is_an_item(saved):
 
 
 @pytest.mark.parametrize(
-    ("text", "by_point", "by_comma"), [("id;x\na;1.234\n", 1.234, 1234), ('id,x\na,"1,234"\n', 1234, 1.234)]
+    ("text", "by_point", "by_comma"),
+    [("id;x\na;1.234\n", 1.234, 1234), ("id\tx\na\t1.000\n", 1, 1000), ('id,x\na,"1,234"\n', 1234, 1.234)],
 )
 def test_an_ambiguous_number_asks_for_the_option(saved, text, by_point, by_comma):
     path = saved(text)

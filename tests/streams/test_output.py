@@ -1,5 +1,6 @@
 import csv
 import errno
+import os
 import pickle
 import re
 
@@ -143,6 +144,7 @@ def test_an_output_with_no_rows_written_replaces_nothing():
         ("out.xlsx", {}, "no known format"),
         ("", {}, "not a local path"),
         ("absent/out.csv", {}, "cannot write in"),
+        ("notes/thesis.tex/", {"overwrite": True}, "is not a folder"),
         ("notes", {"overwrite": True}, "holds 'thesis.tex'"),
         ("in.csv", {"overwrite": True, "input_path": "notes/../in.csv"}, "would replace or change the input"),
         ("notes/out/", {"input_path": "notes"}, "would replace or change the input"),
@@ -159,6 +161,12 @@ def test_refused_at_once(tmp_path, path, options, message):
     with pytest.raises(InputError, match=re.escape(message)):
         open_output(path, COLUMNS, count=5, **options)
     assert names(tmp_path) == ["notes"]
+
+
+def test_only_a_plain_file_is_replaced():
+    os.mkfifo("pipe.csv")
+    with pytest.raises(InputError, match="not a plain file"):
+        open_output("pipe.csv", COLUMNS, count=5, overwrite=True)
 
 
 def test_a_full_disk_is_named_and_leaves_no_part(monkeypatch):
