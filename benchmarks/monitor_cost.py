@@ -13,12 +13,13 @@ import threading
 import time
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
 import click
 import numpy as np
 import psutil
-from bokeh.client import pull_session
+from bokeh.client import ClientSession, pull_session
 from distributed import Scheduler
 
 import gpuqueue
@@ -26,7 +27,7 @@ from benchmarks.table import print_heading, print_row
 from gpuqueue.monitor.plugin import PLUGIN_NAME
 
 JOB_S = 2.5
-PAIRS = 7
+PAIRS = 6
 JOBS = 1000
 JOBS_AT_ONCE = 10
 WATCH_S = 1.0
@@ -55,38 +56,32 @@ async def remove_monitor(dask_scheduler: Scheduler) -> None:
 
 
 @contextmanager
-def watching(service: gpuqueue.Service) -> Iterator[None]:
-    """Keeps the page open, and scrapes the metrics ten times as often as the shipped configuration does."""
-    page = service.dashboard_link
-    is_open, done = threading.Event(), threading.Event()
+def watching(service: gpuqueue.Service, page: ClientSession) -> Iterator[None]:
+    """Takes the page's updates, and scrapes ten times as often as the shipped configuration does."""
+    metrics_url = service.dashboard_link.removesuffix("gpuqueue") + "metrics"
+    done = threading.Event()
 
     def watch() -> None:
-        with pull_session(url=page) as session:
-            is_open.set()
-            while not done.wait(WATCH_S):
-                session.force_roundtrip()
-                urllib.request.urlopen(page.removesuffix("gpuqueue") + "metrics").read()
+        while not done.wait(WATCH_S):
+            page.force_roundtrip()
+            urllib.request.urlopen(metrics_url).read()
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        if not is_open.wait(30):
-            raise SystemExit("the page did not open")
-        yield
-        if not watcher.is_alive():
-            raise SystemExit("the page closed during the job")
-    finally:
-        done.set()
-        watcher.join()
+    with ThreadPoolExecutor(1) as pool:
+        watcher = pool.submit(watch)
+        try:
+            yield
+        finally:
+            done.set()
+        watcher.result()
 
 
-def timed_job(service: gpuqueue.Service, items: int, *, watched: bool) -> tuple[float, float, int]:
+def timed_job(service: gpuqueue.Service, items: int, page: ClientSession | None) -> tuple[float, float, int]:
     """The job's seconds, the scheduler's CPU seconds, and the answer."""
-    with watching(service) if watched else nullcontext():
+    with watching(service, page) if page else nullcontext():
         cpu_before_s = service.client.run_on_scheduler(time.process_time)
         began_s = time.perf_counter()
         future = submit(service, items)
-        if watched:
+        if page:
             gpuqueue.progress(future, file=io.StringIO())
         answer = int(future.result()["total"][0])
         wall_s = time.perf_counter() - began_s
@@ -97,15 +92,18 @@ def measure_speed() -> None:
     with start_service() as bare, start_service() as monitored:
         bare.client.run_on_scheduler(remove_monitor)
         items = 100_000
-        submit(monitored, items).result()
-        while (stats := submit(bare, items).result().stats).kernel_s < JOB_S / 8:
+        for service in (bare, monitored):
+            submit(service, items).result()  # compiles
+        while (stats := submit(bare, items).result().stats).wall_s < JOB_S / 4:
             items *= 4
-        items = round(items * JOB_S / stats.kernel_s)
+        items = round(items * JOB_S / stats.wall_s)
         submit(monitored, items).result()  # its tuner learns what the other's has
         runs: dict[bool, list[tuple[float, float, int]]] = {False: [], True: []}
-        for pair in range(PAIRS):
-            for watched in (False, True) if pair % 2 else (True, False):
-                runs[watched].append(timed_job(monitored if watched else bare, items, watched=watched))
+        with pull_session(url=monitored.dashboard_link) as page:
+            for pair in range(PAIRS):
+                for watched in (False, True) if pair % 2 else (True, False):
+                    run = timed_job(monitored, items, page) if watched else timed_job(bare, items, None)
+                    runs[watched].append(run)
     if len({answer for side in runs.values() for *_, answer in side}) != 1:
         raise SystemExit("the answers differ")
 

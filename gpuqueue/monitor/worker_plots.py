@@ -173,7 +173,7 @@ class WorkerPlots:
     def _new_map(self, name: str, title: str, palette: Any) -> Any:
         colors = LinearColorMapper(palette=palette, low=0, high=1, nan_color="white")
         source, time_range = (
-            ColumnDataSource({"share": [], "seconds": [], "rows": []}, name=name),
+            ColumnDataSource({"share": [], "seconds": [], "rows": []}, name=f"{name}-map"),
             Range1d(0, 1),
         )
         self._maps[name] = source, time_range

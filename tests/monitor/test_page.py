@@ -66,7 +66,7 @@ def test_the_page_fills_in_under_a_prefix_and_its_report_opens_offline(client, b
         "512 to 1,023",
     ]
     each(browser, ".bk-tab", "element.textContent == 'Idle' && element.click()")
-    assert eventually(lambda: plotted(browser, "idle", "rows")) == [64]
+    assert eventually(lambda: plotted(browser, "idle-map", "rows")) == [64]
     assert_names_stayed_text(browser)
     assert [url for url in loaded_urls(browser) if not url.startswith(root)] == []
 
@@ -77,7 +77,7 @@ def test_the_page_fills_in_under_a_prefix_and_its_report_opens_offline(client, b
     gpuqueue.write_report(client.submit(abs, 0, key="a"), tmp_path / "report.html")
     open_page(browser, (tmp_path / "report.html").as_uri())
     assert sum(plotted(browser, "chunks", "items")) == 628_000_000
-    assert plotted(browser, "memory", "rows") == [64]
+    assert plotted(browser, "memory-map", "rows") == [64]
     assert loaded_urls(browser) == []
     assert_names_stayed_text(browser)
 
