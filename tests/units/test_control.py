@@ -226,3 +226,15 @@ def test_a_variable_may_be_read_above_its_first_assignment(device):
         return count
 
     assert agree(device, rises, {"n": range(12)})["rises"].tolist() == [rises(n) for n in range(12)]
+
+
+def test_a_helper_fills_in_an_argument_that_was_left_out(device):
+    def scaled(n, factor=None):
+        if factor is None:
+            factor = 0.5
+        return n * factor
+
+    def both(n: int):
+        return scaled(n), scaled(n, 3)
+
+    assert [column[0] for column in agree(device, both, {"n": [5]}).values()] == [2.5, 15]

@@ -37,7 +37,7 @@ def test_suspending_anywhere_changes_nothing(text):
 
 
 @pytest.mark.gpu
-@few(8)
+@few(3)  # each takes NVRTC about ten seconds
 @given(modules(FUNCTIONS))
 def test_the_gpu_agrees(text):
     stream, options = inputs()

@@ -89,6 +89,10 @@ def test_a_body_is_refused_at_its_line(body):
         ("def faulty() -> tuple[int, int]: return 1", "the annotation says a tuple of 2"),
         ("def faulty(faulty: Tally[int]): return 1", "two parts of the result"),
         ("def faulty(n: int):\n gpuqueue.spawn(n=1)\n return 1", "spawns cannot return"),
+        (
+            "def f(n, k=None):\n if n: k = 1\n return k\ndef faulty(n: int): return f(n)",
+            "may not still be None",
+        ),
         ("def faulty(): return (1,) * 257", "at most 256 values"),
         (f"def faulty({', '.join(f'p{k}: int' for k in range(65))}): pass", "at most 64 parameters"),
         ("BIG = np.zeros(65537)\ndef faulty(): return BIG[0]", "pass them as an Array"),

@@ -36,9 +36,7 @@ def run(
     frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform)
     with b.inside(frame):
         b.node = function.source.definition
-        variables.start_call(b)
-        for name, value in arguments.items():
-            variables.assign(b, variables.local(b, name), value)
+        variables.start_call(b, arguments)
         b.translate_body(b, function.source.body)
         if b.flow is not None:
             b.node = function.source.body[-1]

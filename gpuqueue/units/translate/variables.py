@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpuqueue.units.translate import bounds, ir, values
@@ -13,6 +13,8 @@ from gpuqueue.units.translate.values import Facts, RefusalError, Scalar, Value, 
 
 # After this many rounds, the bounds of variables that loops change are given up, so that the rest settle.
 _PATIENT_ROUNDS = 8
+# An argument of None gives its parameter no type, so that `if step is None: step = 1` works.
+_LEFT_OUT = values.Static(None)
 
 
 @dataclass(eq=False)
@@ -45,10 +47,15 @@ def current_flow(b: Builder) -> Flow:
     return b.flow
 
 
-def start_call(b: Builder) -> None:
+def start_call(b: Builder, arguments: Mapping[str, Value]) -> None:
     for name in sorted(b.frame.function.scope.assigned):
         if (b.frame.call, name) in b.knowledge.maybe_unbound:
             b.set(_bound_flag(b, local(b, name)), values.constant(False))
+    for name, value in arguments.items():
+        if value == _LEFT_OUT:
+            current_flow(b)[local(b, name)] = _LEFT_OUT
+        else:
+            assign(b, local(b, name), value)
 
 
 def assign(b: Builder, target: Variable, value: Value) -> None:
@@ -94,6 +101,7 @@ def enter_loop(b: Builder, changing: Iterable[str]) -> None:
     flow = current_flow(b)
     for name in sorted(changing):
         if (found := local(b, name)) in flow:
+            _refuse_left_out(found, flow[found])
             flow[found] = _any_value(b, found)
 
 
@@ -114,6 +122,7 @@ def merge(a: Flow | None, b: Flow | None) -> Flow | None:
     merged = dict(a)
     for source in [source for source, value in a.items() if b.get(source) is not value]:
         if source in b:
+            _refuse_left_out(source, a[source], b[source])
             pairs = zip(
                 leaves(a[source]), leaves(b[source]), leaves(source.outline), source.vars, strict=True
             )
@@ -121,6 +130,11 @@ def merge(a: Flow | None, b: Flow | None) -> Flow | None:
         else:
             del merged[source]
     return merged
+
+
+def _refuse_left_out(source: Variable, *found: Value) -> None:
+    if any(value is _LEFT_OUT for value in found):
+        raise RefusalError(f"{source.what} may or may not still be None here; give it a number to start with")
 
 
 def _merge_leaf(a: Scalar, b: Scalar, outline: Scalar, var: ir.Var) -> Scalar:
