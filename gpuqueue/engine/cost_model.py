@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 
 from gpuqueue.core.stats import Stats
 from gpuqueue.engine.launch import WARP_LANES
-from gpuqueue.engine.schedule import Schedule
+from gpuqueue.engine.schedule import Schedule, first_schedule
 
 BURST_GRAIN = 8  # a long burst is a multiple of this, to stay in the unrolled loop
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
 
 # Measured on an H100. They need only be right within a factor of two or three.
-_REFILL_S = 1e-7  # what a vote and a refill take of a warp scheduler
+_REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler
 _CLAIM_S = 2e-8  # the time between two claims at which their atomics stop mattering
 _SCHEDULERS_PER_PROCESSOR = 4
 
+# Items this short, whose steps cost no more than this many refills, leave a queue nothing to win.
+_BRIEF_STEPS = 4
+_BRIEF_REFILLS = 4
 _TOGETHER = 0.8  # lanes that are this busy in a plain kernel, or fetch this much together, need no queue
 
 
@@ -43,18 +46,16 @@ def round_burst(steps: float) -> int:
     return min(max(round(steps / grain) * grain, 1), LONGEST_BURST)
 
 
-def suggest(schedule: Schedule, stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedule:
-    """`stats` are of a launch under `schedule`. `kind` is the user's choice, which may be auto."""
+def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedule:
+    """`stats` are of a launch that filled the GPU. `kind` is the user's choice, which may be auto."""
     scheduler_s = kernel_s * processors * _SCHEDULERS_PER_PROCESSOR
     step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
     if kind == "auto":
-        refilling_costs_more = stats.steps_mean * step_s < _REFILL_S
-        kind = "inplace" if refilling_costs_more or Character.of(stats).evenness > _TOGETHER else "threads"
-    claim = min(max(2 ** round(math.log2(stats.items / kernel_s * _CLAIM_S)), WARP_LANES), LARGEST_CLAIM)
-    if kind != "threads":
-        # Only `threads` refills between bursts. A multipass pass is a round of them.
-        burst = round_burst(max(stats.steps_mean / schedule.round_bursts, 1) if kind == "multipass" else 64)
-        return replace(schedule, kind=kind, burst=burst, claim=claim)
+        are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
+        kind = "inplace" if are_brief or Character.of(stats).evenness > _TOGETHER else "threads"
     # An item's lane idles for half a burst, and each burst pays for a refill. This burst makes the sum least.
     burst = round_burst(math.sqrt(2 * stats.steps_mean * _REFILL_S / step_s))
-    return replace(schedule, kind=kind, burst=burst, claim=claim)
+    claim = 2 ** round(math.log2(stats.items / kernel_s * _CLAIM_S))
+    claim = min(max(claim, WARP_LANES), LARGEST_CLAIM)
+    # With such a burst, refilling every idle lane costs less than leaving it.
+    return replace(first_schedule(kind, burst), claim=claim, min_utilization=1.0)

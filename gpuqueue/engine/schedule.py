@@ -9,8 +9,9 @@ from gpuqueue.core.options import QueueOptions
 from gpuqueue.engine.launch import WARP_LANES
 
 SPAWNING_KIND = "pingpong"
+_UNREFILLED_BURST = 128  # where no lane is refilled, a burst's end only serves to watch for a stop
 _INPLACE_WAVES = 8  # enough blocks that the last wave is a small part of the launch
-_MOST_LANES = 2**30
+_INPLACE_LANE_ITEMS = 4  # enough items that a warp's last atomics are a small part of its time
 
 
 @dataclass(frozen=True)
@@ -18,22 +19,28 @@ class Schedule:
     kind: str
     burst: int  # the steps between two votes
     claim: int = WARP_LANES  # the items that a warp takes at once
-    block_threads: int = 256
+    block_threads: int = (
+        1024  # the larger the block, the fuller the warps that its last items are packed into
+    )
     resident_warps: int = 64  # on one multiprocessor, at most
     min_utilization: float = 0.75
-    round_bursts: int = 8  # the bursts between two looks at the stop flag, and between two compactions
+    round_bursts: int = 16  # the bursts between two looks at the stop flag, and between two compactions
 
     @property
     def max_idle_lanes(self) -> int:
         return min(int((1 - self.min_utilization) * WARP_LANES), WARP_LANES - 1)
 
 
+def first_schedule(kind: str, burst: int) -> Schedule:
+    if kind in ("inplace", "warps"):
+        return Schedule(kind, _UNREFILLED_BURST, block_threads=256)
+    return Schedule(kind, burst, round_bursts=4 if kind == "multipass" else 16)
+
+
 def spawning_schedule(options: QueueOptions) -> Schedule:
     """One large block on each processor keeps the barrier between passes short."""
     share = 0.75 if options.min_utilization is None else options.min_utilization
-    return Schedule(
-        SPAWNING_KIND, 64, block_threads=1024, resident_warps=32, min_utilization=share, round_bursts=32
-    )
+    return Schedule(SPAWNING_KIND, 64, resident_warps=32, min_utilization=share, round_bursts=32)
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,8 @@ def plan_grid(
         * min(resident_blocks(threads), max(schedule.resident_warps * WARP_LANES // threads, 1))
     )
     if items is not None and schedule.kind == "inplace":
-        lane_items = max(min(schedule.claim // WARP_LANES, items // (_INPLACE_WAVES * lanes)), 1)
-        lanes = min(_divide_up(items, lane_items * threads) * threads, _MOST_LANES)
+        lane_items = max(items // (_INPLACE_WAVES * lanes), min(items // lanes, _INPLACE_LANE_ITEMS), 1)
+        lanes = _divide_up(items, lane_items * threads) * threads
     lanes = min(lanes, items or lanes, capacity or lanes)
     # Few lanes go in small blocks, so that they spread over the processors.
     threads = min(threads, _divide_up(lanes, processors * WARP_LANES) * WARP_LANES)

@@ -15,18 +15,17 @@ from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
 from gpuqueue.engine.cost_model import LARGEST_CLAIM, Character, round_burst, suggest
 from gpuqueue.engine.launch import WARP_LANES
-from gpuqueue.engine.schedule import Schedule
+from gpuqueue.engine.schedule import Schedule, first_schedule
 
 Move = Callable[[Schedule], Schedule]
 
 _FIRST_BURST = 24
 _LANES_PER_PROCESSOR = 2048
-_PROBE_ITEMS_PER_LANE = 16
+_PROBE_ITEMS_PER_LANE = 4
 _TRIAL_S = 0.008
 _SETTLED_SLICE_S = 0.25  # how soon a change of character is noticed
-_TAILS_PER_TRIAL = (
-    10  # each slice ends with its longest items running alone, which must be a small part of it
-)
+# A slice ends with its longest items running alone. That tail must be a small part of it.
+_TAILS_PER_TRIAL = 10
 _TAILS_PER_SETTLED_SLICE = 100
 _LEAST_GAIN = 0.01
 _SIZE_TOLERANCE = 1.25  # slices that differ by more have tails too unlike to compare
@@ -51,11 +50,11 @@ _BURST = (_scale_burst(1 / 1.5), _scale_burst(1.5))
 _CLAIM = (_scale("claim", 2, WARP_LANES, LARGEST_CLAIM), _scale("claim", 0.5, WARP_LANES, LARGEST_CLAIM))
 _BLOCK = (_scale("block_threads", 2, 64, 1024), _scale("block_threads", 0.5, 64, 1024))
 _RESIDENT = (_scale("resident_warps", 0.5, 8, 64), _scale("resident_warps", 2, 8, 64))
-_REFILL = (partial(replace, min_utilization=0.97),)
+_REFILL = (partial(replace, min_utilization=0.75),)
 _MOVES: dict[str, tuple[tuple[Move, ...], ...]] = {
-    "inplace": (_CLAIM, _BLOCK),
+    "inplace": (_BLOCK,),
     "warps": (_CLAIM, _RESIDENT),
-    "threads": (_REFILL, _RESIDENT, _BURST, _BLOCK, _CLAIM),
+    "threads": (_BURST, _BLOCK, _RESIDENT, _CLAIM, _REFILL),
     "multipass": (_BURST, _BLOCK),
 }
 
@@ -85,7 +84,7 @@ class Tuner:
         self._lanes = min(processors * _LANES_PER_PROCESSOR, options.capacity or 2**31)
         self.choice = known
         kind = "threads" if options.kind == "auto" else options.kind
-        self._schedule = known.schedule if known else self._obeying(Schedule(kind, _FIRST_BURST))
+        self._schedule = known.schedule if known else self._obeying(first_schedule(kind, _FIRST_BURST))
         self._moves: list[list[Move]] = []
         self._reference: tuple[int, float] | None = None  # a slice's items under `_schedule`, and its cost
         self._suggested = False  # `_schedule` is the model's, and has not run yet
@@ -135,7 +134,7 @@ class Tuner:
 
     def _restart(self, choice: Choice, stats: Stats, kernel_s: float) -> None:
         self.choice, self._reference = choice, None
-        self._schedule = suggest(choice.schedule, stats, kernel_s, self._processors, self._options.kind)
+        self._schedule = self._obeying(suggest(stats, kernel_s, self._processors, self._options.kind))
         self._suggested = self._schedule != choice.schedule
         self._moves = [list(group) for group in _MOVES[self._schedule.kind]]
         self._skip_void_moves()

@@ -55,9 +55,9 @@ class WorkQueue:
         began_s = time.perf_counter()
         run_options = RunOptions(seed, max_steps, on_error)
         unit = as_unit(unit)
-        source = open_stream(stream, unit.parameters, frozenset(constants or ()))
-        work = prepare(unit, source.column_names, constants, run_options)
-        batch = source.read(0, source.count)
+        with open_stream(stream, unit.parameters, frozenset(constants or ())) as source:
+            work = prepare(unit, source.column_names, constants, run_options)
+            batch = source.read(0, source.count)
         outcome = self._engine.run(work, batch, self.options)
         if self.device != "gpu" and any(map(is_cupy, (*batch.columns.values(), *work.constants.values()))):
             outcome = _to_cupy(outcome)

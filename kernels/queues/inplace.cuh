@@ -6,17 +6,24 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
+  constexpr i64 kSprintsPerWatch = 256;
   const u32 slot = grid_thread();
   Lane<Unit, Args> lane(args, launch, slot);
   i64 row = slot < launch.capacity ? slot : launch.count;
-  for (;;) {
-    lane.watch();  // first of all, since a block that starts after a stop may never finish a round
-    GPUQUEUE_ROLLED
-    for (int fetch = 0; fetch < kFetchesPerWatch; ++fetch, row += launch.capacity) {
-      if (!__any_sync(kAllLanes, row < lane.horizon)) return lane.flush();
-      lane.run_to_end(row, row < lane.horizon);
+  lane.watch();  // a block that starts after a stop may never finish a round
+  for (bool were_brief = true;; row += launch.capacity) {
+    // Items of a few tiny steps would be all overhead, so full warps of them take a shorter way.
+    if (kMaySprint<Unit> && were_brief) {
+      const i64 end = smaller(row + kSprintsPerWatch * launch.capacity, lane.horizon);
+      GPUQUEUE_ROLLED
+      while (__all_sync(kAllLanes, row < end) && lane.sprint(row)) row += launch.capacity;
     }
+    if (!__any_sync(kAllLanes, row < lane.horizon)) break;
+    lane.count_fetch();
+    if (row < lane.horizon) lane.start(row);
+    were_brief = lane.run_to_end() <= kSprintSteps<Unit>;
   }
+  lane.flush();
 }
 
 }  // namespace gpuqueue

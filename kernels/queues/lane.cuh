@@ -9,9 +9,6 @@
 
 namespace gpuqueue {
 
-// Short items can end in `run_to_end` with no look at the verdict, so its callers must watch this often.
-constexpr int kFetchesPerWatch = 128;
-
 GPUQUEUE_FN u32 grid_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 // The lanes of this warp whose place is below the capacity: a run of low bits, empty for a surplus warp.
@@ -26,12 +23,15 @@ GPUQUEUE_FN i64 claim_rows(const Launch& launch, u32 items) {
   return i64(__shfl_sync(kAllLanes, first, 0));
 }
 
+template <class Unit> constexpr bool kMaySprint = kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && kUnrollOf<Unit> > 1;
+template <class Unit> constexpr int kSprintSteps = 2 * kUnrollOf<Unit>;
+
 template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
  public:
   i64 horizon;  // as the warp last saw it
 
   GPUQUEUE_FN Lane(const Args& args, const Launch& launch, u32 slot)
-      : Runner<Unit, Args>(args, launch, slot), horizon(launch.count), launch_(launch) {
+      : Runner<Unit, Args>(args, launch, slot), horizon(launch.count), args_(args), launch_(launch) {
 #ifdef __CUDACC__
     GPUQUEUE_ROLLED
     for (u32 cell = 0; cell < launch.lane_cells; ++cell) lane_cell<u64>(cell) = 0;
@@ -51,22 +51,24 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
     }
   }
 
-  // Starts `row` on the lanes that have one, and returns when all are done. No lane may be busy.
-  GPUQUEUE_FN void run_to_end(i64 row, bool has_row) {
+  // Returns the steps that the warp issued.
+  GPUQUEUE_FN u64 run_to_end() {
+    const u64 before = warp_steps_;
+    do run_watched_burst();
+    while (__any_sync(kAllLanes, this->busy));
+    return warp_steps_ - before;
+  }
+
+  // Runs `row` on each lane if all 32 items are brief, and otherwise returns false with nothing done.
+  GPUQUEUE_FN bool sprint(i64 row) {
+    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot);
+    if (GPUQUEUE_UNLIKELY(!__all_sync(kAllLanes, sprinter.template try_whole<kSprintSteps<Unit>>(row)))) return false;
+    const u32 steps = sprinter.advance(0), most_steps = warp_max(steps);
     count_fetch();
-    this->busy = false;  // as it is already, but the compiler cannot tell
-    if constexpr (kUnrollOf<Unit> > 1) {
-      // Items of a few tiny steps end in this straight line, where their counts are known to be small.
-      u32 taken = 0;
-      if (has_row) {
-        this->start(row);
-        taken = this->template advance<1>(kFirstBurst);
-      }
-      warp_steps_ += warp_max(taken);
-    } else {
-      if (has_row) this->start(row);
-    }
-    while (__any_sync(kAllLanes, this->busy)) run_watched_burst();
+    this->steps_sum += steps;
+    warp_steps_ += most_steps;
+    sprint_steps_max_ = larger(sprint_steps_max_, most_steps);
+    return true;
   }
 
   GPUQUEUE_FN void watch() {
@@ -79,7 +81,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   // Call it once, last.
   GPUQUEUE_FN void flush() const {
     const u32 warp = grid_thread() / kWarpLanes;
-    const u64 steps = warp_sum(this->steps_sum), steps_max = warp_max(this->steps_max);
+    const u64 steps = warp_sum(this->steps_sum), steps_max = larger<u64>(warp_max(this->steps_max), sprint_steps_max_);
     if (lane_id() == 0 && (warp_fetches_ || warp_steps_)) {
       Totals& totals = launch_.counters->totals[warp % kTotalsShards];
       atomic::add(&totals.steps, steps);
@@ -98,12 +100,13 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   }
 
  private:
-  static constexpr int kFirstBurst = 16;
   static constexpr u64 kStopFlagPeriodNs = 1000000;
 
+  const Args& args_;
   const Launch& launch_;
   u64 warp_steps_ = 0;
   u32 warp_fetches_ = 0;
+  u32 sprint_steps_max_ = 0;
   u32 unwatched_bursts_ = 0;
 
   // The stop flag is in host memory, so that setting it needs no CUDA call, which a running kernel could

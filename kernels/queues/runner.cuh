@@ -13,6 +13,8 @@ template <class Unit, class = void> constexpr int kUnrollOf = 1;
 template <class Unit> constexpr int kUnrollOf<Unit, Void<decltype(Unit::kUnroll)>> = Unit::kUnroll;
 template <class Unit, class = void> constexpr bool kHasNestedSteps = false;
 template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::kNestedSteps)>> = Unit::kNestedSteps;
+template <class Unit, class = void> constexpr bool kIsRepeatable = false;
+template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRepeatable)>> = Unit::kRepeatable;
 template <class Unit, class = void> constexpr bool kHasFinish = false;
 template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
 
@@ -71,16 +73,36 @@ template <class Unit, class Args> class Runner {
   }
 
   // Runs about `burst` steps if the lane is busy. Returns the steps taken since the last call.
-  template <int kUnroll = kUnrollOf<Unit>> GPUQUEUE_FN u32 advance(int burst) {
+  GPUQUEUE_FN u32 advance(int burst) {
     if (busy && !ended_ && !blocked) {
       if constexpr (kHasNestedSteps<Unit>) run_nested(burst);
-      else run_flat<kUnroll>(burst);
+      else run_flat(burst);
     }
     if (ended_) settle();
     const u32 taken = taken_;
     steps_sum += taken;
     taken_ = 0;
     return taken;
+  }
+
+  // Runs a whole item of a kRepeatable unit, short of `finish`, if it takes at most kSteps and does not fail.
+  // Returns whether it did: if so `advance` must follow, and if not the item must be started afresh.
+  // No state need be kept for a later step, so this is much less code than `start` and `advance` run.
+  template <int kSteps> GPUQUEUE_FN bool try_whole(i64 row) {
+    Item item = admit(row, 0);
+    if (launch_.nulls && launch_.nulls[row]) return false;
+    if (held.unit.start(args_, item)) {
+      GPUQUEUE_UNROLL
+      for (int step = 1; step <= kSteps; ++step) {
+        ++item.steps;
+        if (!held.unit.step(args_, item)) break;
+        if (step == kSteps) item.steps = kLongestCall;
+      }
+    }
+    if (item.failure) item.steps = kLongestCall;
+    hide_from_optimizer(item.steps);
+    held.steps = taken_ = item.steps;
+    return item.steps <= smaller(item.allowed_steps, kLongestCall - 1);
   }
 
   GPUQUEUE_FN void drop_from(i64 horizon) {
@@ -125,7 +147,8 @@ template <class Unit, class Args> class Runner {
   }
 
   // Each call of `step` is one step, so the count is the loop's own counter.
-  template <int kUnroll> GPUQUEUE_FN void run_flat(int burst) {
+  GPUQUEUE_FN void run_flat(int burst) {
+    constexpr int kUnroll = kUnrollOf<Unit>;
     Item item = view(burst);
     if (!is_limited() || item.suspend_steps > 0) {
       // One loop or the other: a remainder loop after the unrolled one would cost an instruction a step.

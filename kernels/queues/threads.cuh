@@ -59,7 +59,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args,
         i64 row;
         const bool got_row = claim.take(launch, lane.horizon, __popc(idle), __popc(idle & lanes_below()), row);
         if (__any_sync(kAllLanes, got_row)) lane.count_fetch();
-        if (got_row && (idle >> lane_id() & 1)) lane.start(row);
+        if (got_row && !lane.busy) lane.start(row);
       }
       lane.run_burst(launch.burst);
     }

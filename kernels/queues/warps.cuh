@@ -8,14 +8,14 @@ namespace gpuqueue {
 template <class Unit, class Args> GPUQUEUE_FN void run_warps(const Args& args, const Launch& launch) {
   Lane<Unit, Args> lane(args, launch, grid_thread());
   const u32 width = __popc(usable_lanes(grid_thread(), launch));
-  u32 fetches = 0;
   while (width) {
     i64 first = claim_rows(launch, launch.claim);
     if (first >= lane.horizon) break;
     for (const i64 end = first + launch.claim; first < smaller(end, lane.horizon); first += width) {
       const i64 row = first + lane_id();
-      lane.run_to_end(row, lane_id() < width && row < smaller(end, lane.horizon));
-      if (GPUQUEUE_UNLIKELY(++fetches % kFetchesPerWatch == 0)) lane.watch();
+      lane.count_fetch();
+      if (lane_id() < width && row < smaller(end, lane.horizon)) lane.start(row);
+      lane.run_to_end();
     }
   }
   lane.flush();

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from gpuqueue import ItemError, WorkQueue
-from tests.engine.units import collatz, countdown, edit_distance, scaled, visit, walk
+from tests.engine.units import collatz, countdown, edit_distance, logistic, scaled, visit, walk
 
 LARGE_ODD = {"python": 1_001, "cpu": 100_003, "gpu": 1_000_003}
 
@@ -114,3 +114,9 @@ def test_stats_name_the_run(queue_options):
     assert (stats.lane_utilization is None) == (stats.device != "gpu")
     assert 0 < stats.kernel_s <= stats.wall_s
     assert [worker.items for worker in stats.workers.values()] == [6]
+
+
+def test_fastmath_answers_do_not_depend_on_the_queue(queue):
+    points = {"c": np.linspace(-2, 0.3, 2000, dtype=np.float32)}
+    plain = WorkQueue(device=queue.device, kind="inplace", capacity=64).consume(logistic, points)
+    np.testing.assert_array_equal(queue.consume(logistic, points)["logistic"], plain["logistic"])

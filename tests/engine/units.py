@@ -92,3 +92,13 @@ def scaled(x: np.float32, factor: float) -> np.float32:
 def high_indices(counts: Tally[int], sums: Tally[np.uint64]) -> None:
     counts[gpuqueue.index() >> 32] += 1
     sums[0] += np.uint64(gpuqueue.index())
+
+
+@gpuqueue.unit(fastmath=True)
+def logistic(c: np.float32) -> np.float32:
+    """Chaotic, so that one different rounding shows. Its condition shares a product with its body."""
+    x, steps = c, 0
+    while x * x + c < 4 and steps < 100:
+        x = x * x + c
+        steps += 1
+    return x

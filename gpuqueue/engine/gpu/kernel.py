@@ -58,18 +58,8 @@ class Kernel:
     ) -> None:
         """Each argument is the bytes of a struct or a pointer."""
         pointers = (ctypes.c_char_p * len(arguments))(*arguments)
-        call = (
-            self._entry(entry).ptr,
-            blocks,
-            1,
-            1,
-            threads,
-            1,
-            1,
-            shared_bytes,
-            stream,
-            ctypes.addressof(pointers),
-        )
+        shape = (blocks, 1, 1, threads, 1, 1)
+        call = (self._entry(entry).ptr, *shape, shared_bytes, stream, ctypes.addressof(pointers))
         if self._is_cooperative and entry == "gpuqueue_run":
             driver.launchCooperativeKernel(*call)
         else:

@@ -34,6 +34,10 @@ def emit(typed: TypedUnit, resumable: Resumable, measure: list[ir.Statement] | N
     add(f"  static constexpr int kUnroll = {_unroll(resumable.step)};")
     if b.knowledge.spawns or _counts_own_steps(resumable.step):
         add("  static constexpr bool kNestedSteps = true;")
+    if not any(
+        isinstance(part, ir.Effect) and part.shared for part in ir.walk(resumable.start + resumable.step)
+    ):
+        add("  static constexpr bool kRepeatable = true;")
     if b.knowledge.spawns:
         printer.function(f"bool start_child({_PARAMETERS}, const Child& child)", resumable.start)
         root = ", ".join(value for _, _, value in typed.child)

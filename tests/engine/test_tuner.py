@@ -1,0 +1,131 @@
+"""The tuner against a made-up GPU whose best schedule is known."""
+
+import math
+from dataclasses import dataclass
+
+import pytest
+
+from gpuqueue import Stats
+from gpuqueue.core.options import QueueOptions
+from gpuqueue.engine.schedule import Schedule, plan_grid
+from gpuqueue.engine.tuner import Tuner
+from gpuqueue.engine.tuning_store import TuningStore
+from tests.engine.units import collatz, countdown
+
+PROCESSORS = 100
+
+
+@dataclass
+class Items:
+    steps_mean: float
+    step_s: float
+    even: bool = False
+    best_block: int = 256
+
+    def run(self, schedule, count):
+        """Lanes idle and refills cost as the cost model supposes. It knows nothing of blocks."""
+        if schedule.kind == "threads":
+            busy = 1 if self.even else self.steps_mean / (self.steps_mean + schedule.burst / 2)
+            step_s = self.step_s + 1.5e-7 / min(schedule.burst, self.steps_mean)
+        else:
+            busy, step_s = 1 if self.even else 0.2, self.step_s
+        steps = round(count * self.steps_mean)
+        misfit = 1 + 0.05 * abs(math.log2(schedule.block_threads / self.best_block))
+        fetches = count if self.even or schedule.kind != "threads" else 8 * count
+        stats = Stats(
+            kind=schedule.kind,
+            items=count,
+            steps=steps,
+            steps_max=round(4 * self.steps_mean),
+            lane_steps=round(steps / busy),
+            lane_fetches=fetches,
+        )
+        return stats, misfit * stats.lane_steps / 32 * step_s / (4 * PROCESSORS)
+
+
+IRREGULAR = Items(steps_mean=500, step_s=2e-8)
+
+
+def consume(tuner, items, count, ran_alone=True):
+    slices, total_s = [], 0
+    while count:
+        planned = tuner.plan(count)
+        assert 0 < planned.items <= count
+        stats, seconds = items.run(planned.schedule, planned.items)
+        tuner.observe(planned.schedule, stats, seconds, ran_alone)
+        slices.append(planned)
+        count, total_s = count - planned.items, total_s + seconds
+    return slices, total_s
+
+
+def new_tuner(**options):
+    return Tuner(QueueOptions(**options), PROCESSORS)
+
+
+def test_a_first_job_comes_close_to_the_best_schedule():
+    count, tuner = 10**9, new_tuner()
+    slices, total_s = consume(tuner, IRREGULAR, count)
+    best_s = min(
+        IRREGULAR.run(Schedule("threads", burst, block_threads=256), count)[1] for burst in range(1, 512)
+    )
+    assert slices[0].schedule.min_utilization == 0.75
+    assert tuner.is_settled and slices[-1].schedule.block_threads == 256
+    assert total_s < 1.03 * best_s
+
+
+def test_short_jobs_add_up_to_one_search():
+    tuner = new_tuner()
+    for _ in range(15):
+        slices, _ = consume(tuner, IRREGULAR, 1_000_000)
+        assert len(slices) == 1
+    assert tuner.is_settled and slices[0].schedule.block_threads == 256
+
+
+@pytest.mark.parametrize("items", [Items(256, 2e-9, even=True), Items(1, 2e-9)], ids=["even", "brief"])
+def test_items_that_need_no_queue_get_the_plain_kernel(items):
+    assert consume(new_tuner(), items, 10**9)[0][-1].schedule.kind == "inplace"
+
+
+def test_a_change_of_character_is_noticed_both_ways():
+    tuner, even = new_tuner(), Items(500, 2e-8, even=True)
+    kinds = [consume(tuner, items, 2 * 10**9)[0][-1].schedule.kind for items in (IRREGULAR, even, IRREGULAR)]
+    assert kinds == ["threads", "inplace", "threads"]
+
+
+def test_the_users_settings_are_never_tuned():
+    slices, _ = consume(new_tuner(kind="threads", min_utilization=0.5), Items(256, 2e-9, even=True), 10**10)
+    assert {(part.schedule.kind, part.schedule.min_utilization) for part in slices} == {("threads", 0.5)}
+
+
+def test_a_shared_gpu_gets_the_models_schedule_and_no_trials():
+    slices, _ = consume(new_tuner(), IRREGULAR, 10**9, ran_alone=False)
+    assert len({part.schedule for part in slices[1:]}) == 1
+
+
+def test_a_small_job_is_one_launch_and_teaches_nothing():
+    tuner = new_tuner()
+    assert len(consume(tuner, IRREGULAR, 1000)[0]) == 1
+    assert tuner.choice is None
+
+
+def test_the_choice_is_remembered_for_its_unit_and_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUQUEUE_CACHE_DIR", str(tmp_path))
+    program, options = collatz.program(frozenset(["start"])), QueueOptions()
+    tuner = new_tuner()
+    consume(tuner, IRREGULAR, 10**9)
+    TuningStore(program, options, "A").save(tuner.choice)
+
+    later = Tuner(options, PROCESSORS, TuningStore(program, options, "A").load())
+    assert {part.schedule for part in consume(later, IRREGULAR, 10**9)[0]} == {tuner.choice.schedule}
+    assert TuningStore(program, options, "B").load() is None
+    assert TuningStore(countdown.program(frozenset(["steps"])), options, "A").load() is None
+
+
+@pytest.mark.parametrize("kind", ["inplace", "threads"])
+@pytest.mark.parametrize("capacity", [None, 1, 45, 10**9])
+@pytest.mark.parametrize("items", [1, 33, 5000, 2**40])
+def test_a_grid_fits_its_kernel_and_its_capacity(kind, capacity, items):
+    grid = plan_grid(Schedule(kind, 8), items, capacity, PROCESSORS, lambda threads: 640 // threads)
+    assert grid.block_threads % 32 == 0 and grid.block_threads <= 640
+    assert 0 < grid.lanes <= min(items, capacity or items, grid.blocks * grid.block_threads)
+    assert kind == "inplace" or grid.blocks <= PROCESSORS * (640 // grid.block_threads)
