@@ -1,4 +1,4 @@
-"""Eight stand-in GPUs, one 4 times slower, on a stream whose cost rises 100-fold: against static Dask chunks."""
+"""8 stand-in GPUs, one 4 times slower, on a stream whose cost rises 100-fold, and static Dask chunks."""
 
 from __future__ import annotations
 

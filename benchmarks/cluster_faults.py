@@ -1,4 +1,4 @@
-"""One of four stand-in GPUs is killed halfway through a job: the work that is begun, against the job's own."""
+"""One of four stand-in GPUs is killed halfway through a job: the work begun, against the job's own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Parquet to a Parquet folder with a cheap unit: the time against pyarrow's own, and memory as the rows grow."""
+"""Parquet to a Parquet folder with a cheap unit: the time against pyarrow's, and memory as rows grow."""
 
 from __future__ import annotations
 

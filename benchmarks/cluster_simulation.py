@@ -19,8 +19,7 @@ from benchmarks.table import print_heading, print_row
 from gpuqueue import Service
 from gpuqueue.cluster.ledger import Ledger
 from gpuqueue.cluster.policy import Chunk, Policy
-from gpuqueue.cluster.sizing import ChunkRules
-from gpuqueue.cluster.sizing import GPU_LANES
+from gpuqueue.cluster.sizing import GPU_LANES, ChunkRules
 
 IDEAL_S = 600.0
 ITEMS_PER_GPU_S = 10**9

@@ -1,4 +1,4 @@
-"""Stand-ins for GPUs. Each gets its answers from the real CPU engine, and then sleeps for what they "cost"."""
+"""Stand-ins for GPUs. Each gets its answers from the real CPU engine, then sleeps for what they "cost"."""
 
 from __future__ import annotations
 

@@ -43,6 +43,6 @@ class HostPlugin(WorkerPlugin):
         if self.host is not None:
             self.host.task_moved(key, finish)
 
-    def teardown(self, worker: Any) -> None:
+    async def teardown(self, worker: Any) -> None:
         if self.host is not None:
-            self.host.close()
+            await self.host.close()

@@ -40,12 +40,14 @@ class Failure:
     """Returned, not raised: what to do about it is the driver's choice, not Dask's."""
 
     error: Exception
-    worker_restarts: bool = False
+    restart_reason: str = ""  # why the worker is about to restart, if it is
 
 
 @dataclass(frozen=True)
 class Refusal:
     """The chunk did not start, because the worker's CUDA context was already ruined."""
+
+    restart_reason: str
 
 
 def run_chunk(order: Order, rows: Source | None = None) -> Report | Failure | Refusal:
@@ -61,7 +63,7 @@ def run_chunk(order: Order, rows: Source | None = None) -> Report | Failure | Re
         report = _run(host, plan, order, rows, stop)
         return _store(host, plan, report, rows, stop) if isinstance(report, Report) else report
     except GpuQueueError as error:
-        return Failure(error, worker_restarts=bool(host.fault and host.worker.nanny))
+        return Failure(error, host.restart_reason)
     except MemoryError:
         return Failure(DeviceMemoryError(f"the worker {host.worker.address} ran out of memory"))
 
@@ -71,7 +73,7 @@ def _run(host: Host, plan: Plan, order: Order, rows: Source, stop: StopSignal) -
     batch = rows.read(*order.span)
     with host.gate.turn(order.job, plan.priority, order.alone, stop) as turn:
         if host.fault:
-            return Refusal()
+            return Refusal(host.restart_reason)
         started_at = time() + host.worker.scheduler_delay
         try:
             outcome = engine.run(plan.work, batch, replace(plan.queue, device=order.device), stop)

@@ -11,7 +11,7 @@ import dask
 import numpy as np
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed
-from distributed import Future
+from distributed import Future, futures_of
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.binding import Request
@@ -26,6 +26,7 @@ class DaskStream:
     request: Request
     column_names: frozenset[str]
     token: str  # Dask's name for the data
+    futures: Sequence[Future[Any]]  # what is persisted; optimizing the blocks leaves only their keys
 
     def fingerprint(self) -> str:
         return f"dask-{self.token}-{tokenize(list(self.request.keep))}"
@@ -40,28 +41,39 @@ def open_dask_stream(stream: Any, request: Request, *, whole: bool) -> DaskStrea
     if _is_opaque(stream):
         # Its columns are not known yet. Workers fill in the default of any parameter that it lacks.
         names = frozenset(parameter.name for parameter in request.open_parameters)
-        return DaskStream([dask.delayed(_same)(stream)], None, request, names, _token(stream))
-    if not isinstance(stream, Mapping) and not hasattr(stream, "columns"):
-        stream = {
-            name: _column_of(stream, at) for name, at in column_indices(_sample(stream), request).items()
-        }
-    levels = [] if isinstance(stream, Mapping) or stream.index.name is None else [stream.index.name]
-    labels = {
-        str(label): label
-        for label in (*levels, *(stream.keys() if isinstance(stream, Mapping) else stream.columns))
-    }
-    binding = request.bind(list(labels))
-    used = list(dict.fromkeys(labels[name] for _, name in (*binding.columns, *binding.kept)))
-    names = frozenset(parameter.name for parameter, _ in binding.columns)
-    lengths: Sequence[int] | None = None
+        return DaskStream(
+            [dask.delayed(_same)(stream)], None, request, names, _token(stream), futures_of(stream)
+        )
     if isinstance(stream, Mapping):
-        columns = {name: stream[name] for name in used or list(stream)[:1]}
-        blocks, lengths = _column_blocks(columns, whole)
-        token = tokenize([(name, _token(values)) for name, values in columns.items()])
-    else:
-        frame = stream[[label for label in used if label in stream.columns]]
-        blocks, token = [dask.delayed(_same)(frame)] if whole else frame.to_delayed(), _token(frame)
-    return DaskStream(blocks, lengths, request, names, token)
+        return _open_columns(stream, request, whole)
+    if hasattr(stream, "columns") and stream.ndim == 2:
+        return _open_frame(stream, request, whole)
+    indices = column_indices(_sample(stream), request)
+    return _open_columns({name: _column_of(stream, at) for name, at in indices.items()}, request, whole)
+
+
+def _open_frame(frame: Any, request: Request, whole: bool) -> DaskStream:
+    index = [] if frame.index.name is None or frame.index.name in frame.columns else [frame.index.name]
+    names, used = _bind(request, [*index, *frame.columns])
+    frame = frame[[label for label in frame.columns if str(label) in used]]
+    blocks = [dask.delayed(_same)(frame)] if whole else frame.to_delayed()
+    return DaskStream(blocks, None, request, names, _token(frame), futures_of(frame))
+
+
+def _open_columns(columns: Mapping[str, Any], request: Request, whole: bool) -> DaskStream:
+    names, used = _bind(request, list(columns))
+    # With no column in use, any one still gives the number of items.
+    columns = {name: v for name, v in columns.items() if name in used} or dict(list(columns.items())[:1])
+    token = tokenize([(name, _token(values)) for name, values in columns.items()])
+    futures = futures_of(list(filter(_is_lazy, columns.values())))
+    return DaskStream(*_column_blocks(columns, whole), request, names, token, futures)
+
+
+def _bind(request: Request, labels: Sequence[Any]) -> tuple[frozenset[str], set[str]]:
+    """The parameters that columns give, and the columns that are used or kept."""
+    binding = request.bind([str(label) for label in labels])
+    used = {name for _, name in (*binding.columns, *binding.kept)}
+    return frozenset(parameter.name for parameter, _ in binding.columns), used
 
 
 def _is_lazy(value: Any) -> bool:

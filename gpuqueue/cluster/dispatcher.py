@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 from gpuqueue.cluster.chunk import Failure, Order, Refusal
 from gpuqueue.cluster.events import ChunkAccepted, ChunkReissued, WorkerLost, WorkerRestarted
@@ -28,20 +27,21 @@ STARTS_AT_ONCE = 8  # then answers are read, so that later chunks are sized from
 class Dispatcher:
     def __init__(
         self,
-        worker: Any,
+        address: str,
+        tasks: ChunkTasks,
         plan: Plan,
         link: Link,
         policy: Policy,
         totals: Totals,
         partitions: Partitions | None,
     ) -> None:
-        self._address = worker.address
+        self._address = address
         self._plan = plan
         self._link = link
         self._policy = policy
         self._totals = totals
         self._partitions = partitions
-        self._tasks = ChunkTasks(worker, plan.priority)
+        self._tasks = tasks
         self._table_version = -1
         self._ruined: set[str] = set()
         self._failure: tuple[int, Exception] | None = None  # with the first index of its chunk
@@ -73,17 +73,19 @@ class Dispatcher:
         usable = usable_workers(options.device, snapshot.device, link.table)
         self._policy.keeps_spare = snapshot.device == "gpu"
         known = self._policy.workers
-        self._ruined &= usable.keys()  # shunned only until the table shows it: its address may return
-        for worker in known - usable.keys():
-            self._remove(worker, died=worker not in link.table)
-        for worker in sorted(usable.keys() - known - self._ruined):
+        for worker in known - link.table.keys():
+            self._remove(worker)
+        for worker in sorted(usable.keys() - known):
             lanes = usable[worker].lanes if usable[worker].device == snapshot.device else 1
             self._policy.add_worker(worker, min(lanes, options.capacity or lanes))
+        self._ruined &= link.table.keys()  # a restarted worker may return at the same address
+        for worker in self._policy.workers:
+            self._policy.hold_back(worker, worker not in usable or worker in self._ruined)
 
-    def _remove(self, worker: str, *, died: bool) -> None:
-        chunks = self._policy.remove_worker(worker, died=died)
-        if died:
+    def _remove(self, worker: str) -> None:
+        if not self._policy.is_held_back(worker):
             self._link.add(WorkerLost(self._plan.key, self._link.now_at(), worker))
+        chunks = self._policy.remove_worker(worker)
         for chunk in chunks:
             self._tasks.release(chunk)
             self._reissued(chunk, chunk.worker, "lost")
@@ -116,9 +118,8 @@ class Dispatcher:
         if isinstance(answer, Report):
             self._accept(chunk, answer)
         elif isinstance(answer, Refusal):
+            self._shun(chunk.worker, answer.restart_reason)
             self._policy.returned(chunk)
-            self._ruined.add(chunk.worker)
-            self._remove(chunk.worker, died=False)
         elif answer is None or isinstance(answer.error, StoppedError):
             self._policy.returned(chunk, blame=True)
             self._reissued(chunk, chunk.worker, "lost")
@@ -126,7 +127,9 @@ class Dispatcher:
             self._policy.out_of_memory(chunk, str(answer.error))
             self._reissued(chunk, chunk.worker, "memory")
         elif isinstance(answer.error, DeviceFaultError):
-            self._take_fault(chunk, str(answer.error), answer.worker_restarts)
+            self._shun(chunk.worker, answer.restart_reason)
+            self._policy.faulted(chunk, str(answer.error))
+            self._reissued(chunk, chunk.worker, "fault")
         elif isinstance(answer.error, ItemError | InputError):
             self._take_failure(chunk, answer.error)
         else:
@@ -146,14 +149,12 @@ class Dispatcher:
         if self._partitions:
             self._partitions.release_if_done(chunk.span, self._policy.ledger.done)
 
-    def _take_fault(self, chunk: Chunk, message: str, worker_restarts: bool) -> None:
-        if worker_restarts:
-            self._link.add(WorkerRestarted(self._plan.key, self._link.now_at(), chunk.worker, message))
-        self._ruined.add(chunk.worker)
-        for suspect in self._policy.faulted(chunk, message):
-            if suspect is not chunk:
-                self._tasks.release(suspect)
-            self._reissued(suspect, chunk.worker, "fault")
+    def _shun(self, worker: str, restart_reason: str) -> None:
+        """At once: the scheduler's table lags, and each new chunk there would bounce."""
+        if restart_reason and worker not in self._ruined:
+            self._link.add(WorkerRestarted(self._plan.key, self._link.now_at(), worker, restart_reason))
+        self._ruined.add(worker)
+        self._policy.hold_back(worker)
 
     def _take_failure(self, chunk: Chunk, error: Exception) -> None:
         self._failure = chunk.span.start, error

@@ -22,7 +22,9 @@ from gpuqueue.cluster.partitions import Partitions
 from gpuqueue.cluster.policy import Policy
 from gpuqueue.cluster.ranges import RangeSet
 from gpuqueue.cluster.sizing import ChunkRules
+from gpuqueue.cluster.tasks import ChunkTasks
 from gpuqueue.cluster.totals import Piece, Totals
+from gpuqueue.cluster.wire import wait_on
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.result import Result
@@ -69,10 +71,11 @@ def _abandon(plan: Plan) -> None:
 def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
     worker = host.worker
     handover = link.open()
+    client = wait_on(worker, host.client(), stop)
     with ExitStack() as stack:
         plan, partitions, source = job.plan, None, None
         if isinstance(job.held, DaskStream):
-            partitions = stack.enter_context(Partitions(worker.client, job.held, plan))
+            partitions = stack.enter_context(Partitions(client, job.held, plan))
             partitions.measure(link.poll)
             plan = replace(
                 plan, output=plan.output and plan.output.resized(partitions.count, partitions.kept)
@@ -99,7 +102,9 @@ def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
 
         stack.enter_context(host.driving(plan, link.epoch, source))
         policy = Policy(ledger, _sized(rules, job, totals), totals.snapshot.suspects)
-        Dispatcher(worker, plan, link, policy, totals, partitions).run(lock.renew if lock else lambda: None)
+        tasks = ChunkTasks(worker, client, plan.priority)
+        dispatcher = Dispatcher(worker.address, tasks, plan, link, policy, totals, partitions)
+        dispatcher.run(lock.renew if lock else lambda: None)
         if plan.output is not None:
             link.flush()
             files.publish(worker, plan, sorted(totals.spans), totals.result(0.0), may_be_published, stop)

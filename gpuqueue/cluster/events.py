@@ -63,7 +63,7 @@ class ChunkReissued:
 
 @dataclass(frozen=True)
 class WorkerLost:
-    """A worker left the cluster while it had chunks of this job. Each such job reports it."""
+    """A worker of this job died or froze. Each job that used it reports it."""
 
     job: str
     at: float

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import get_worker
+from distributed import Client, get_worker
 from distributed.collections import LRU
 
 from gpuqueue.cluster import keys
@@ -52,6 +52,7 @@ class Host:
         self.fault = ""  # what ruined this process's CUDA context
         self._metric = WorkerMetric()
         self._signals: dict[Any, StopSignal] = {}
+        self._connecting: asyncio.Future[Client] | None = None
         self._lock = threading.Lock()
         self._plans: dict[str, _CachedPlan] = {}
         self._ended_epochs: LRU[str, int] = LRU(_ENDED_JOBS_KEPT)
@@ -60,6 +61,10 @@ class Host:
         worker.handlers["gpuqueue_fetch"] = self._serve
         worker.stream_handlers["gpuqueue-forget"] = self._forget
         threading.Thread(target=self._open, name="gpuqueue-open", daemon=True).start()
+
+    @property
+    def restart_reason(self) -> str:
+        return self.fault if self.worker.nanny else ""
 
     def engine(self, device: str) -> Any:
         if device not in self.engines:
@@ -80,9 +85,23 @@ class Host:
         elif state in ("memory", "error", "rescheduled", "forgotten"):
             self._signals.pop(key, None)
 
-    def close(self) -> None:
+    async def client(self) -> Client:
+        """For the drivers here. Dask's own `get_client` would take over or become the default client."""
+        if self._connecting is None or (self._connecting.done() and self._connecting.exception()):
+            self._connecting = asyncio.ensure_future(self._connect())
+        return await asyncio.shield(self._connecting)
+
+    async def _connect(self) -> Client:
+        # Under the name "worker", a client presents the worker's certificate.
+        options = {"security": self.worker.security, "name": "worker", "direct_to_workers": True}
+        return await Client(self.worker.scheduler.address, asynchronous=True, set_as_default=False, **options)
+
+    async def close(self) -> None:
         for signal in self._signals.values():
             signal.set()
+        if self._connecting is not None:
+            with suppress(OSError):
+                await (await self._connecting).close()
 
     @contextmanager
     def driving(self, plan: Plan, epoch: int, source: Source | None) -> Iterator[None]:

@@ -40,6 +40,7 @@ class Policy:
         self._by_span: dict[Span, list[Chunk]] = {}
         # Entry n holds the workers with n chunks, longest waiting first. The dicts are ordered sets.
         self._by_load: list[dict[str, None]] = [{} for _ in range(IN_FLIGHT + 2)]
+        self._held_back: set[str] = set()
         self._orphans: set[Span] = set()  # lent, but with no worker
         self._losses: Counter[Span] = Counter()
         self._end = ledger.count
@@ -55,6 +56,9 @@ class Policy:
     def workers(self) -> set[str]:
         return set(self._by_worker)
 
+    def is_held_back(self, worker: str) -> bool:
+        return worker in self._held_back
+
     def is_running(self, chunk: Chunk) -> bool:
         return chunk in self._by_span.get(chunk.span, ())
 
@@ -66,15 +70,23 @@ class Policy:
 
     def add_worker(self, worker: str, lanes: int = 1) -> None:
         self._by_worker[worker] = []
-        self._by_load[0][worker] = None
         self._sizer.add_worker(worker, lanes)
+        self._file(worker)
 
-    def remove_worker(self, worker: str, *, died: bool) -> list[Chunk]:
-        """Forget a worker, and return the chunks that it had."""
+    def hold_back(self, worker: str, held: bool = True) -> None:
+        """Give a worker no more chunks, but still take the answers to those it has."""
+        (self._held_back.add if held else self._held_back.discard)(worker)
+        self._file(worker)
+
+    def remove_worker(self, worker: str) -> list[Chunk]:
+        """Forget a worker, and return its chunks. Unless it was held back, they may have killed it."""
+        died = worker not in self._held_back
+        self.hold_back(worker)
         chunks = list(self._by_worker[worker])
         for chunk in chunks:
             self.returned(chunk, blame=died)
-        del self._by_worker[worker], self._by_load[0][worker]
+        del self._by_worker[worker]
+        self._held_back.remove(worker)
         self._sizer.remove_worker(worker)
         return chunks
 
@@ -135,13 +147,12 @@ class Policy:
             self.suspects.discard(chunk.span)
             self.ledger.take_back(chunk.span)
 
-    def faulted(self, chunk: Chunk, message: str) -> list[Chunk]:
-        """The worker's CUDA context is ruined, perhaps by another job. Forgets it, and returns its chunks."""
+    def faulted(self, chunk: Chunk, message: str) -> None:
+        """The chunk was running when its worker's CUDA context was ruined, perhaps by another chunk."""
         if chunk.alone:
             raise DeviceFaultError(f"{chunk.span} ruined a worker's CUDA context twice: {message}")
-        chunks = self.remove_worker(chunk.worker, died=False)
-        self.suspects.update(chunk.span for chunk in chunks)
-        return chunks
+        self.suspects.add(chunk.span)
+        self.returned(chunk)
 
     def end_at(self, index: int) -> list[Chunk]:
         """Start nothing at or past `index`. Returns the chunks there, which are given up."""
@@ -158,16 +169,19 @@ class Policy:
         chunk = Chunk(next(self._numbers), span, worker, now_s + patience_s, span in self.suspects, backs_up)
         self._orphans.discard(span)
         self._by_span.setdefault(span, []).append(chunk)
-        del self._by_load[len(ahead)][worker]
         ahead.append(chunk)
-        self._by_load[len(ahead)][worker] = None
+        self._file(worker)
         return chunk
 
+    def _file(self, worker: str) -> None:
+        for workers in self._by_load:
+            workers.pop(worker, None)
+        if worker not in self._held_back:
+            self._by_load[len(self._by_worker[worker])][worker] = None
+
     def _drop(self, chunk: Chunk) -> None:
-        chunks = self._by_worker[chunk.worker]
-        del self._by_load[len(chunks)][chunk.worker]
-        chunks.remove(chunk)
-        self._by_load[len(chunks)][chunk.worker] = None
+        self._by_worker[chunk.worker].remove(chunk)
+        self._file(chunk.worker)
         self._by_span[chunk.span].remove(chunk)
         if not self._by_span[chunk.span]:
             del self._by_span[chunk.span]

@@ -22,9 +22,9 @@ BUSY_RETRY_S = 0.05
 class ChunkTasks:
     """An answer is what `run_chunk` returned, or None when the worker could not give it."""
 
-    def __init__(self, worker: Any, priority: int) -> None:
+    def __init__(self, worker: Any, client: Any, priority: int) -> None:
         self._worker = worker
-        self._client = worker.client
+        self._client = client
         self._priority = priority
         self._running: dict[Chunk, tuple[Future[Any], concurrent.futures.Future[None]]] = {}
         self._answers: queue.SimpleQueue[tuple[Chunk, Any]] = queue.SimpleQueue()

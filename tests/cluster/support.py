@@ -13,7 +13,7 @@ from gpuqueue.cluster.bootstrap import PLUGIN_NAME
 from gpuqueue.engine.devices import open_engine
 from tests.cluster.units import draw, visits
 
-WAIT_S = 90
+WAIT_S = 25
 
 
 def wait_until(condition):

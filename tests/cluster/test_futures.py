@@ -67,7 +67,7 @@ def test_an_asynchronous_client_on_a_fresh_cluster(tmp_path):
     async def main():
         async with (
             threaded_cluster(1, asynchronous=True) as cluster,
-            Client(cluster, asynchronous=True, set_as_default=False) as client,
+            Client(cluster, asynchronous=True) as client,
         ):
             early = gpuqueue.Service(client).submit(
                 square, {"x": [2]}, output=tmp_path / "early.npy", timeout_s=WAIT_S
@@ -108,7 +108,7 @@ def test_a_timeout_stops_an_endless_inner_loop(service, hook):
 
 
 def test_a_timeout_holds_with_no_workers():
-    with threaded_cluster(0) as cluster, Client(cluster, set_as_default=False) as client:
+    with threaded_cluster(0) as cluster, Client(cluster) as client:
         future = gpuqueue.Service(client).submit(square, {"x": [1]}, timeout_s=0.2)
         with pytest.raises(StoppedError, match="while it waited for a worker"):
             future.result(WAIT_S)
@@ -188,6 +188,7 @@ def test_events_tell_each_range_once_and_end_with_the_result_s_stats(service):
 
 
 def test_nothing_is_kept_of_jobs_that_are_gone(service, cluster, tmp_path):
+    earlier = set(cluster.scheduler.tasks)  # an error's traceback keeps its future alive
     futures = [
         service.submit(square, {"x": range(10**4)}, output=tmp_path / "out.npy"),
         service.submit(share, {"x": [0]}),
@@ -198,7 +199,7 @@ def test_nothing_is_kept_of_jobs_that_are_gone(service, cluster, tmp_path):
     del futures
     gc.collect()
     scheduler, hosts = cluster.scheduler, [host_of(worker) for worker in cluster.workers.values()]
-    wait_until(lambda: not scheduler.tasks and not scheduler.plugins["gpuqueue-keeper"]._records)
+    wait_until(lambda: {*scheduler.tasks, *scheduler.plugins["gpuqueue-keeper"]._records} <= earlier)
     wait_until(lambda: not any(host._plans or host._signals or host._driven for host in hosts))
     assert not [client for client in scheduler.clients if client.startswith("gpuqueue")]
 

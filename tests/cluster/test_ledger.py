@@ -64,15 +64,21 @@ class Cluster(RuleBasedStateMachine):
         self.policy.add_worker(f"worker-{self.joined}", lanes)
 
     @precondition(lambda self: self.policy.workers)
+    @rule(data=st.data(), held=st.booleans())
+    def hold_back(self, data, held):
+        self.policy.hold_back(data.draw(st.sampled_from(sorted(self.policy.workers))), held)
+
+    @precondition(lambda self: self.policy.workers)
     @rule(data=st.data())
     def lose(self, data):
-        self.policy.remove_worker(data.draw(st.sampled_from(sorted(self.policy.workers))), died=False)
+        self.policy.remove_worker(data.draw(st.sampled_from(sorted(self.policy.workers))))
 
     @rule(seconds=st.sampled_from([0.0, 0.1, 100.0]))
     def issue(self, seconds):
         self.now_s += seconds
         while chunk := self.policy.next_chunk(self.now_s):
             assert chunk.span.items > 0
+            assert not self.policy.is_held_back(chunk.worker)
             assert not self.accepted[slice(*chunk.span)].any()
             self.issued.append(chunk)
 
@@ -135,4 +141,4 @@ def test_a_range_that_keeps_killing_workers_fails_the_job():
         for _ in range(8):
             policy.add_worker("worker")
             policy.next_chunk(0.0)
-            policy.remove_worker("worker", died=True)
+            policy.remove_worker("worker")

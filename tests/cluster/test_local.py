@@ -116,7 +116,7 @@ asyncio.run(main())
 
 @pytest.fixture
 def empty_cluster(tmp_path):
-    with threaded_cluster(0) as cluster, Client(cluster, set_as_default=False) as client:
+    with threaded_cluster(0) as cluster, Client(cluster) as client:
         (tmp_path / "scheduler.json").write_text(json.dumps({"address": cluster.scheduler_address}))
         yield gpuqueue.Service(client)
 

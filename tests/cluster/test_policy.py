@@ -101,7 +101,9 @@ def test_an_atomic_job_is_one_chunk_and_is_never_doubled():
 def test_after_a_fault_only_the_suspects_run_one_by_one_and_alone():
     policy = policy_for(10**6, ["a"])
     first, second = issue(policy)
-    assert policy.faulted(second, "illegal address") == [first, second]
+    policy.hold_back("a")
+    for chunk in (second, first):
+        policy.faulted(chunk, "illegal address")
     policy.add_worker("b")
     [retry] = issue(policy)
     assert (retry.span, retry.alone) == (first.span, True)

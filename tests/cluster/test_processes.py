@@ -153,7 +153,9 @@ def test_a_ruined_context_restarts_two_workers_and_fails_only_its_own_job(servic
     guilty = service.submit(square, {"x": range(COUNT)})
     with pytest.raises(DeviceFaultError, match=r"items \d+ to [\d,]+ ruined .* twice: illegal address"):
         guilty.result(WAIT_S)
-    assert len({event.worker for event in job_events(guilty, events.WorkerRestarted)}) == 2
+    assert len({event.worker for event in job_events(guilty, events.WorkerRestarted)}) == 2, job_events(
+        guilty
+    )
     assert_same_draws(innocent.result(WAIT_S), COUNT)
     wait_until(lambda: len(set(process_ids(service).values()) - before) == 2)
 

@@ -70,7 +70,7 @@ def test_an_item_that_can_never_fit_is_named(service, hook):
 
 
 def test_a_worker_that_joins_is_used_and_the_driver_s_may_retire():
-    with threaded_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+    with threaded_cluster(1) as cluster, Client(cluster) as client:
         service = gpuqueue.Service(client)
         pace(service, COUNT, 300.0)
         [first] = client.nthreads()
@@ -86,7 +86,7 @@ def test_a_worker_that_joins_is_used_and_the_driver_s_may_retire():
 
 
 def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_again():
-    with threaded_cluster(0) as cluster, Client(cluster, set_as_default=False) as client:
+    with threaded_cluster(0) as cluster, Client(cluster) as client:
         service = gpuqueue.Service(client)
         pace(service, COUNT, 300.0)
         cluster.adapt(minimum=0, maximum=3, interval="50ms", wait_count=2)
@@ -103,7 +103,7 @@ def test_a_ruined_worker_with_no_nanny_is_named():
     def ruin(*_):
         raise DeviceFaultError("illegal address")
 
-    with threaded_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+    with threaded_cluster(1) as cluster, Client(cluster) as client:
         service = gpuqueue.Service(client)
         host_of(cluster.workers[0]).engines["cpu"] = Hooked(ruin)
         for _ in range(2):
