@@ -81,9 +81,7 @@ class Job:
     @property
     def run(self) -> Run:
         stats = self.stats
-        tracks = self.timeline.tracks.values()
-        # A restarted worker returns under a new address, and must not count as two devices.
-        devices = sum(track.left_at is None for track in tracks) or self._final_workers or 1
+        devices = max(self.timeline.most_workers or self._final_workers, 1)
         if self._final_stats is not None or not stats.items:
             return Run(stats, devices)
         return Run(stats, devices, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))

@@ -82,6 +82,10 @@ class ClusterModel:
         """Take the name and last heartbeat of each connected worker, by address."""
         for address in self.workers.keys() - connected.keys():
             del self.workers[address]
+            # No event tells of a worker that retires, or that dies with the driver on it.
+            for job in self.running.values():
+                if (track := job.timeline.tracks.get(address)) and track.spans and track.left_at is None:
+                    track.left_at = track.spans[-1].ended_at
         for address, (name, metric) in connected.items():
             self.workers.setdefault(address, Worker(name[:KEPT_NAME_CHARACTERS], metric)).metric = metric
 
@@ -141,8 +145,8 @@ class ClusterModel:
             self.totals.workers_lost += mark.kind == "lost"
         if job := self.running.get(event.job):
             track = self._track(job, event.worker)
-            if track.left_at is None:
-                track.left_at = event.at
+            if not track.departure_is_marked:
+                track.left_at, track.departure_is_marked = event.at, True
                 job.timeline.marks.append(mark)
 
     def _end(self, event: JobEnded) -> None:

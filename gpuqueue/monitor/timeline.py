@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from gpuqueue.cluster.events import ChunkAccepted
@@ -65,6 +66,7 @@ class Track:
     # After this, a chunk that is still running may have used the device, so its idle time is not known yet.
     settled_at: float = 0.0
     left_at: float | None = None
+    departure_is_marked: bool = False
 
 
 class Timeline:
@@ -82,6 +84,14 @@ class Timeline:
                 self._span_count -= len(self.tracks.pop(stalest).spans)
             self.tracks[worker] = Track(name)
         return self.tracks[worker]
+
+    @property
+    def most_workers(self) -> int:
+        """How many took part at once. A restarted worker returns under a new address, and counts as one."""
+        tracks = [track for track in self.tracks.values() if track.spans]
+        changes = [(track.spans[0].started_at, 1) for track in tracks]
+        changes += [(track.left_at, -1) for track in tracks if track.left_at is not None]
+        return max(accumulate(change for _, change in sorted(changes)), default=0)
 
     def add(self, track: Track, span: Span) -> None:
         previous_end = track.spans[-1].ended_at if track.spans else span.started_at

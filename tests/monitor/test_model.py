@@ -88,6 +88,19 @@ def test_a_worker_that_two_jobs_report_counts_once():
     assert (totals.workers_lost, totals.worker_restarts) == (1, 1)
 
 
+@pytest.mark.parametrize("is_reported", [False, True])
+def test_a_worker_and_its_replacement_are_one_device(is_reported):
+    model = model_of(steady_job(10))
+    model.see_workers({address(1): gpus(2)[address(1)]})
+    if is_reported:
+        model.handle(WorkerLost("a", 10, address(0)))
+    for at in range(11, 21):
+        model.handle(chunk("a", at + 0.5, 0, MILLION, worker=1))
+    job = described(model, 21)
+    assert (job["workers"], job["bottleneck"]["name"]) == (1, "none")
+    assert [mark.kind for mark in model.job("a").timeline.marks] == ["lost"] * is_reported
+
+
 def test_a_job_whose_task_vanishes_is_ended():
     model = model_of(steady_job(2))
     model.see_tasks(set(), 5)

@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import re
+import signal
 import subprocess
 import threading
 
@@ -10,7 +12,7 @@ import pytest
 
 import gpuqueue
 from gpuqueue.core.figures import duration, percent, rounded
-from gpuqueue.monitor.fetch import fetch_job, fetch_status
+from gpuqueue.monitor.fetch import fetch_job, fetch_model, fetch_status
 from tests.monitor.browser import console_errors, each, eventually, open_page, plotted, tiles
 from tests.monitor.clusters import get, http_root
 from tests.monitor.prometheus import DEPLOY, program, scraping
@@ -113,6 +115,26 @@ def test_a_notebook_gets_one_bar_and_a_table(service):
     assert [kind for kind, _ in shown if kind != "update_display_data"] == ["display_data", "execute_result"]
     assert '<progress value="1.0000"></progress> 100% of 3,000 items' in shown[-2][1]
     assert "Result of 3,000 items (3 failed)" in shown[-1][1]
+
+
+def test_a_killed_worker_is_marked_and_no_item_counts_twice(service):
+    def items_counted():
+        return fetch_model(service.client)[0].totals.by_unit.get("churn", {}).get("items", 0)
+
+    def job():
+        return fetch_model(service.client)[0].job(future.key)
+
+    before, future = items_counted(), submit(service, 10**8, rounds=100_000, capacity=1)
+    eventually(lambda: job() and len(job().timeline.tracks) == 2)
+    os.kill(min(service.client.run(os.getpid).values()), signal.SIGKILL)
+    # If it held the driver, the new driver cannot know what was lost, and marks its own start.
+    eventually(lambda: {mark.kind for mark in job().timeline.marks} & {"lost", "driver"})
+    done = job().items_done
+    eventually(lambda: job().items_done > done)
+    future.cancel()
+    eventually(lambda: job().status == "cancelled")
+    assert items_counted() - before == job().items_done == job().stats.items
+    service.client.wait_for_workers(2)
 
 
 def test_prometheus_scrapes_counts_that_outlive_a_worker(service, tmp_path):
