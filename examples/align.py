@@ -22,7 +22,7 @@ import gpuqueue
 
 JOBS = {"edit_distance": edit_job, "affine_score": affine_job}
 # The borders between tiles take 8 bytes a letter. A job runs on one device, so a cluster needs many.
-LOCAL_BATCH_LETTERS = 1 << 26
+LOCAL_BATCH_LETTERS = 1 << 28
 CLUSTER_BATCH_LETTERS = 1 << 23
 
 

@@ -109,7 +109,7 @@ def affine_strip(query, target, above, borders, side, corner):
     `above` holds the row before the strip and is left holding its last. `borders`, from `side` on, does the
     same for the columns. Each has a cell's score, and the best score from which a gap runs on past it.
     """
-    letters = tuple(np.int32(query[min(k, len(query) - 1)]) for k in range(STRIP))
+    letters = tuple(np.int32(query[k] if k < len(query) else 0) for k in range(STRIP))
     scores, gaps = np.zeros(STRIP, np.int32), np.zeros(STRIP, np.int32)
     for k in range(STRIP):
         scores[k], gaps[k] = borders[side + k, 0], borders[side + k, 1]
@@ -133,7 +133,7 @@ def affine_strip(query, target, above, borders, side, corner):
 def affine_tile(
     query: Ragged[np.uint8],
     target: Ragged[np.uint8],
-    offset: int,
+    offset: np.uint32,
     borders: Atomic[np.int32],
     results: Atomic[int],
     top: np.int32 = 0,
@@ -146,18 +146,19 @@ def affine_tile(
     """
     above = np.zeros((AFFINE_TILE, 2), np.int32)
     bottom, right = min(int(top) + AFFINE_TILE, len(query)), min(int(left) + AFFINE_TILE, len(target))
-    side, letters = offset + len(target), target[left:right]
+    roof, side = offset + int(left), offset + len(target)
+    letters = target[left:right]
     next_corner = np.int32(0)
     for column in range(len(letters)):
-        next_corner, gap = borders[offset + left + column, 0], borders[offset + left + column, 1]
+        next_corner, gap = borders[roof + column, 0], borders[roof + column, 1]
         above[column, 0], above[column, 1] = next_corner, gap
     for row in range(top, bottom, STRIP):
         corner = affine_strip(query[row:], letters, above, borders, side + row, corner)
 
     if bottom < len(query):
         for column in range(len(letters)):
-            borders[offset + left + column, 0] = above[column, 0]
-            borders[offset + left + column, 1] = above[column, 1]
+            borders[roof + column, 0] = above[column, 0]
+            borders[roof + column, 1] = above[column, 1]
         if left == 0:
             gpuqueue.spawn(top=bottom, left=left, corner=0)
     if right < len(target):
@@ -190,6 +191,10 @@ def lengths(sequences: pa.Array) -> np.ndarray:
 
 
 def _job(unit, queries, targets, entries, dtype, zeros) -> dict:
+    if entries.sum() >= 2**32:
+        raise ValueError(
+            f"the pairs need {entries.sum():,} border entries; give batches that need under 2^32"
+        )
     return {
         "unit": unit,
         "stream": {"query": queries, "target": targets, "offset": np.cumsum(entries) - entries},

@@ -30,7 +30,9 @@ def read_edges(path: Path, weighted: bool = True) -> Edges:
     except (ValueError, OverflowError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole Matrix Market file: {error}") from error
     if layout != "coordinate":
-        raise ValueError(f"{path} is a dense array, which does not say what is an edge; use coordinate format")
+        raise ValueError(
+            f"{path} is a dense array, which does not say what is an edge; use coordinate format"
+        )
     if rows != columns:
         raise ValueError(f"{path} is {rows:,} by {columns:,}; a graph needs a square matrix")
     if not weighted or field == "pattern":

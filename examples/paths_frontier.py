@@ -27,7 +27,9 @@ class Graph(NamedTuple):
 def make_graph(vertices: int, sources, targets, weights=None) -> Graph:
     """Parallel edges all stay, so the lightest wins. No weight may be negative."""
     if max(vertices, len(sources)) >= WHOLE_UNREACHED:
-        raise ValueError(f"{vertices:,} vertices and {len(sources):,} edges are too many; keep each below 2^31")
+        raise ValueError(
+            f"{vertices:,} vertices and {len(sources):,} edges are too many; keep each below 2^31"
+        )
     order = np.argsort(sources)
     starts = np.cumsum(np.bincount(sources + 1, minlength=vertices + 1))
     weights = targets[:0] if weights is None else weights[order]
@@ -37,7 +39,9 @@ def make_graph(vertices: int, sources, targets, weights=None) -> Graph:
         not len(weights) or min(float(weights.sum()), float(weights.max()) * vertices) < WHOLE_UNREACHED
     )
     return Graph(
-        starts.astype(np.int32), targets[order].astype(np.int32), weights.astype(np.int32) if whole else weights
+        starts.astype(np.uint32),
+        targets[order].astype(np.uint32),
+        weights.astype(np.int32) if whole else weights,
     )
 
 
@@ -47,14 +51,14 @@ def search_unit(length: type):
 
     @gpuqueue.unit
     def visit(
-        vertex: np.int32,
-        starts: Array[np.int32],
-        targets: Array[np.int32],
+        vertex: np.uint32,
+        starts: Array[np.uint32],
+        targets: Array[np.uint32],
         weights: Array[length],
         distances: Atomic[length],
         distance: length = 0,
-        first: np.int32 = 0,
-        last: np.int32 = 0,
+        first: np.uint32 = 0,
+        last: np.uint32 = 0,
     ) -> None:
         """Relaxes the edges from `first` up to `last`, or all those of the vertex if `last` is 0."""
         if last == 0:
@@ -70,7 +74,7 @@ def search_unit(length: type):
             return
 
         for edge in range(first, last, EDGES_AT_ONCE):
-            edges = tuple(min(edge + k, int(last) - 1) for k in range(EDGES_AT_ONCE))
+            edges = tuple(min(np.uint32(edge) + k, last - 1) for k in range(EDGES_AT_ONCE))
             ends = tuple(targets[e] for e in edges)
             offers = tuple(distance + (weights[e] if len(weights) else length(1)) for e in edges)
             seen = tuple(distances[end] for end in ends)
@@ -80,8 +84,8 @@ def search_unit(length: type):
             )
             nearer = sum(int(offers[k] < found[k]) << k for k in range(EDGES_AT_ONCE))
             while nearer:
-                k = nearer.bit_length() - 1
-                nearer ^= 1 << k
+                k = (nearer.bit_length() - 1) % EDGES_AT_ONCE
+                nearer &= ~(1 << k)
                 gpuqueue.spawn(vertex=ends[k], distance=offers[k], first=0, last=0)
 
     return visit
@@ -104,4 +108,8 @@ def search_job(graph: Graph, source: int) -> dict:
 
 def with_infinities(distances: np.ndarray) -> np.ndarray:
     """The distances as floats, infinite where no path leads."""
-    return np.where(distances == WHOLE_UNREACHED, np.inf, distances) if distances.dtype.kind == "i" else distances
+    return (
+        np.where(distances == WHOLE_UNREACHED, np.inf, distances)
+        if distances.dtype.kind == "i"
+        else distances
+    )
