@@ -16,13 +16,15 @@ from benchmarks.workloads import Workload
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
 _BURSTS = (1, 2, 4, 8, 16, 32, 64, 128)
 _BURST_BLOCK_THREADS = 128
+_FILLER_BYTES = 2**30
 
 
 def kernel_ms(launch: Callable[[], None], runs: int = 5) -> float:
     """The median time between two events around `launch`."""
-    times = []
+    times, filler = [], cupy.empty(_FILLER_BYTES, np.uint8)
     for _ in range(runs):
         began, ended = cupy.cuda.Event(), cupy.cuda.Event()
+        filler.fill(0)  # keeps the GPU busy while the host launches, so that only the kernel is timed
         began.record()
         launch()
         ended.record()

@@ -15,6 +15,7 @@ WARP_LANES = 32
 _CAUSE_BITS = 16
 _ALL_ONES = 2**64 - 1
 _SAMPLED_ITEMS = 4096
+_SHARD_WORDS = 8
 
 
 class Launch(ctypes.Structure):
@@ -63,11 +64,12 @@ class Counters(ctypes.Structure):
         ("any_skipped", c_uint64),
         ("passes", c_uint64),
         ("spawned", c_uint64),
-        ("verdict_padding", c_uint64 * 11),
+        ("began_ns", c_uint64),
+        ("verdict_padding", c_uint64 * 10),
         ("pass_counters", c_uint64 * 16),  # three pairs of a size and a cursor
         ("barrier", c_uint64 * 16),
         ("histogram", c_uint64 * 64),
-        ("totals", c_uint64 * 64),  # shards of steps, steps_max, warp_steps and warp_fetches
+        ("totals", c_uint64 * 128),  # shards of steps, steps_max, warp_steps, warp_fetches and ended_ns
     )
 
     @property
@@ -78,6 +80,10 @@ class Counters(ctypes.Structure):
     def failure(self) -> tuple[int, int] | None:
         """The row and the cause of the failure that ended the launch."""
         return divmod(self.verdict ^ _ALL_ONES, 1 << _CAUSE_BITS) if self.verdict else None
+
+    @property
+    def ended_ns(self) -> int:
+        return int(max(self.began_ns, *self.totals[4::_SHARD_WORDS]))
 
     @property
     def next_pass_size(self) -> int:
@@ -91,15 +97,15 @@ class Counters(ctypes.Structure):
     def figures(self, items: int, pass_sizes: NDArray[np.uint64] | None = None) -> dict[str, Any]:
         """The fields of `Stats` that a launch over `items` counted."""
         totals, sample = self.totals[:], self.histogram[:]
-        steps_max = max(totals[1::4])
+        steps_max = max(totals[1::_SHARD_WORDS])
         scale = items / max(sum(sample), 1)
         return {
             "items": items,
             "spawned": self.spawned,
-            "steps": sum(totals[0::4]),
+            "steps": sum(totals[0::_SHARD_WORDS]),
             "steps_max": steps_max,
-            "lane_steps": sum(totals[2::4]) * WARP_LANES,
-            "lane_fetches": sum(totals[3::4]) * WARP_LANES,
+            "lane_steps": sum(totals[2::_SHARD_WORDS]) * WARP_LANES,
+            "lane_fetches": sum(totals[3::_SHARD_WORDS]) * WARP_LANES,
             "passes": self.passes,
             "steps_histogram": tuple(round(count * scale) for count in sample[: steps_max.bit_length() + 1]),
             "pass_sizes": () if pass_sizes is None else tuple(pass_sizes[: self.passes].tolist()),

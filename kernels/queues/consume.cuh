@@ -75,8 +75,10 @@ struct QueueStats {
 GPUQUEUE_FN QueueStats read_stats(const Counters& counters, i64 items) {
   Totals sum = {};
   for (const Totals& shard : counters.totals) {
-    sum = {sum.steps + shard.steps, larger(sum.steps_max, shard.steps_max), sum.warp_steps + shard.warp_steps,
-           sum.warp_fetches + shard.warp_fetches};
+    sum.steps += shard.steps;
+    sum.steps_max = larger(sum.steps_max, shard.steps_max);
+    sum.warp_steps += shard.warp_steps;
+    sum.warp_fetches += shard.warp_fetches;
   }
   if (items == 0) return {};
   return {double(items) / double(sum.warp_fetches * kWarpLanes), double(sum.steps) / double(sum.warp_steps * kWarpLanes),

@@ -32,6 +32,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
   GPUQUEUE_FN Lane(const Args& args, const Launch& launch, u32 slot)
       : Runner<Unit, Args>(args, launch, slot), horizon(launch.count), args_(args), launch_(launch) {
+    if (grid_thread() == 0) launch.counters->began_ns = clock_ns();
 #ifdef __CUDACC__
     GPUQUEUE_ROLLED
     for (u32 cell = 0; cell < launch.lane_cells; ++cell) lane_cell<u64>(cell) = 0;
@@ -88,6 +89,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
       atomic::max(&totals.steps_max, steps_max);
       atomic::add(&totals.warp_steps, warp_steps_);
       atomic::add(&totals.warp_fetches, u64(warp_fetches_));
+      atomic::max(&totals.ended_ns, clock_ns());
     }
 #ifdef __CUDACC__
     u64* sums = launch_.lane_cell_sums + warp % kLaneCellReplicas * kLaneCells;

@@ -12,11 +12,12 @@ constexpr int kCauseBits = 16;
 constexpr u64 kStopVerdict = ~0ull;
 constexpr i64 kNoStepLimit = 0x7fffffffffffffffll;
 
-struct alignas(32) Totals {
+struct alignas(64) Totals {
   u64 steps;
   u64 steps_max;
   u64 warp_steps;    // the steps that warps issued, each for 32 lanes whether busy or not
   u64 warp_fetches;  // the times that warps fetched items
+  u64 ended_ns;      // when the last warp ended, by the GPU's clock
 };
 
 // The three sets rotate: pass p reads set p, fills set p + 1 and clears set p + 2, so one barrier is enough.
@@ -35,7 +36,8 @@ struct Counters {
   u64 any_skipped;
   u64 passes;
   u64 spawned;
-  u64 verdict_padding[11];
+  u64 began_ns;
+  u64 verdict_padding[10];
 
   PassCounters pass[3];
   u64 pass_padding[10];

@@ -76,7 +76,7 @@ def test_a_timeout_frees_the_gpu_from_an_endless_loop(service):
     service.submit(endless, {"x": [-1]}).result(WAIT_S)
     with pytest.raises(StoppedError, match="timeout_s"):
         service.submit(endless, {"x": range(10**7)}, timeout_s=1).result(WAIT_S)
-    wait_until(lambda: not any(service.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
+    wait_until(lambda: not any(service.client.run(lambda dask_worker: len(dask_worker.state.all_running_tasks)).values()))
 
 
 def test_an_illegal_address_fails_its_job_while_another_finishes(service):

@@ -10,7 +10,7 @@ from gpuqueue.core.options import QueueOptions, RunOptions
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.engine.devices import open_engine
 from gpuqueue.units.prepare import prepare
-from tests.engine.units import countdown, tree
+from tests.engine.units import countdown, spin, tree
 
 ENDLESS = 999_999
 
@@ -22,9 +22,10 @@ def stop_soon(work, batch, options):
         open_engine(options.device).run(work, batch, options, stop)
 
 
-def test_a_stop_ends_endless_items(queue):
-    queue.consume(countdown, {"steps": [1]})
-    work = prepare(countdown, frozenset(["steps"]), None, RunOptions())
+@pytest.mark.parametrize("unit", [countdown, spin])
+def test_a_stop_ends_endless_items(queue, unit):
+    queue.consume(unit, {"steps": [1]})
+    work = prepare(unit, frozenset(["steps"]), None, RunOptions())
     stop_soon(work, Batch(0, 500_000, {"steps": np.full(500_000, ENDLESS)}), queue.options)
     assert queue.consume(countdown, {"steps": [1, 2]})["countdown"].tolist() == [1, 2]
 

@@ -40,6 +40,16 @@ def countdown(steps: int) -> int:
 
 
 @gpuqueue.unit
+def spin(steps: int) -> int:
+    """As `countdown`, with the endless loop inside another."""
+    while steps > 0:
+        while steps == 999_999:
+            pass
+        steps -= 1
+    return steps
+
+
+@gpuqueue.unit
 def edit_distance(query: Ragged[np.uint8], target: Ragged[np.uint8]) -> int:
     above = np.zeros(len(target) + 1, np.int32)
     row = np.zeros(len(target) + 1, np.int32)

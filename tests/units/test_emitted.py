@@ -130,3 +130,10 @@ def test_nvrtc_accepts_every_operation(fastmath):
 def test_nvrtc_compiles_a_whole_kernel(unit):
     pytest.importorskip("cupy")
     assert compile_cubin(kernel_source(as_unit(unit).program(frozenset()), "inplace")).stat().st_size
+
+
+def test_a_float_constant_too_large_for_an_int_is_never_spelt_as_one():
+    def too_large(n: int):
+        return int(1e300) + n
+
+    assert not re.search(r"\d{21}", source_of(too_large, "n"))

@@ -72,6 +72,7 @@ class Board:
     def station(self) -> Iterator[Station]:
         """A station for this thread alone, with this GPU and the station's stream current."""
         with cupy.cuda.Device(self.id):
+            cupy.cuda.runtime.setDevice(self.id)  # gives a new thread the context that driver calls need
             try:
                 station = self._idle_stations.pop()
             except IndexError:

@@ -1,12 +1,10 @@
-"""Times a GPU's kernels, which two streams may run at once."""
+"""Accounts for the time of a GPU's kernels, which two streams may run at once."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import cupy
 
 
 @dataclass(frozen=True)
@@ -19,26 +17,25 @@ class KernelTime:
 class BusyClock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._last_end: cupy.cuda.Event | None = None
+        self._counted_until_ns = 0
         self._begun = 0
         self._running = 0
 
-    def time(self, run: Callable[[], tuple[cupy.cuda.Event, cupy.cuda.Event]]) -> KernelTime:
-        """`run` runs a kernel to its end, and returns the events around it."""
+    def time(self, run: Callable[[], tuple[int, int]]) -> KernelTime:
+        """`run` runs a kernel to its end, and returns when it began and ended by the GPU's clock."""
         with self._lock:
             began_alone = self._running == 0
             self._running += 1
             self._begun += 1
             number = self._begun
         try:
-            began, ended = run()
+            began_ns, ended_ns = run()
         finally:
             with self._lock:
                 self._running -= 1
-        own_s = counted_s = cupy.cuda.get_elapsed_time(began, ended) / 1e3
         with self._lock:
-            if self._last_end is not None:
-                counted_s = min(own_s, cupy.cuda.get_elapsed_time(self._last_end, ended) / 1e3)
-            if counted_s > 0:
-                self._last_end = ended
-            return KernelTime(own_s, max(counted_s, 0.0), began_alone and number == self._begun)
+            counted_ns = max(ended_ns - max(began_ns, self._counted_until_ns), 0)
+            self._counted_until_ns = max(self._counted_until_ns, ended_ns)
+            return KernelTime(
+                (ended_ns - began_ns) / 1e9, counted_ns / 1e9, began_alone and number == self._begun
+            )

@@ -73,12 +73,9 @@ class Station:
         launch.counters = self._device_counters.ptr
         launch.stop_flag = ctypes.addressof(self._stop_flag)
 
-    def run(
-        self, enqueue: Callable[[], None], resuming: bool, stop: StopSignal
-    ) -> tuple[cupy.cuda.Event, cupy.cuda.Event]:
-        """Run the kernel that `enqueue` launches, and read its `counters`. Returns the events around it."""
+    def run(self, enqueue: Callable[[], None], resuming: bool, stop: StopSignal) -> tuple[int, int]:
+        """Run the kernel that `enqueue` launches, and read its `counters`. Returns its start and end in ns."""
         stream, on_device, on_host = self.stream, self._device_counters.ptr, self._pinned.ptr
-        began, ended = cupy.cuda.Event(), cupy.cuda.Event()
         self._stop_flag.value = 0
         if resuming:
             runtime.memcpyAsync(on_device, on_host, _COUNTERS_BYTES, runtime.memcpyHostToDevice, stream.ptr)
@@ -86,9 +83,7 @@ class Station:
             runtime.memsetAsync(on_device, 0, _COUNTERS_BYTES, stream.ptr)
         with stop.calling(self._request_stop):
             try:
-                began.record(stream)
                 enqueue()
-                ended.record(stream)
                 runtime.memcpyAsync(
                     on_host, on_device, _COUNTERS_BYTES, runtime.memcpyDeviceToHost, stream.ptr
                 )
@@ -97,7 +92,7 @@ class Station:
                 self._request_stop()
                 stream.synchronize()
                 raise
-        return began, ended
+        return self.counters.began_ns, self.counters.ended_ns
 
     def _request_stop(self) -> None:
         self._stop_flag.value = 1

@@ -46,7 +46,7 @@ class Scalar(NamedTuple):
     def code_as(self, cpp: str) -> str:
         if cpp == self.cpp:
             return self.code
-        if self.constant is not None and cpp == "i64":
+        if self.constant is not None and self.type.is_whole and cpp == "i64":
             return _integer_code(int(self.constant), cpp)
         return f"{cpp}({bare(self.code)})"
 
