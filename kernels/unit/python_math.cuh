@@ -58,6 +58,19 @@ template <class T> GPUQUEUE_FN T fast_min(T a, T b) { return smaller(a, b); }
 template <class T> GPUQUEUE_FN T fast_max(T a, T b) { return larger(a, b); }
 #endif
 
+// Under --use_fast_math a plain cast flushes subnormals itself, with up to two more instructions.
+// The next operation flushes them in any case.
+template <class To, class From> GPUQUEUE_FN To fast_cast(From x) {
+#ifdef __CUDACC__
+  To cast;
+  if constexpr (kSameType<To, f32>) asm("cvt.rn.f32.f64 %0, %1;" : "=f"(cast) : "d"(x));
+  else asm("cvt.f64.f32 %0, %1;" : "=d"(cast) : "f"(x));
+  return cast;
+#else
+  return To(x);
+#endif
+}
+
 // a * b + c, rounded once where the machine has an instruction for that.
 template <class T> GPUQUEUE_FN T fused(T a, T b, T c) {
 #if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)

@@ -10,11 +10,22 @@ struct Words {
   u32 a, b, c, d;
 };
 
+// NVVM would multiply in 64 bits, which leaves an addition of zero after each product.
+GPUQUEUE_FN u64 wide_product(u32 a, u32 b) {
+#ifdef __CUDACC__
+  u64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return u64(a) * b;
+#endif
+}
+
 GPUQUEUE_FN Words philox(Words x, u64 key) {
   u32 low = u32(key), high = u32(key >> 32);
   GPUQUEUE_UNROLL
   for (int round = 0; round < 10; ++round) {
-    const u64 first = u64(0xD2511F53u) * x.a, second = u64(0xCD9E8D57u) * x.c;
+    const u64 first = wide_product(x.a, 0xD2511F53u), second = wide_product(x.c, 0xCD9E8D57u);
     x = {u32(second >> 32) ^ x.b ^ low, u32(second), u32(first >> 32) ^ x.d ^ high, u32(first)};
     low += 0x9E3779B9u;
     high += 0xBB67AE85u;

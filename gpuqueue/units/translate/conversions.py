@@ -136,6 +136,8 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     if to.kind == "f":
         if isinstance(folded := fold(b, to.python, [value]), Scalar):
             return folded
+        if b.fastmath and value.type.kind == "f":
+            return expression(to, f"py::fast_cast<{to.cpp}>({value.code_as(value.type.cpp)})", value)
         large = max(-value.bounds.low, value.bounds.high) > EXACT_IN_FLOAT
         if value.type == INT and to.bits == 32 and large and not b.fastmath:
             value = convert(b, value, FLOAT)  # NumPy rounds a Python int twice
