@@ -42,7 +42,8 @@ extern "C" __global__ void advance(const unsigned* starts, const unsigned* targe
     __syncthreads();
     if (owner == threadIdx.x) hub_first = first, hub_last = last, hub_distance = distance, first = last;
     __syncthreads();
-    for (unsigned edge = hub_first + threadIdx.x; edge < hub_last; edge += blockDim.x) relax(edge, hub_distance);
+    for (unsigned edge = hub_first + threadIdx.x; edge < hub_last; edge += blockDim.x)
+      relax(edge, hub_distance);
   }
   while (const unsigned wanting = __ballot_sync(~0u, last - first >= 32)) {
     const int leader = __ffs(wanting) - 1;

@@ -28,7 +28,8 @@ def read_records(path: Path) -> Iterator[tuple[str, str]]:
                 return
             if first not in PARSERS:
                 raise ValueError(
-                    f"it starts with {first!r}, not FASTA's '>' or FASTQ's '@'; give UTF-8 text, or gzip named .gz"
+                    f"it starts with {first!r}, not FASTA's '>' or FASTQ's '@'; "
+                    "give UTF-8 text, or gzip named .gz"
                 )
             file.seek(start)
             for title, sequence, *_ in PARSERS[first](file):

@@ -1,7 +1,7 @@
 """Global alignment of pairs of sequences, in tiles that run as ping-pong passes.
 
-A pair's table has a row for each letter of the query and a column for each of the target. A tile needs the one
-above and the one to its left, so each tile spawns its right neighbour, and the first of a row also spawns the
+A pair's table has a row for each letter of the query and a column for each of the target. A tile needs those
+above it and to its left, so each tile spawns its right neighbour, and the first of a row also spawns the
 one below. Pass k then runs antidiagonal k of every pair. Tiles hand on their last row and column through an
 Atomic array, `borders`, whose values are coded so that zeros are the table's own border.
 """

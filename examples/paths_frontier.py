@@ -1,4 +1,4 @@
-"""Shortest paths from one vertex. Each ping-pong pass relaxes the edges of the vertices that just got nearer."""
+"""Shortest paths from one vertex. A ping-pong pass relaxes the edges of the vertices that got nearer."""
 
 import functools
 from typing import NamedTuple
@@ -17,7 +17,7 @@ WHOLE_UNREACHED = np.iinfo(np.int32).max
 
 
 class Graph(NamedTuple):
-    """The edges from vertex v are those from starts[v] up to starts[v + 1]. The arrays are NumPy's or CuPy's."""
+    """The edges from vertex v are those from starts[v] up to starts[v + 1]. NumPy or CuPy arrays."""
 
     starts: np.ndarray
     targets: np.ndarray
