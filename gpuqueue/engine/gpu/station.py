@@ -74,7 +74,7 @@ class Station:
         launch.stop_flag = ctypes.addressof(self._stop_flag)
 
     def run(self, enqueue: Callable[[], None], resuming: bool, stop: StopSignal) -> tuple[int, int]:
-        """Run the kernel that `enqueue` launches, and read its `counters`. Returns its start and end in ns."""
+        """Run the kernel that `enqueue` launches, and read its `counters`. Returns its span in ns."""
         stream, on_device, on_host = self.stream, self._device_counters.ptr, self._pinned.ptr
         self._stop_flag.value = 0
         if resuming:
