@@ -2,12 +2,15 @@
 
 import gzip
 import io
+import warnings
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import scipy.io
+
+WEIGHT_TYPES = {"pattern": [], "complex": [("weight", float), ("imaginary", float)]}
 
 
 class Edges(NamedTuple):
@@ -22,28 +25,45 @@ def read_edges(path: Path, weighted: bool = True) -> Edges:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            # SciPy's reader crashes the process on a last line that ends in a space or CR.
-            text = file.read().strip().encode() + b"\n"
-        rows, columns, _, layout, field, _ = scipy.io.mminfo(io.BytesIO(text))
-        # The entries stay as they are: a conversion to CSR would add up parallel edges.
-        matrix = scipy.io.mmread(io.BytesIO(text))
+            return parse_edges(file, weighted)
     except (ValueError, OverflowError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole Matrix Market file: {error}") from error
-    if layout != "coordinate":
-        raise ValueError(
-            f"{path} is a dense array, which does not say what is an edge; use coordinate format"
-        )
-    if rows != columns:
-        raise ValueError(f"{path} is {rows:,} by {columns:,}; a graph needs a square matrix")
-    if not weighted or field == "pattern":
-        return Edges(rows, matrix.row, matrix.col, None)
+        raise ValueError(f"cannot read {path} as a Matrix Market graph: {error}") from error
 
-    remedy = "use --levels to ignore the weights"
-    if field == "complex":
-        raise ValueError(f"{path} has complex weights, which are no lengths; {remedy}")
-    if len(bad := np.flatnonzero(~(matrix.data >= 0))):
+
+def parse_edges(file: TextIO, weighted: bool) -> Edges:
+    lines = (line.strip() for line in file if not line.isspace())
+    banner, sizes = next(lines, ""), next((line for line in lines if not line.startswith("%")), "")
+    rows, columns, count, layout, field, symmetry = scipy.io.mminfo(
+        io.BytesIO(f"{banner}\n{sizes}\n".encode())
+    )
+    if layout != "coordinate":
+        raise ValueError("a dense array does not say what is an edge; use the coordinate format")
+    if rows != columns:
+        raise ValueError(f"it is {rows:,} by {columns:,}; a graph needs a square matrix")
+
+    # scipy.io.mmread would read 7,5 as 7, and crash the process on a last line that ends in a space.
+    dtype = [("ends", np.int64, 2), *WEIGHT_TYPES.get(field, [("weight", float)])]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it warns if there are no edges
+        entries = np.loadtxt(file, dtype, comments="%", ndmin=1)
+    if len(entries) != count:
         raise ValueError(
-            f"{path}: entry ({matrix.row[bad[0]] + 1}, {matrix.col[bad[0]] + 1}) has weight "
-            f"{matrix.data[bad[0]]}, and no weight may be negative or NaN; {remedy}"
+            f"its header promises {count:,} entries, and {len(entries):,} follow; get the whole file"
         )
-    return Edges(rows, matrix.row, matrix.col, matrix.data)
+    ends = entries["ends"]
+    if len(bad := ends[((ends < 1) | (ends > rows)).any(axis=1)]):
+        raise ValueError(f"entry ({bad[0, 0]}, {bad[0, 1]}) is outside the matrix; count from 1 to {rows:,}")
+
+    weights = None
+    if weighted and field != "pattern":
+        weights, remedy = entries["weight"], "use --levels to ignore the weights"
+        if field == "complex" or symmetry == "skew-symmetric":
+            raise ValueError(f"the weights of a {field} {symmetry} matrix are no lengths; {remedy}")
+        if len(bad := entries[~(weights >= 0)]):
+            (i, j), weight = bad[0]
+            raise ValueError(
+                f"entry ({i}, {j}) has weight {weight:g}, and none may be negative or NaN; {remedy}"
+            )
+    if symmetry != "general":
+        ends = np.concatenate([ends, ends[:, ::-1]])
+        weights = None if weights is None else np.tile(weights, 2)
+    return Edges(rows, ends[:, 0] - 1, ends[:, 1] - 1, weights)
