@@ -82,8 +82,9 @@ def our_solves(mu: np.ndarray, device: str) -> Timing:
         kernels_ms.append(found.stats.kernel_s * 1e3)
     stats = found.stats
     print(
-        f"{len(mu):,} solves on {stats.device_name}: queue {stats.kind}, {stats.lane_utilization or 0:.0%} of "
-        f"lanes busy. The first kernel took {kernels_ms[0]:.2f} ms. From NumPy to NumPy, consume takes "
+        f"{len(mu):,} solves on {stats.device_name}: queue {stats.kind}, "
+        f"{stats.lane_utilization or 0:.0%} of lanes busy. The first kernel took {kernels_ms[0]:.2f} ms.\n"
+        "From NumPy to NumPy, consume takes "
         f"{stats.wall_s * 1e3:.1f} ms and solve {statistics.median(calls_ms[-_TIMED_RUNS:]):.1f} ms."
     )
     return Timing("gpuqueue", statistics.median(kernels_ms[-_TIMED_RUNS:]), found.y, found.steps)
@@ -113,7 +114,7 @@ def main() -> None:
         )
 
     print_heading(
-        "Solver", "Device ms", "Our speed-up", "Mean steps", f"Most error against SciPy, {_CHECKED_ROWS} rows",
+        "Solver", "Device ms", "Our speed-up", "Mean steps", f"Error against SciPy, {_CHECKED_ROWS} rows",
         "Median difference from ours",
     )  # fmt: skip
     row(ours)

@@ -22,7 +22,7 @@ SLAB = Run(10**8, 0.002, 0.002, 10, 100, 30, 1, (Layer(1, 10, 90, 0.75, 0.02),),
 SLAB_ANSWERS = (0.09739, 1 - 0.09739 - 0.66096, 0.66096)
 SLAB_ROUNDING = 1e-5
 _LAYERS = (Layer(1.37, 1, 100, 0.9, 0.1), Layer(1.37, 1, 10, 0, 0.1), Layer(1.37, 2, 10, 0.7, 0.2))
-THREE_LAYERS = Run(10**7, 0.01, 0.01, 40, 50, 1, 1, _LAYERS, 1)
+THREE_LAYERS = Run(3 * 10**7, 0.01, 0.01, 40, 50, 1, 1, _LAYERS, 1)
 THREE_LAYER_ANSWERS = (0.237544, 0.641594, 0.0964896)
 
 _TUNING_RUNS, _TIMED_RUNS = 14, 5
@@ -34,7 +34,7 @@ def mcx(run: Run) -> Iterator[tuple[str, float, float]]:
     import pmcx
 
     (slab,) = run.layers
-    for depth_voxels in (run.nz, 1, 4):
+    for depth_voxels in (run.nz, 4, 2):  # MCX takes a volume of one voxel's depth as two-dimensional
         half = round(run.nr * run.dr / slab.thickness * depth_voxels)
         settings = {
             "nphoton": run.photons,

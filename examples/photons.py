@@ -62,9 +62,9 @@ def photon_count(text: str) -> int:
     return int(count)
 
 
-def check_target(path: Path, file: Path, suffixes: tuple[str, ...]) -> None:
+def check_target(path: Path, suffixes: tuple[str, ...]) -> None:
     """A mistyped path must not come to light only after a long run."""
-    if path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.resolve() == file.resolve():
+    if path.suffix.lower() not in suffixes or not path.parent.is_dir():
         raise click.UsageError(
             f"cannot write {path}; name a {' or '.join(suffixes)} file in a folder that exists"
         )
@@ -90,9 +90,9 @@ def main(
     device: str,
     scheduler: str | None,
 ) -> None:
-    check_target(output, file, (".json",))
+    check_target(output, (".json",))
     if picture:
-        check_target(picture, file, (".png", ".pdf", ".svg"))
+        check_target(picture, (".png", ".pdf", ".svg"))
     results = []
     try:
         runs = read_mci(file)

@@ -54,7 +54,7 @@ class Lines:
             raise MciError(f"{path} is UTF-16 or not text; save it as UTF-8")
         split = ((at, line.partition("#")[0].split()) for at, line in enumerate(text.split("\n"), 1))
         self._rest = ((at, words) for at, words in split if words)
-        self._at = 0
+        self._at = 1
 
     def error(self, problem: str) -> MciError:
         return MciError(f"{self._path}:{self._at}: {problem}")

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import runpy
+from pathlib import Path
 
 import numpy as np
 import ode
@@ -109,3 +111,11 @@ def test_the_sweeps_here_and_on_a_cluster(tmp_path):
         np.testing.assert_equal(sweep("there.npz", "--scheduler", cluster.scheduler_address), here)
     peer = scipys(ode.lorenz, (1, 1, 1), 5, (10, here["rho"][10], 8 / 3), t_eval=here["times"])
     assert here["lorenz"][10] == pytest.approx(peer.y.T, abs=1e-3)
+
+
+def test_the_manuals_pendulum(tmp_path):
+    page = (Path(ode.__file__).parents[1] / "docs/examples-physics.md").read_text(encoding="utf-8")
+    (tmp_path / "pendulum.py").write_text(page.partition("```py\n")[2].partition("```")[0])
+    names = runpy.run_path(str(tmp_path / "pendulum.py"))
+    peer = scipys(names["pendulum"], (3, 0), 10, (1,))
+    assert names["found"].y[-1] == pytest.approx(peer.y[:, -1], abs=1e-6)
