@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
 from gpuqueue.core.display import stats_html, stats_text
 
@@ -73,6 +74,7 @@ def merge_stats(parts: Iterable[Stats]) -> Stats:
     if len(parts) <= 1:
         return parts[0] if parts else Stats()
     largest = max(parts, key=lambda part: part.items)
+    sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _SUMMED}
     return Stats(
         device=largest.device,
         device_name=largest.device_name,
@@ -80,7 +82,7 @@ def merge_stats(parts: Iterable[Stats]) -> Stats:
         steps_max=max(part.steps_max for part in parts),
         steps_histogram=_add_up(part.steps_histogram for part in parts),
         pass_sizes=_add_up(part.pass_sizes for part in parts),
-        **{name: sum(getattr(part, name) for part in parts) for name in _SUMMED},
+        **sums,
     )
 
 

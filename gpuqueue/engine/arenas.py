@@ -10,7 +10,7 @@ from gpuqueue.engine.arguments import address
 from gpuqueue.engine.launch import Counters, Launch
 from gpuqueue.engine.memory import Memory, format_bytes
 
-_FIRST_CAPACITY_ITEMS = 1 << 16
+_FIRST_CAPACITY_ITEMS = 1 << 18
 _GROWTH = 4
 
 

@@ -21,7 +21,7 @@ _SCHEDULERS_PER_PROCESSOR = 4
 # Items this short, whose steps cost no more than this many refills, leave a queue nothing to win.
 _BRIEF_STEPS = 4
 _BRIEF_REFILLS = 4
-_TOGETHER = 0.8  # lanes that are this busy in a plain kernel, or fetch this much together, need no queue
+_TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Character:
 
     @classmethod
     def of(cls, stats: Stats) -> Character:
-        share = stats.fetch_utilization if stats.kind == "threads" else stats.lane_utilization
-        return cls(stats.steps_mean, share or 0.0)
+        # Busy lanes show even items only if refilling is not what kept them busy.
+        return cls(stats.steps_mean, min(stats.fetch_utilization or 0.0, stats.lane_utilization or 0.0))
 
     def resembles(self, other: Character) -> bool:
         ratio = (self.steps_mean + 1) / (other.steps_mean + 1)

@@ -50,7 +50,7 @@ def skipped(
     work: Work, batch: Batch, causes: NDArray[np.uint32]
 ) -> tuple[NDArray[np.int64], tuple[ItemError, ...]]:
     """The rows that failed, and the errors of the lowest."""
-    rows = np.flatnonzero(causes)
+    rows = causes.nonzero()[0]
     return rows, tuple(
         item_error(work, batch, row, int(causes[row])) for row in rows[:KEPT_FAILURES].tolist()
     )

@@ -28,7 +28,8 @@ template <class Unit, class Args> class Generation {
     if (resumed_) {
       // Thread 0 rewrites this word as it opens the pass, but with the same value.
       pass = atomic::load(&launch.counters->passes) - 1;
-      if (pass) size = atomic::load(&counters(0).size);
+      turn_ = pass % 3;
+      if (pass) size = counters(0).size;
       if (place < launch.capacity && parked().busy) {
         runner.held = parked().held;
         runner.busy = true;
@@ -37,12 +38,13 @@ template <class Unit, class Args> class Generation {
   }
 
   GPUQUEUE_FN PassCounters& counters(int passes_ahead) const {
-    return launch_.counters->pass[(pass + passes_ahead) % 3];
+    const u32 turn = turn_ + passes_ahead;
+    return launch_.counters->pass[turn < 3 ? turn : turn - 3];
   }
 
   // Returns whether this lane still owes the item at its own place. The rest are claimed from `cursor`.
   GPUQUEUE_FN bool open() {
-    if (place_ == 0) open_pass(launch_, pass, size);
+    if (place_ == 0) open_pass(launch_, pass, size, counters(2));
     const bool odd = pass % 2;
     runner_.sampling = pass == 0;
     runner_.nursery = {odd ? launch_.arenas[0] : launch_.arenas[1],
@@ -62,13 +64,15 @@ template <class Unit, class Args> class Generation {
 
   // Call it after the barrier. Returns whether another pass follows in this launch.
   GPUQUEUE_FN bool close() {
-    size = atomic::load(&counters(1).size);
+    // The barrier orders this plain load, and the L1 cache then serves a whole block with one request.
+    size = counters(1).size;
     if (size > runner_.nursery.capacity) {
       if (place_ < launch_.capacity) parked() = {runner_.held, runner_.busy};
       return false;
     }
     if (place_ == 0) atomic::add(&launch_.counters->spawned, size);
     ++pass;
+    turn_ = turn_ == 2 ? 0 : turn_ + 1;
     resumed_ = false;
     return size != 0;
   }
@@ -77,6 +81,7 @@ template <class Unit, class Args> class Generation {
   Runner<Unit, Args>& runner_;
   const Launch& launch_;
   u32 place_;
+  u32 turn_ = 0;  // pass % 3
   bool resumed_;
 
   GPUQUEUE_FN Parked<Unit>& parked() const { return static_cast<Parked<Unit>*>(launch_.spare)[place_]; }

@@ -25,11 +25,11 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
     // rows the first warp saw given up, because all blocks must agree on when to end.
     const PassCounters& now = launch.counters->pass[pass % 3];
     PassCounters& next = launch.counters->pass[(pass + 1) % 3];
-    const u32 survivors = u32(atomic::load(&now.size));
-    const i64 fresh_rows = larger<i64>(launch.count - i64(atomic::load(&now.cursor)) - next_row, 0);
+    const u32 survivors = u32(now.size);
+    const i64 fresh_rows = larger<i64>(launch.count - i64(now.cursor) - next_row, 0);
     const u32 size = survivors + u32(smaller<i64>(fresh_rows, capacity - survivors));
     if (size == 0) break;
-    if (place == 0) open_pass(launch, pass, size);
+    if (place == 0) open_pass(launch, pass, size, launch.counters->pass[(pass + 2) % 3]);
 
     const u32 from = pass % 2 * capacity, to = capacity - from;
     const bool starts = place >= survivors && place < size;

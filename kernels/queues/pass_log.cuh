@@ -7,10 +7,9 @@
 namespace gpuqueue {
 
 // One thread calls it as pass number `pass` begins. Nobody uses the set that it clears until the next pass.
-GPUQUEUE_FN void open_pass(const Launch& launch, u64 pass, u64 size) {
-  Counters& counters = *launch.counters;
-  counters.pass[(pass + 2) % 3] = {0, 0};
-  counters.passes = pass + 1;
+GPUQUEUE_FN void open_pass(const Launch& launch, u64 pass, u64 size, PassCounters& after_next) {
+  after_next = {0, 0};
+  launch.counters->passes = pass + 1;
   if (pass < launch.kept_passes) launch.pass_sizes[pass] = size;
 }
 

@@ -14,7 +14,8 @@ template <class Unit, class Args> GPUQUEUE_FN void run_pingpong(const Args& args
     // A pass that fits in the lanes costs no claim, which keeps the smallest passes quick.
     bool owes_own = generation.open() && place < generation.size;
     bool may_claim = place < launch.capacity && generation.size > launch.capacity;
-    for (;;) {
+    // Most warps of a small pass have nothing to do, and go straight to the barrier.
+    for (bool has_work = __any_sync(kAllLanes, owes_own || may_claim || lane.busy); has_work;) {
       const bool wants_item = !lane.busy && (owes_own || may_claim);
       const u32 wanting = __ballot_sync(kAllLanes, wants_item);
       const u32 running = __ballot_sync(kAllLanes, lane.busy && !lane.blocked);

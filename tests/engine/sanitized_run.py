@@ -19,6 +19,6 @@ for kind in ("inplace", "warps", "threads", "multipass"):
     result = WorkQueue(device="gpu", kind=kind, capacity=5_003).consume(edit_distance, pairs)
     assert result["edit_distance"].tolist() == [max(length, 2) for length in lengths]
 
-constants = {"depth": 2, "width": 270, "leaves": np.zeros(270**2, int)}
+constants = {"depth": 2, "width": 520, "leaves": np.zeros(520**2, int)}
 assert (WorkQueue(device="gpu").consume(tree, {"node": [0]}, constants=constants)["leaves"] == 1).all()
 print("all answers are right")

@@ -7,6 +7,7 @@ import pytest
 
 from gpuqueue import Stats
 from gpuqueue.core.options import QueueOptions
+from gpuqueue.engine.cost_model import suggest
 from gpuqueue.engine.schedule import Schedule, plan_grid
 from gpuqueue.engine.tuner import Tuner
 from gpuqueue.engine.tuning_store import TuningStore
@@ -84,6 +85,12 @@ def test_short_jobs_add_up_to_one_search():
 @pytest.mark.parametrize("items", [Items(256, 2e-9, even=True), Items(1, 2e-9)], ids=["even", "brief"])
 def test_items_that_need_no_queue_get_the_plain_kernel(items):
     assert consume(new_tuner(), items, 10**9)[0][-1].schedule.kind == "inplace"
+
+
+def test_a_few_costly_steps_that_end_within_one_burst_still_get_a_queue():
+    stats = Stats(kind="threads", items=10**7, steps=4 * 10**7, lane_steps=13 * 10**7, lane_fetches=10**7)
+    suggested = suggest(stats, 0.002, PROCESSORS, "auto")
+    assert suggested.kind == "threads" and suggested.burst <= 2
 
 
 def test_a_change_of_character_is_noticed_both_ways():

@@ -1,1 +1,1 @@
-"""The `gpu` device. Importing any of its modules imports CuPy."""
+"""The `gpu` device."""

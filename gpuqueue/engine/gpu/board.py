@@ -77,7 +77,7 @@ class Board:
                 station = self._idle_stations.pop()
             except IndexError:
                 station = Station(self._staging)
-            station.copy_s = 0.0
+            station.take_copy_s()  # of a run that failed
             try:
                 with station.stream:
                     yield station

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+
+_RECENT_KERNELS = 16  # threads report in any order, so a span may overlap any of the last few
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class KernelTime:
 class BusyClock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._counted_until_ns = 0
+        self._recent_spans: deque[tuple[int, int]] = deque(maxlen=_RECENT_KERNELS)
         self._begun = 0
         self._running = 0
 
@@ -34,8 +37,16 @@ class BusyClock:
             with self._lock:
                 self._running -= 1
         with self._lock:
-            counted_ns = max(ended_ns - max(began_ns, self._counted_until_ns), 0)
-            self._counted_until_ns = max(self._counted_until_ns, ended_ns)
+            counted_ns = _uncovered_ns(began_ns, ended_ns, self._recent_spans)
+            self._recent_spans.append((began_ns, ended_ns))
             return KernelTime(
                 (ended_ns - began_ns) / 1e9, counted_ns / 1e9, began_alone and number == self._begun
             )
+
+
+def _uncovered_ns(began_ns: int, ended_ns: int, spans: Iterable[tuple[int, int]]) -> int:
+    uncovered_ns = 0
+    for other_began_ns, other_ended_ns in sorted(span for span in spans if span[1] > began_ns):
+        uncovered_ns += max(min(other_began_ns, ended_ns) - began_ns, 0)
+        began_ns = max(began_ns, other_ended_ns)
+    return uncovered_ns + max(ended_ns - began_ns, 0)

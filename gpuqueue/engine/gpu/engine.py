@@ -21,7 +21,7 @@ from gpuqueue.core.types import AnyArray, Role
 from gpuqueue.engine.arguments import Word, array_words, constant_words
 from gpuqueue.engine.gpu.board import Board
 from gpuqueue.engine.gpu.errors import cuda_errors
-from gpuqueue.engine.gpu.piece_run import PieceRun, Run
+from gpuqueue.engine.gpu.piece_run import PieceReport, PieceRun, Run
 from gpuqueue.engine.gpu.pieces import cut_pieces
 from gpuqueue.engine.gpu.station import Station
 from gpuqueue.engine.gpu.tallies import GpuTallies
@@ -43,20 +43,11 @@ class GpuEngine:
         )
 
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
-        began_s = time.perf_counter()
         with cuda_errors(work.program.name), cupy.cuda.Device(self._board.id):
-            outcome = self._run(work, batch, options, stop or StopSignal())
-        stats = replace(
-            outcome.stats,
-            device=self.device,
-            device_name=self.name,
-            kind=outcome.stats.kind or ("inplace" if options.kind == "auto" else options.kind),
-            wall_s=time.perf_counter() - began_s,
-        )
-        return replace(outcome, stats=stats)
+            return self._run(work, batch, options, stop or StopSignal())
 
     def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal) -> Outcome:
-        program = work.program
+        began_s, program = time.perf_counter(), work.program
         stays_on_gpu = any(map(is_cupy, (*batch.columns.values(), *work.constants.values())))
         # Results belong to the caller's stream, on which its inputs may also still be in the making.
         empty = cupy.empty if stays_on_gpu else np.empty
@@ -81,7 +72,6 @@ class GpuEngine:
             pieces = cut_pieces(work, batch, not stays_on_gpu, station.available_bytes)
             if len(pieces) == 1:
                 parts = [PieceRun(run, batch, station, stop).finish()]
-                station.copy_s = 0.0
             else:
                 station.stream.synchronize()
                 parts = self._run_overlapped(run, pieces, stop)
@@ -93,11 +83,20 @@ class GpuEngine:
                     {name: station.download(a) for name, a in arrays.items()} for arrays in (sums, atomics)
                 )
             station.stream.synchronize()
-            stats = merge_stats(part.stats for part in parts)
-            stats = replace(stats, copy_s=stats.copy_s + station.copy_s)
+            copy_s = station.take_copy_s() + sum(part.copy_s for part in parts)
 
         failed_indices = np.concatenate([part.failed_indices for part in parts])
         failures = lowest_failures(failure for part in parts for failure in part.failures)
+        launches = merge_stats(stats for part in parts for stats in part.launches)
+        stats = replace(
+            launches,
+            device=self.device,
+            device_name=self.name,
+            kind=launches.kind or ("inplace" if options.kind == "auto" else options.kind),
+            failed=len(failed_indices),
+            copy_s=copy_s,
+            wall_s=time.perf_counter() - began_s,
+        )
         return Outcome(batch.start, batch.stop, columns, sums, atomics, failed_indices, failures, stats)
 
     def _constant_fields(self, work: Work, station: Station) -> dict[str, list[Word]]:
@@ -115,11 +114,11 @@ class GpuEngine:
                 self._constants[work] = fields, uploads
             return self._constants[work][0]
 
-    def _run_overlapped(self, run: Run, pieces: Sequence[Batch], stop: StopSignal) -> list[Outcome]:
+    def _run_overlapped(self, run: Run, pieces: Sequence[Batch], stop: StopSignal) -> list[PieceReport]:
         """One piece's copies and last long items overlap the next piece's kernel."""
         halt = StopSignal()
 
-        def run_piece(piece: Batch) -> Outcome:
+        def run_piece(piece: Batch) -> PieceReport:
             halt.raise_if_set()
             with self._board.station() as station:
                 return PieceRun(run, piece, station, halt).finish()

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuqueue.core.batch import Batch, is_cupy
+from gpuqueue.core.errors import ItemError
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.core.outcome import Outcome
-from gpuqueue.core.stats import Stats, merge_stats
+from gpuqueue.core.stats import Stats
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.arenas import Arenas
@@ -46,6 +48,13 @@ class Run:
     columns: Mapping[str, AnyArray]  # the whole batch's outputs, on the host or on the GPU
 
 
+class PieceReport(NamedTuple):
+    failed_indices: NDArray[np.int64]
+    failures: tuple[ItemError, ...]
+    launches: list[Stats]
+    copy_s: float
+
+
 class PieceRun:
     def __init__(self, run: Run, piece: Batch, station: Station, stop: StopSignal) -> None:
         self._run = run
@@ -55,7 +64,7 @@ class PieceRun:
         self._uploads: list[AnyArray] = []
 
         rows = slice(piece.start - run.start, piece.stop - run.start)
-        self._targets = [column[rows] for column in run.columns.values()]
+        self._targets = [whole if len(whole) == len(piece) else whole[rows] for whole in run.columns.values()]
         self._outputs = [t if is_cupy(t) else cupy.empty(len(piece), t.dtype) for t in self._targets]
         self._arguments = Arguments(
             run.work, {**run.fields, **column_words(piece, self._upload)}, self._outputs
@@ -66,16 +75,16 @@ class PieceRun:
         self._any_skipped = False
         self._row = 0  # the first that has not run
 
-    def finish(self) -> Outcome:
+    def finish(self) -> PieceReport:
         """Fills the piece's rows of the run's columns, and returns its failures and stats."""
         run, piece = self._run, self._piece
-        parts = []
+        launches = []
         while (items := len(piece) - self._row) > 0:
             self._stop.raise_if_set()
             if run.work.program.spawns:
-                parts.append(self._run_slice(Slice(spawning_schedule(run.options), items))[0])
+                launches.append(self._run_slice(Slice(spawning_schedule(run.options), items))[0])
             else:
-                parts.append(run.loaded.slicer(run.options).run_next(items, self._run_slice))
+                launches.append(run.loaded.slicer(run.options).run_next(items, self._run_slice))
 
         causes = self._station.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
         failed_rows, failures = skipped(run.work, piece, causes)
@@ -84,11 +93,9 @@ class PieceRun:
                 self._station.download(output, target)
             if len(failed_rows):
                 target[failed_rows] = 0
-        self._station.stream.synchronize()
-        stats = replace(merge_stats(parts), failed=len(failed_rows), copy_s=self._station.copy_s)
-        return Outcome(
-            piece.start, piece.stop, failed_indices=failed_rows + piece.start, failures=failures, stats=stats
-        )
+        if len(failed_rows):
+            self._station.stream.synchronize()
+        return PieceReport(failed_rows + piece.start, failures, launches, self._station.take_copy_s())
 
     def _upload(self, array: AnyArray) -> AnyArray:
         self._uploads.append(self._station.upload(array))

@@ -33,13 +33,12 @@ class Station:
 
     def __init__(self, staging: Staging) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
-        self.copy_s = 0.0
+        self._copy_s = 0.0
         self._staging = staging
         self._device_counters = cupy.cuda.Memory(_COUNTERS_BYTES)
         self._pinned = cupy.cuda.PinnedMemory(_COUNTERS_BYTES + 8, runtime.hostAllocMapped)
         self.counters = Counters.from_address(self._pinned.ptr)
         self._stop_flag = ctypes.c_uint32.from_address(self._pinned.ptr + _COUNTERS_BYTES)
-        self._counters_read = cupy.cuda.Event(disable_timing=True)
 
     def available_bytes(self) -> int:
         pool = cupy.get_default_memory_pool()
@@ -58,7 +57,7 @@ class Station:
         began_s = time.perf_counter()
         target = cupy.empty(array.shape, array.dtype)
         self._staging.upload(address(target), address(array), array.nbytes, self.stream)
-        self.copy_s += time.perf_counter() - began_s
+        self._copy_s += time.perf_counter() - began_s
         return target
 
     def download(self, array: AnyArray, target: NDArray[Any] | None = None) -> NDArray[Any]:
@@ -66,8 +65,13 @@ class Station:
         if target is None:
             target = np.empty(array.shape, array.dtype)
         self._staging.download(address(target), address(array), array.nbytes, self.stream)
-        self.copy_s += time.perf_counter() - began_s
+        self._copy_s += time.perf_counter() - began_s
         return target
+
+    def take_copy_s(self) -> float:
+        """The time spent in copies since this was last asked."""
+        copy_s, self._copy_s = self._copy_s, 0.0
+        return copy_s
 
     def attach(self, launch: Launch) -> None:
         launch.counters = self._device_counters.ptr
@@ -99,9 +103,8 @@ class Station:
 
     def _wait(self) -> None:
         """A blocking wait would hold off Ctrl-C and keep a core busy. Naps add at most 1% to the time."""
-        self._counters_read.record(self.stream)
         began_s = time.perf_counter()
-        while runtime.eventQuery(self._counters_read.ptr) == _NOT_READY:
+        while runtime.streamQuery(self.stream.ptr) == _NOT_READY:
             waited_s = time.perf_counter() - began_s
             if waited_s > _SPIN_S:
                 time.sleep(min(waited_s / 100, _LONGEST_NAP_S))
