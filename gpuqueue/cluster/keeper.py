@@ -131,7 +131,7 @@ class Keeper(SchedulerPlugin):
     def _why_not_to_start(self, record: _Record) -> GpuQueueError | None:
         if record.stop_reason:
             return StoppedError(f"the job was stopped while it waited for a worker: {record.stop_reason}")
-        if record.fruitless_drivers > MAX_LOSSES:
+        if record.fruitless_drivers >= MAX_LOSSES:
             return DeviceError(
                 f"{record.fruitless_drivers} workers in a row died under the job, with no progress; "
                 "look in the workers' logs for a crash or a lack of memory"

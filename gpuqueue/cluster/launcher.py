@@ -8,6 +8,7 @@ import multiprocessing.forkserver
 import os
 import signal
 import socket
+import tempfile
 from typing import TYPE_CHECKING, Any
 
 from gpuqueue.core.errors import DeviceError, GpuQueueError, InputError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 LOOPBACK = "127.0.0.1"
 MAX_WORKERS = 1024
+_LONGEST_SOCKET_FOLDER = 64  # the fork server's socket goes below it, and such a path ends at 107 bytes
 
 
 def run_workers(
@@ -80,7 +82,10 @@ def start_fork_server(workers: int) -> None:
     # Arrow sizes its thread pool by this variable, which a Nanny would set to 1.
     threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(len(os.sched_getaffinity(0)) // workers, 1)))
     multiprocessing.set_forkserver_preload(["distributed", "gpuqueue.cluster.driver"])
+    temporary = tempfile.gettempdir()
+    tempfile.tempdir = temporary if len(os.fsencode(temporary)) <= _LONGEST_SOCKET_FOLDER else "/tmp"
     multiprocessing.forkserver.ensure_running()
+    tempfile.tempdir = temporary
 
     import dask
 

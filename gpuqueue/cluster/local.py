@@ -44,7 +44,12 @@ class LocalProcesses:
             stdin=subprocess.PIPE,
             pass_fds=[writer],
             start_new_session=True,
-            env={**os.environ, "TMPDIR": self._scratch},
+            # Our path, so that it finds the gpuqueue that we did, and the user's own tasks their modules.
+            env={
+                **os.environ,
+                "TMPDIR": self._scratch,
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            },
         )
         os.close(writer)
         assert self._process.stdin is not None
@@ -53,7 +58,7 @@ class LocalProcesses:
         config = pickle.dumps(
             (dask.config.config, security)
         )  # these need Dask, which the supervisor loads late
-        settings = Settings(gpu_ids, device, dashboard_address, self._scratch, writer, sys.path, config)
+        settings = Settings(gpu_ids, device, dashboard_address, self._scratch, writer, config)
         pickle.dump(settings, self._lifeline)
         self._lifeline.flush()
 

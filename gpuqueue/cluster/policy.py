@@ -13,6 +13,7 @@ from gpuqueue.cluster.sizing import ChunkRules, Sizer
 from gpuqueue.core.errors import DeviceError, DeviceFaultError, DeviceMemoryError
 
 IN_FLIGHT = 2  # one chunk's tail and copies overlap the other's kernel
+MAX_IN_FLIGHT = 4  # two more may read and write their rows, or wait their turn
 MAX_LOSSES = 8  # a range that was on this many dying workers is what kills them
 GRACE_S = 0.25
 UNMEASURED_GRACE_S = 5.0  # the first chunk also compiles
@@ -39,7 +40,7 @@ class Policy:
         self._by_worker: dict[str, list[Chunk]] = {}
         self._by_span: dict[Span, list[Chunk]] = {}
         # Entry n holds the workers with n chunks, longest waiting first. The dicts are ordered sets.
-        self._by_load: list[dict[str, None]] = [{} for _ in range(IN_FLIGHT + 2)]
+        self._by_load: list[dict[str, None]] = [{} for _ in range(MAX_IN_FLIGHT + 1)]
         self._held_back: set[str] = set()
         self._orphans: set[Span] = set()  # lent, but with no worker
         self._losses: Counter[Span] = Counter()
@@ -92,8 +93,7 @@ class Policy:
 
     def next_chunk(self, now_s: float) -> Chunk | None:
         """One more chunk to start, for the worker that has the fewest."""
-        has_spare = self.keeps_spare and self._sizer.round_trips_matter(self.ledger.free.items)
-        worker = next(itertools.chain(*self._by_load[: IN_FLIGHT + has_spare]), None)
+        worker = next(itertools.chain(*self._by_load[: self._depth()]), None)
         if worker is None:
             return None
         if self.suspects:  # nothing else starts until they are cleared, or it could ruin worker after worker
@@ -161,6 +161,12 @@ class Policy:
         for chunk in beyond:
             self.returned(chunk)
         return beyond
+
+    def _depth(self) -> int:
+        free_items = self.ledger.free.items
+        if self._sizer.rows_are_the_cost(free_items):
+            return MAX_IN_FLIGHT
+        return IN_FLIGHT + (self.keeps_spare and self._sizer.round_trips_matter(free_items))
 
     def _issue(self, span: Span, worker: str, now_s: float, backs_up: str | None = None) -> Chunk:
         ahead = self._by_worker[worker]

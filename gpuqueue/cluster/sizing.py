@@ -86,6 +86,11 @@ class Sizer:
         is_small_cluster = 2 * DRIVER_S_PER_CHUNK * workers <= TARGET_S
         return is_small_cluster and 0 < 4 * TARGET_S * self._measured_items_per_s < free_items
 
+    def rows_are_the_cost(self, free_items: int) -> bool:
+        """Whether the largest chunk keeps a device busy so briefly that moving its rows takes longer."""
+        most = self._rules.max_items
+        return most < self.mean_items_per_s * TARGET_S / 2 and free_items > most * (len(self._speeds) - 1)
+
     def expected_s(self, worker: str, items: int) -> float | None:
         items_per_s = self._items_per_s(worker)
         return items / items_per_s if items_per_s else None

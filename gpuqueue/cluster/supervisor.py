@@ -23,7 +23,6 @@ class Settings:
     dashboard_address: str
     scratch: str
     reply_fd: int  # takes one line: the scheduler's address, or why there is none
-    path: list[str]
     config_and_security: bytes
 
 
@@ -62,7 +61,6 @@ def _end(settings: Settings) -> None:
 def main() -> None:
     settings = pickle.load(sys.stdin.buffer)
     os.set_inheritable(settings.reply_fd, False)
-    sys.path[:] = settings.path  # the user's own tasks may need the user's modules
     threading.Thread(target=_watch_owner, args=(settings,), daemon=True).start()
     try:
         start_fork_server(len(settings.gpu_ids))

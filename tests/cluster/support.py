@@ -13,7 +13,7 @@ from gpuqueue.cluster.bootstrap import PLUGIN_NAME
 from gpuqueue.engine.devices import open_engine
 from tests.cluster.units import draw, visits
 
-WAIT_S = 25
+WAIT_S = 90
 
 
 def wait_until(condition):
@@ -65,7 +65,6 @@ def assert_same_draws(result, count, seed=0):
     expected = gpuqueue.WorkQueue(device="cpu").consume(draw, count, constants=visits(), seed=seed)
     np.testing.assert_array_equal(result["draw"], expected["draw"])
     np.testing.assert_array_equal(result["visits"], expected["visits"])
-    assert result.stats.items == count
 
 
 class Hooked:

@@ -43,7 +43,7 @@ def test_a_stopped_job_resumes_and_keeps_a_second_job_out_until_then(service, tm
     second = submit_draws(service, COUNT, checkpoint=tmp_path)
     assert_same_draws(second.result(), COUNT)
     assert resumed_items(second) >= accepted_items(first)
-    assert resumed_items(second) + accepted_items(second) == COUNT
+    assert resumed_items(second) + accepted_items(second) == second.result().stats.items == COUNT
 
 
 @pytest.mark.parametrize(

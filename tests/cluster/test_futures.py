@@ -30,7 +30,7 @@ from tests.cluster.units import endless, largest, look_up, share, square
 def test_columns_and_tallies_equal_one_device_s(service, count):
     result = submit_draws(service, count, seed=5).result()
     assert_same_draws(result, count, seed=5)
-    assert result.stats.device == "cpu"
+    assert (result.stats.device, result.stats.items) == ("cpu", count)
 
 
 def test_draws_are_distinct_and_alike_on_one_worker_and_on_two(service):

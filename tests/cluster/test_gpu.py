@@ -76,18 +76,23 @@ def test_a_timeout_frees_the_gpu_from_an_endless_loop(service):
     service.submit(endless, {"x": [-1]}).result(WAIT_S)
     with pytest.raises(StoppedError, match="timeout_s"):
         service.submit(endless, {"x": range(10**7)}, timeout_s=1).result(WAIT_S)
-    wait_until(lambda: not any(service.client.run(lambda dask_worker: len(dask_worker.state.all_running_tasks)).values()))
+    wait_until(
+        lambda: (
+            not any(service.client.run(lambda dask_worker: len(dask_worker.state.all_running_tasks)).values())
+        )
+    )
 
 
 def test_an_illegal_address_fails_its_job_while_another_finishes(service):
     before = set(service.client.run(os.getpid).values())
-    count = 2**28
+    service.submit(WILD, 5, constants={"address": 16}).result(WAIT_S)  # compiled, and short of item 5
+    count = 2**29
     innocent = service.submit(churn, count, constants={"rounds": 4000, "total": [0]})
     wait_until(lambda: accepted_items(innocent))
     guilty = service.submit(WILD, 100, constants={"address": 16})
     with pytest.raises(DeviceFaultError, match=r"items 0 to \d+ ruined"):
         guilty.result(WAIT_S)
-    assert job_events(guilty, events.WorkerRestarted)
     assert list(innocent.result(WAIT_S)["total"]) == [count]
+    assert job_events(guilty, events.WorkerRestarted)[0].at < job_events(innocent, events.JobEnded)[0].at
     wait_until(lambda: len(set(service.client.run(os.getpid, on_error="ignore").values()) - before) == 2)
     assert list(service.submit(square, {"x": [3]}).result(WAIT_S)["square"]) == [9]

@@ -53,8 +53,9 @@ def is_gone(process):
 
 def test_kill_9_leaves_no_process_and_the_checkpoint_resumes_on_another_cluster(service, tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
-    saved = tmp_path / "saved"
-    with python(tmp_path / "script.py", saved) as script:
+    saved, scratch = tmp_path / "saved", tmp_path / ("long" * 30)
+    scratch.mkdir()
+    with python(tmp_path / "script.py", saved, TMPDIR=str(scratch)) as script:
         try:
             wait_until(lambda: len(list(saved.glob("*.npz"))) >= 3)
             family = psutil.Process(script.pid).children(recursive=True)
@@ -62,6 +63,7 @@ def test_kill_9_leaves_no_process_and_the_checkpoint_resumes_on_another_cluster(
             script.kill()
     assert len(family) >= 2
     wait_until(lambda: all(map(is_gone, family)))
+    assert not list(scratch.glob("gpuqueue-*"))
     future = submit_draws(service, COUNT, checkpoint=saved)
     assert_same_draws(future.result(), COUNT)
     assert job_events(future, events.JobStarted)[0].items_done > 0

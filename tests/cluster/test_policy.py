@@ -76,6 +76,12 @@ def test_chunks_end_at_row_groups_and_stay_within_memory():
     assert all(span.stop % 1000 == 0 for span in spans[3:])
 
 
+def test_more_chunks_are_in_flight_when_moving_rows_is_the_cost():
+    for items_per_s, depth in ((1e3, 2), (1e9, 4)):
+        policy = policy_for(10**4, ["a"], max_items=1000)
+        assert max(map(len, rounds(policy, {"a": items_per_s}))) == depth
+
+
 def test_a_straggler_is_backed_up_once_and_the_first_result_wins():
     policy = policy_for(2, ["stuck", "quick"])
     stuck, quick = issue(policy)

@@ -18,6 +18,7 @@ from gpuqueue import DeviceFaultError
 from gpuqueue.cluster import events
 from tests.cluster.support import (
     WAIT_S,
+    Hooked,
     accepted_items,
     assert_same_draws,
     host_of,
@@ -83,9 +84,9 @@ def test_workers_killed_at_random_lose_nothing(service, tmp_path, to_file):
     pace(service, COUNT, 0.0)
     result = future.result(WAIT_S)
     if to_file:
-        result._arrays["draw"] = pq.read_table(output)["draw"].to_numpy()
+        result = {**result, "draw": pq.read_table(output)["draw"].to_numpy()}
     assert_same_draws(result, COUNT)
-    assert accepted_items(future) == COUNT
+    assert accepted_items(future) == future.result().stats.items == COUNT
     done = [event.items_done for event in job_events(future, events.JobStarted)]
     assert done == sorted(set(done)), "a driver started from less than the one before it had"
 
@@ -158,6 +159,22 @@ def test_a_ruined_context_restarts_two_workers_and_fails_only_its_own_job(servic
     )
     assert_same_draws(innocent.result(WAIT_S), COUNT)
     wait_until(lambda: len(set(process_ids(service).values()) - before) == 2)
+
+
+class Deadly(WorkerPlugin):
+    name = "stand-ins"
+
+    def setup(self, worker):
+        host_of(worker).engines["cpu"] = Hooked(lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_a_job_that_kills_every_worker_fails_and_the_cluster_goes_on(service):
+    service.client.register_plugin(Deadly())
+    with pytest.raises(gpuqueue.DeviceError, match=r"8 .*in a row.*workers' logs"):
+        submit_draws(service, 1).result(WAIT_S)
+    wait_until(lambda: len(process_ids(service)) == WORKERS)
+    pace(service, COUNT, 0.0)
+    assert_same_draws(submit_draws(service, 100).result(WAIT_S), 100)
 
 
 def claim_version(version):

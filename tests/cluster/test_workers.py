@@ -1,11 +1,13 @@
 """Workers that come, go, lag or run out of memory, on clusters in this process."""
 
+import asyncio
 import sys
+from types import SimpleNamespace
 
-import cloudpickle
 import numpy as np
 import pytest
 from distributed import Client
+from distributed.protocol import pickle
 
 import gpuqueue
 from gpuqueue import DeviceError, DeviceFaultError, DeviceMemoryError, GpuQueueError
@@ -120,8 +122,12 @@ def test_a_scheduler_of_another_version_is_named(service, monkeypatch):
         gpuqueue.Service(service.client)
 
 
-def test_the_bootstrap_needs_no_gpuqueue(monkeypatch):
-    pickled = cloudpickle.dumps(bootstrap.version_problem)
+def test_the_bootstrap_needs_no_gpuqueue(service, monkeypatch):
+    check, plugin = map(pickle.dumps, (bootstrap.version_problem, bootstrap.HostPlugin("0.1.0", "metric")))
     for name in [name for name in sys.modules if name.partition(".")[0] == "gpuqueue"]:
         monkeypatch.setitem(sys.modules, name, None)
-    assert "cannot import gpuqueue" in cloudpickle.loads(pickled)("0.1.0")
+    assert "cannot import gpuqueue" in pickle.loads(check)("0.1.0")
+    worker, plugin = SimpleNamespace(metrics={}), pickle.loads(plugin)
+    plugin.setup(worker)
+    assert "install gpuqueue==0.1.0" in worker.metrics["metric"](worker)["problem"]
+    asyncio.run(plugin.teardown(worker))
