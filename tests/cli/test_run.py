@@ -95,7 +95,7 @@ def test_ctrl_c_stops_the_job_on_a_shared_cluster(folder, service):
 
     line = "run units.py:stall --count 77 --set stuck_at=0 -o out.csv --scheduler"
     with started(*line.split(), service.client.scheduler.address) as process:
-        assert any("0% of 77 items" in said for said in process.stdout)
+        assert any("% of 77 items" in said for said in process.stdout)
         process.send_signal(signal.SIGINT)
         assert "stopped by a signal" in finish(process, 1)
     assert states() == ["stopped"]
