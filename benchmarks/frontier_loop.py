@@ -73,7 +73,8 @@ class FrontierLoop:
         stamps, sizes = cupy.zeros(self._vertices, np.int32), cupy.zeros(2, np.int32)
         frontier, following = self._frontiers
         distances[source], frontier[0] = 0, source
-        fixed = (*self._graph, np.int32(len(self._graph.weights) > 0), distances, stamps)
+        starts, targets, weights, _ = self._graph
+        fixed = (starts, targets, weights, np.int32(len(weights) > 0), distances, stamps)
         host_address = self._host_sizes.ctypes.data
         size, passes = np.int32(1), 0
         while size:

@@ -58,10 +58,11 @@ def power_law(bits: int) -> tuple[Graph, int]:
 def cases(data: Path) -> Iterator[tuple[str, Graph, int]]:
     def both(name: str, graph: Graph, source: int) -> Iterator[tuple[str, Graph, int]]:
         yield f"{name}, weights", graph, source
-        yield f"{name}, levels", graph._replace(weights=graph.weights[:0]), source
+        yield f"{name}, levels", graph._replace(weights=graph.weights[:0], window=0), source
 
     if (malta := data / "graphs" / "malta_roads.mtx.gz").exists():
-        yield from both("Malta", Graph(*map(cupy.asarray, make_graph(*read_edges(malta)))), 0)
+        vertices, *arrays = read_edges(malta)
+        yield from both("Malta", make_graph(vertices, *map(cupy.asarray, arrays)), 0)
     else:
         print(f"Malta is left out: there is no {malta}")
     yield from both(f"{GRID_SIDE:,} x {GRID_SIDE:,} grid", grid(GRID_SIDE), 0)
@@ -84,7 +85,7 @@ def spread(times_ms: list[float]) -> str:
 
 
 def scipy_distances(graph: Graph, source: int) -> np.ndarray:
-    starts, targets, weights = (array.get().astype(np.int32) for array in graph)
+    starts, targets, weights = (array.get().astype(np.int32) for array in graph[:3])
     weights = weights if len(weights) else np.ones(len(targets))
     return dijkstra(csr_array((weights, targets, starts), (len(starts) - 1,) * 2), indices=source)
 

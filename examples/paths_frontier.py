@@ -1,6 +1,8 @@
 """Shortest paths from one vertex. A ping-pong pass relaxes the edges of the vertices that got nearer."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,11 @@ EDGES_PER_ITEM = 32
 CUTS_PER_ITEM = 32
 EDGES_AT_ONCE = 4  # whose waits for memory overlap
 
+# An item far beyond the nearest of the last pass waits, since a shorter way will likely overtake it.
+WINDOW_EDGES = 8  # how far is far, in edges of mean weight
+WINDOW_VERTICES = 1 << 18  # a smaller graph cannot fill a GPU's lanes, so its wasted items cost little
+SAMPLE_EVERY = 61  # one vertex in so many reports its distance, since atomics on one word take turns
+
 WHOLE_UNREACHED = np.iinfo(np.int32).max
 
 
@@ -22,9 +29,12 @@ class Graph(NamedTuple):
     starts: np.ndarray
     targets: np.ndarray
     weights: np.ndarray  # empty if each is 1
+    window: float = 0  # 0 if no item is to wait
 
 
-def make_graph(vertices: int, sources, targets, weights=None) -> Graph:
+def make_graph(
+    vertices: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+) -> Graph:
     """Parallel edges all stay, so the lightest wins. No weight may be negative."""
     if max(vertices, len(sources)) >= WHOLE_UNREACHED:
         raise ValueError(
@@ -38,16 +48,23 @@ def make_graph(vertices: int, sources, targets, weights=None) -> Graph:
     whole = (weights == np.floor(weights)).all() and (
         not len(weights) or min(float(weights.sum()), float(weights.max()) * vertices) < WHOLE_UNREACHED
     )
+    window = WINDOW_EDGES * float(weights.mean()) if len(weights) and vertices >= WINDOW_VERTICES else 0
     return Graph(
         starts.astype(np.uint32),
         targets[order].astype(np.uint32),
         weights.astype(np.int32) if whole else weights,
+        min(math.ceil(window), WHOLE_UNREACHED) if whole else window,
     )
 
 
+def unreached(length: type) -> float:
+    return WHOLE_UNREACHED if length is np.int32 else math.inf
+
+
 @functools.cache
-def search_unit(length: type):
+def search_unit(length: type) -> Callable:
     """The unit for weights and distances of one NumPy type."""
+    far = unreached(length)
 
     @gpuqueue.unit
     def visit(
@@ -55,22 +72,35 @@ def search_unit(length: type):
         starts: Array[np.uint32],
         targets: Array[np.uint32],
         weights: Array[length],
+        window: length,
         distances: Atomic[length],
+        nearest: Atomic[length],
         distance: length = 0,
         first: np.uint32 = 0,
         last: np.uint32 = 0,
+        turn: np.uint32 = 0,
     ) -> None:
         """Relaxes the edges from `first` up to `last`, or all those of the vertex if `last` is 0."""
         if last == 0:
             first, last = starts[vertex], starts[vertex + 1]
+        # The three words of `nearest` take turns: a pass reads one, lowers the next and clears the third.
+        too_far, following = window > 0 and distance - window > nearest[turn], (turn + 1) % 3
         if distances[vertex] < distance:  # a shorter way has been found since, and has its own item
+            return
+        if window > 0:
+            nearest[(turn + 2) % 3] = far
+            if vertex % SAMPLE_EVERY == 0:
+                nearest.min(following, distance)
+        if too_far:
+            gpuqueue.spawn(vertex=vertex, distance=distance, first=first, last=last, turn=following)
             return
         if last - first > EDGES_PER_ITEM:
             size = EDGES_PER_ITEM
             while size * CUTS_PER_ITEM < int(last - first):
                 size *= CUTS_PER_ITEM
             for cut in range(first, last, size):
-                gpuqueue.spawn(vertex=vertex, distance=distance, first=cut, last=min(cut + size, int(last)))
+                stop = min(cut + size, int(last))
+                gpuqueue.spawn(vertex=vertex, distance=distance, first=cut, last=stop, turn=following)
             return
 
         for edge in range(first, last, EDGES_AT_ONCE):
@@ -86,7 +116,7 @@ def search_unit(length: type):
             while nearer:
                 k = (nearer.bit_length() - 1) % EDGES_AT_ONCE
                 nearer &= ~(1 << k)
-                gpuqueue.spawn(vertex=ends[k], distance=offers[k], first=0, last=0)
+                gpuqueue.spawn(vertex=ends[k], distance=offers[k], first=0, last=0, turn=following)
 
     return visit
 
@@ -96,13 +126,13 @@ def search_job(graph: Graph, source: int) -> dict:
     vertices, length = len(graph.starts) - 1, graph.weights.dtype.type
     if not 0 <= source < vertices:
         raise ValueError(f"source {source} is not a vertex; the graph has {vertices:,}, counted from 0")
-    unreached = WHOLE_UNREACHED if length is np.int32 else np.inf
-    distances = np.full_like(graph.starts[1:], unreached, length)
+    distances = np.full_like(graph.starts, unreached(length), length, shape=vertices)
+    nearest = np.full_like(distances, unreached(length), shape=3)
     distances[source] = 0
     return {
         "unit": search_unit(length),
         "stream": {"vertex": range(source, source + 1)},
-        "constants": {**graph._asdict(), "distances": distances},
+        "constants": {**graph._asdict(), "distances": distances, "nearest": nearest},
     }
 
 

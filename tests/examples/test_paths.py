@@ -89,6 +89,35 @@ def test_hubs_are_cut_into_short_items(compiled_device, scale):
     assert result.stats.steps_max < 50 * result.stats.passes
 
 
+def grid_edges(side, draw):
+    places = np.arange(side * side).reshape(side, side)
+    one = np.append(places[:, :-1], places[:-1])
+    other = np.append(places[:, 1:], places[1:])
+    return np.append(one, other), np.append(other, one), np.tile(draw(len(one)), 2)
+
+
+@pytest.mark.parametrize("scale", [1, 0.37])
+def test_far_items_wait_on_a_large_mesh(compiled_device, scale):
+    side, random = 512, np.random.default_rng(2)
+    sources, targets, weights = grid_edges(side, lambda count: scale * random.integers(1, 101, count))
+    job = search_job(make_graph(side * side, sources, targets, weights), 0)
+    result = gpuqueue.WorkQueue(device=compiled_device).consume(**job)
+    expected = dijkstra(csr_array((weights, (sources, targets))), indices=0)
+    np.testing.assert_array_equal(with_infinities(result["distances"]), expected)
+    assert result.stats.spawned < 6 * side * side
+    assert result.stats.passes < 2.3 * side
+
+
+@pytest.mark.parametrize("heavy", [0, 10**6, 10**9, INF])
+def test_a_narrow_window_still_reaches_everything(device, heavy):
+    side, random = 16, np.random.default_rng(3)
+    sources, targets, weights = grid_edges(side, lambda count: random.choice([1, 9, heavy], count))
+    job = search_job(make_graph(side * side, sources, targets, weights)._replace(window=1), 0)
+    result = gpuqueue.WorkQueue(device=device).consume(**job)
+    expected = dijkstra(csr_array((weights, (sources, targets))), indices=0)
+    np.testing.assert_array_equal(with_infinities(result["distances"]), expected)
+
+
 def test_several_sources_on_a_cluster(run):
     with threaded_cluster(2) as cluster:
         options = ("--scheduler", cluster.scheduler_address, "--device", "cpu")
