@@ -13,7 +13,7 @@ import sys
 import pytest
 
 from tests.deploy.orbits import BODIES
-from tests.deploy.support import ROOT, activated, run
+from tests.deploy.support import ROOT, activated, need, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*) ?(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
@@ -49,6 +49,7 @@ def words_by_line(text):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page).strip()], ids=lambda p: p.name)
 def test_a_page_runs_and_prints_what_it_shows(page, tmp_path):
+    need("c++")  # as plain Python, some pages would take minutes
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "bodies.csv").write_text(BODIES)
     (script := tmp_path / f"{page.name}.py").write_text(script_of(page), encoding="utf-8")

@@ -69,7 +69,7 @@ class Slurm:
 
 @contextmanager
 def started_slurm(folder):
-    need("slurmctld", "slurmd", "sbatch", "openssl")
+    need("slurmctld", "slurmd", "sbatch", "openssl", "c++")
     if os.geteuid() != 0:
         pytest.skip("needs root to start Slurm's daemons")
     host, address = _loopback_host()
