@@ -18,7 +18,7 @@ from benchmarks import overheads, yardsticks
 from benchmarks.table import print_heading, print_row
 from benchmarks.workloads import IRREGULAR, REGULAR, Workload, check_answers
 
-_TUNING_RUNS = 15
+_TUNING_RUNS = 18
 _TIMED_RUNS = 5
 _JPL_TABLE = Path(__file__).resolve().parents[2] / "shared/data/tables/small_bodies.csv"
 
@@ -48,30 +48,40 @@ def compare_workloads(every_kind: bool) -> None:
     with ThreadPoolExecutor() as threads:
         modules = list(threads.map(yardsticks.compile_workload, workloads))
     print_heading(
-        "Workload", "Plain CUDA", "Tuned burst", "Sorted", "gpuqueue", "Speed-up", "First job", "Exact mode",
-        "Queue", "Lanes busy", "Equal answers",
+        "Workload", "Plain CUDA", "Plain, fast math", "Tuned burst", "Sorted", "gpuqueue", "Speed-up",
+        "First job", "Exact mode", "Queue", "Lanes busy", "Equal answers",
     )  # fmt: skip
     speedups, by_kind = [], []
     for workload, module in zip(workloads, modules, strict=True):
-        hand = yardsticks.measure(workload, module)
+        hand = yardsticks.measure(workload, *module)
         fast, exact = (time_unit(workload, hand.answers, fastmath=fastmath) for fastmath in (True, False))
         print_row(
-            workload.name, hand.plain_ms, hand.burst_ms, hand.sorted_ms, fast.kernel_ms,
+            workload.name, hand.plain_ms, hand.fast_plain_ms, hand.burst_ms, hand.sorted_ms, fast.kernel_ms,
             hand.plain_ms / fast.kernel_ms, fast.first_ms, exact.kernel_ms,
             fast.stats.kind, f"{fast.stats.lane_utilization:.0%}", f"{fast.matching:.2%}",
         )  # fmt: skip
         if workload in IRREGULAR:
-            times_ms = (hand.burst_ms, hand.sorted_ms, fast.kernel_ms, fast.first_ms, exact.kernel_ms)
+            times_ms = (
+                hand.fast_plain_ms,
+                hand.burst_ms,
+                hand.sorted_ms,
+                fast.kernel_ms,
+                fast.first_ms,
+                exact.kernel_ms,
+            )
             speedups.append([hand.plain_ms / time_ms for time_ms in times_ms])
         if every_kind:
             kinds = ("inplace", "warps", "threads", "multipass")
             timings = [time_unit(workload, hand.answers, fastmath=True, kind=kind) for kind in kinds]
             by_kind.append((workload.name, *(timing.kernel_ms for timing in timings)))
 
-    burst, limit, own, first, own_exact = map(statistics.geometric_mean, zip(*speedups, strict=True))
+    fast_plain, burst, limit, own, first, own_exact = map(
+        statistics.geometric_mean, zip(*speedups, strict=True)
+    )
     print(
         f"\nGeometric mean speed-up on the irregular five: gpuqueue {own:.2f} (first job {first:.2f}, "
-        f"exact mode {own_exact:.2f}), tuned burst {burst:.2f}, sorted {limit:.2f}"
+        f"exact mode {own_exact:.2f}), tuned burst {burst:.2f}, sorted {limit:.2f}.\n"
+        f"Against the plain kernel under fast math: gpuqueue {own / fast_plain:.2f}"
     )
     if by_kind:
         print_heading("Workload", "inplace", "warps", "threads", "multipass")

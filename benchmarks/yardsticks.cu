@@ -4,6 +4,11 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 constexpr u32 kAllLanes = 0xffffffffu;
 #define FN __device__ __forceinline__
+#ifdef RECIPROCALS  // as gpuqueue's fastmath does, and NVRTC's does not for a double
+#define FIFTH(x) ((x) * .2)
+#else
+#define FIFTH(x) ((x) / 5)
+#endif
 
 FN u32 mix(u32 x) {
   x = (x ^ x >> 16) * 0x7feb352du;
@@ -84,7 +89,7 @@ struct Dopri5 {
   }
   FN bool step() {
     ++n, h = fmin(h, 20 - t);
-    const double a1 = v, a2 = v + h * (b1 / 5), b2 = force(mu, x + h * (a1 / 5), a2);
+    const double a1 = v, a2 = v + h * (FIFTH(b1)), b2 = force(mu, x + h * (FIFTH(a1)), a2);
     const double a3 = v + h * (3. / 40 * b1 + 9. / 40 * b2), b3 = force(mu, x + h * (3. / 40 * a1 + 9. / 40 * a2), a3);
 #define STAGE4(k) (44. / 45 * k##1 - 56. / 15 * k##2 + 32. / 9 * k##3)
 #define STAGE5(k) (19372. / 6561 * k##1 - 25360. / 2187 * k##2 + 64448. / 6561 * k##3 - 212. / 729 * k##4)

@@ -44,23 +44,29 @@ def best_plain_ms(kernel: cupy.RawKernel, items: int, *arguments: object) -> flo
 @dataclass(frozen=True)
 class Yardstick:
     plain_ms: float
+    fast_plain_ms: float  # with every shortcut in arithmetic that fastmath takes
     burst_ms: float
     sorted_ms: float
     answers: np.ndarray
 
 
-def compile_workload(workload: Workload) -> cupy.RawModule:
+def compile_workload(workload: Workload) -> tuple[cupy.RawModule, cupy.RawModule]:
+    """All its kernels, and the plain one under fast math."""
     names = [f"plain<{workload.name}>", f"sorted<{workload.name}>"]
     names += [f"burst<{workload.name},{burst}>" for burst in _BURSTS]
     module = cupy.RawModule(code=SOURCE, options=("-std=c++17",), name_expressions=names)
+    fast_options = ("-std=c++17", "--use_fast_math", "-DRECIPROCALS")
+    fast_module = cupy.RawModule(code=SOURCE, options=fast_options, name_expressions=names[:1])
     module.compile()
-    return module
+    fast_module.compile()
+    return module, fast_module
 
 
-def measure(workload: Workload, module: cupy.RawModule) -> Yardstick:
+def measure(workload: Workload, module: cupy.RawModule, fast_module: cupy.RawModule) -> Yardstick:
     items, name = workload.items, workload.name
     answers, out = cupy.zeros(items, np.uint32), cupy.zeros(items, np.uint32)
     plain_ms = best_plain_ms(module.get_function(f"plain<{name}>"), items, answers)
+    fast_plain_ms = best_plain_ms(fast_module.get_function(f"plain<{name}>"), items, out)
     order = cupy.argsort(answers)[::-1].astype(np.uint32)
     sorted_ms = best_plain_ms(module.get_function(f"sorted<{name}>"), items, out, order)
     processors = cupy.cuda.Device().attributes["MultiProcessorCount"]
@@ -84,4 +90,4 @@ def measure(workload: Workload, module: cupy.RawModule) -> Yardstick:
     best_burst_ms = min(burst_ms(setting, runs=5) for setting in finalists)
     if not (out == answers).all():
         raise SystemExit(f"{name}: the burst kernel's answers differ from the plain kernel's")
-    return Yardstick(plain_ms, best_burst_ms, sorted_ms, answers.get())
+    return Yardstick(plain_ms, fast_plain_ms, best_burst_ms, sorted_ms, answers.get())

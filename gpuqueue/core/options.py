@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gpuqueue.core.errors import InputError
 
@@ -19,9 +20,21 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 
 def check_integer(name: str, value: object, lowest: int, highest: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
-        raise InputError(f"{name}={value!r} is not allowed; give a whole number from {lowest:,} to {highest:,}")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not lowest <= int(value) <= highest
+    ):
+        raise InputError(
+            f"{name}={value!r} is not allowed; give a whole number from {lowest:,} to {highest:,}"
+        )
     return int(value)
+
+
+def check_constants(constants: object) -> Mapping[str, Any]:
+    if not isinstance(constants, Mapping | None):
+        raise InputError(f"constants is a {type(constants).__name__}; give a mapping of names to values")
+    return constants or {}
 
 
 @dataclass(frozen=True)
@@ -39,8 +52,14 @@ class QueueOptions:
         if self.capacity is not None:
             object.__setattr__(self, "capacity", check_integer("capacity", self.capacity, 1, 2**31 - 1))
         share = self.min_utilization
-        if share is not None and (isinstance(share, bool) or not isinstance(share, numbers.Real) or not 0 <= share <= 1):
-            raise InputError(f"min_utilization={share!r} is not a share of the lanes; give a number from 0 to 1")
+        if share is not None and (
+            isinstance(share, bool) or not isinstance(share, numbers.Real) or not 0 <= share <= 1
+        ):
+            raise InputError(
+                f"min_utilization={share!r} is not a share of the lanes; give a number from 0 to 1"
+            )
+        if share is not None:
+            object.__setattr__(self, "min_utilization", float(share))
 
 
 @dataclass(frozen=True)

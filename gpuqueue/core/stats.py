@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -66,7 +67,7 @@ _SUMMED = (
 
 
 def merge_stats(parts: Iterable[Stats]) -> Stats:
-    """The stats of several runs together. The names are those of the run with the most items.
+    """The stats of several runs together. The device is that of the run with the most items.
 
     Times are summed and `workers` is left empty: the caller knows the true wall time and the workers.
     """
@@ -74,11 +75,14 @@ def merge_stats(parts: Iterable[Stats]) -> Stats:
     if len(parts) <= 1:
         return parts[0] if parts else Stats()
     largest = max(parts, key=lambda part: part.items)
+    items_by_kind: Counter[str] = Counter()
+    for part in parts:
+        items_by_kind[part.kind] += part.items
     sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _SUMMED}
     return Stats(
         device=largest.device,
         device_name=largest.device_name,
-        kind=largest.kind,
+        kind=items_by_kind.most_common(1)[0][0],
         steps_max=max(part.steps_max for part in parts),
         steps_histogram=_add_up(part.steps_histogram for part in parts),
         pass_sizes=_add_up(part.pass_sizes for part in parts),

@@ -9,11 +9,10 @@ from gpuqueue.core.stats import Stats
 from gpuqueue.engine.launch import WARP_LANES
 from gpuqueue.engine.schedule import Schedule, first_schedule
 
-BURST_GRAIN = 8  # a long burst is a multiple of this, to stay in the unrolled loop
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
 
-# Measured on an H100. They need only be right within a factor of two or three.
+# Measured on an H200. They need only be right within a factor of two or three.
 _REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler
 _CLAIM_S = 2e-8  # the time between two claims at which their atomics stop mattering
 _SCHEDULERS_PER_PROCESSOR = 4
@@ -21,7 +20,11 @@ _SCHEDULERS_PER_PROCESSOR = 4
 # Items this short, whose steps cost no more than this many refills, leave a queue nothing to win.
 _BRIEF_STEPS = 4
 _BRIEF_REFILLS = 4
+# Screening ends the items of under 16 steps, and repeats 16 steps of each other item.
+_SCREENED_BINS = 5
+_LEAST_BURST_TO_SCREEN = 48
 _TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
+_STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind at every slice
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,7 @@ class Character:
 
 
 def round_burst(steps: float) -> int:
-    grain = BURST_GRAIN if steps > 1.5 * BURST_GRAIN else 1
-    return min(max(round(steps / grain) * grain, 1), LONGEST_BURST)
+    return min(max(round(steps), 1), LONGEST_BURST)
 
 
 def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedule:
@@ -52,10 +54,13 @@ def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedu
     step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
     if kind == "auto":
         are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
-        kind = "inplace" if are_brief or Character.of(stats).evenness > _TOGETHER else "threads"
+        are_even = Character.of(stats).evenness > (_STILL_TOGETHER if stats.kind == "inplace" else _TOGETHER)
+        kind = "inplace" if are_brief or are_even else "threads"
     # An item's lane idles for half a burst, and each burst pays for a refill. This burst makes the sum least.
     burst = round_burst(math.sqrt(2 * stats.steps_mean * _REFILL_S / step_s))
+    screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
+    screens = kind == "threads" and screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN
     claim = 2 ** round(math.log2(stats.items / kernel_s * _CLAIM_S))
     claim = min(max(claim, WARP_LANES), LARGEST_CLAIM)
     # With such a burst, refilling every idle lane costs less than leaving it.
-    return replace(first_schedule(kind, burst), claim=claim, min_utilization=1.0)
+    return replace(first_schedule(kind, burst), claim=claim, min_utilization=1.0, screens=screens)

@@ -23,6 +23,7 @@ from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray, Role
 from gpuqueue.engine.arenas import Arenas
 from gpuqueue.engine.arguments import Arguments, address, array_words, column_words, constant_words
+from gpuqueue.engine.busy_clock import BusyClock
 from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
 from gpuqueue.engine.host_compiler import load_host_library
 from gpuqueue.engine.launch import Counters, Launch, Sizes, SizesWords, new_launch
@@ -41,6 +42,7 @@ class CpuEngine:
     def __init__(self) -> None:
         self.name = f"{platform.machine()} CPU, {CPU_COUNT} threads"
         self._memory = HostMemory()
+        self._kernel_clock, self._compile_clock = BusyClock(), BusyClock()
         self._library = functools.lru_cache(maxsize=256)(load_host_library)
 
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
@@ -52,8 +54,7 @@ class CpuEngine:
     def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None) -> Outcome:
         began_s = time.perf_counter()
         program, count = work.program, len(batch)
-        library = self._library(program)
-        compile_s = time.perf_counter() - began_s
+        compile_s = self._compile_clock.time_on_host(lambda: self._library(program))
         threads = min(
             CPU_COUNT, options.capacity or CPU_COUNT, CPU_COUNT if program.spawns else max(count, 1)
         )
@@ -79,9 +80,7 @@ class CpuEngine:
         causes = np.zeros(count if work.options.on_error == "skip" else 0, np.uint32)
         launch.failures = address(causes) if causes.size else 0
 
-        launched_s = time.perf_counter()
-        counters, pass_sizes = self._launch(library, program, arguments, launch, stop)
-        kernel_s = time.perf_counter() - launched_s
+        counters, pass_sizes, kernel_s = self._launch(program, arguments, launch, stop)
         raise_verdict(counters, work, batch)
         failed_rows, failures = skipped(work, batch, causes if counters.any_skipped else causes[:0])
         for column in columns.values():
@@ -103,13 +102,10 @@ class CpuEngine:
         )
 
     def _launch(
-        self,
-        library: ctypes.CDLL,
-        program: Program,
-        arguments: Arguments,
-        launch: Launch,
-        stop: StopSignal | None,
-    ) -> tuple[Counters, AnyArray]:
+        self, program: Program, arguments: Arguments, launch: Launch, stop: StopSignal | None
+    ) -> tuple[Counters, AnyArray, float]:
+        """Returns the counters, the sizes of any passes, and the seconds taken."""
+        library = self._library(program)
         counters, stop_flag = Counters(), ctypes.c_uint32()
         launch.counters, launch.stop_flag = ctypes.addressof(counters), ctypes.addressof(stop_flag)
         lengths = (ctypes.c_int64 * len(program.pools))()
@@ -137,8 +133,8 @@ class CpuEngine:
             stop_flag.value = 1
 
         with stop.calling(request_stop) if stop else nullcontext():
-            _run_interruptibly(run_to_end, request_stop)
-        return counters, arenas.pass_sizes if arenas else None
+            kernel_s = self._kernel_clock.time_on_host(lambda: _run_interruptibly(run_to_end, request_stop))
+        return counters, arenas.pass_sizes if arenas else None, kernel_s
 
 
 def _run_interruptibly(run: Callable[[], None], request_stop: Callable[[], None]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuqueue.core.types import Role
-from gpuqueue.engine.launch import SIZES_SOURCE
+from gpuqueue.engine.launch import sizes_definition
 from gpuqueue.engine.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
@@ -28,7 +28,7 @@ def kernel_source(program: Program, kind: str, guarded: bool = False) -> str:
         *(f"  known.{setting};" for setting in known),
         f"  gpuqueue::run_{kind}<Unit>(args, known);",
         "}",
-        f"__device__ {SIZES_SOURCE[program.spawns]}",
+        f"__device__ {sizes_definition(program.spawns)}",
     ]
     if program.pools:
         lines += [

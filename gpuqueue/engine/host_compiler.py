@@ -13,7 +13,7 @@ from pathlib import Path
 from gpuqueue.core.errors import CompileError, DeviceError
 from gpuqueue.engine.cache import cached_build
 from gpuqueue.engine.headers import include_dir
-from gpuqueue.engine.launch import SIZES_SOURCE
+from gpuqueue.engine.launch import sizes_definition
 from gpuqueue.units.program import Program
 
 _FLAGS = (
@@ -38,7 +38,7 @@ def host_source(program: Program) -> str:
         'extern "C" bool gpuqueue_run(const Args* args, const gpuqueue::Launch* launch) {',
         f"  return gpuqueue::run_on_host<Unit, {spawns}>(*args, *launch);",
         "}",
-        f'extern "C" const {SIZES_SOURCE[program.spawns]}',
+        f'extern "C" const {sizes_definition(program.spawns)}',
     ]
     if program.pools:
         lines += [

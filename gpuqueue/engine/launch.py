@@ -41,6 +41,7 @@ class Launch(ctypes.Structure):
         ("claim", c_uint32),
         ("max_idle_lanes", c_uint32),
         ("sample_below", c_uint32),
+        ("screens", c_uint32),
         ("lane_cells", c_uint32),
         ("lane_float_cells", c_uint32),
     )
@@ -117,11 +118,13 @@ class Sizes(NamedTuple):
 
     spare_bytes: int  # of one item in `Launch.spare`
     child_bytes: int  # of one item in an arena
+    unroll: int  # a burst runs in the fast loop only if it is a multiple of this
 
 
-_SIZES = "unsigned long long gpuqueue_sizes[] = {{sizeof(gpuqueue::{}<Unit>), {}}};"
-SIZES_SOURCE = {  # by whether the unit spawns
-    False: _SIZES.format("Running", 0),
-    True: _SIZES.format("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)"),
-}
+def sizes_definition(spawns: bool) -> str:
+    spare, child = ("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)") if spawns else ("Running", "0")
+    words = f"sizeof(gpuqueue::{spare}<Unit>), {child}, gpuqueue::kUnrollOf<Unit>"
+    return f"unsigned long long gpuqueue_sizes[] = {{{words}}};"
+
+
 SizesWords = c_uint64 * len(Sizes._fields)

@@ -25,7 +25,11 @@ class HostMemory:
     arrays: Any = np
 
     def available_bytes(self) -> int:
-        return int(psutil.virtual_memory().available)
+        from distributed.system import MEMORY_LIMIT  # knows the limits of containers and batch jobs
+
+        return int(
+            min(psutil.virtual_memory().available, max(MEMORY_LIMIT - psutil.Process().memory_info().rss, 0))
+        )
 
     def copy(self, target: AnyArray, source: AnyArray) -> None:
         target[: source.size] = source

@@ -166,7 +166,8 @@ class _Run:
             self._fail(item.row, self._explain(error))
         self.steps += running.steps - item.steps
         self.steps_max = max(self.steps_max, running.steps)
-        self.histogram[running.steps.bit_length()] += 1
+        if not item.steps:  # a child starts with its parent's steps, and is left out
+            self.histogram[running.steps.bit_length()] += 1
 
     def _store(self, row: int, result: Any) -> None:
         if not self.columns:

@@ -25,6 +25,11 @@ class Schedule:
     resident_warps: int = 64  # on one multiprocessor, at most
     min_utilization: float = 0.75
     round_bursts: int = 16  # the bursts between two looks at the stop flag, and between two compactions
+    screens: bool = False  # whether fresh items are first tried on the side; see kernels/queues/screen.cuh
+
+    def unrolled_burst(self, unroll: int) -> int:
+        """The nearest burst that runs in a loop of `unroll` steps, if one is near."""
+        return round(self.burst / unroll) * unroll or self.burst
 
     @property
     def max_idle_lanes(self) -> int:

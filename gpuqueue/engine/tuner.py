@@ -27,6 +27,9 @@ _SETTLED_SLICE_S = 0.25  # how soon a change of character is noticed
 # A slice ends with its longest items running alone. That tail must be a small part of it.
 _TAILS_PER_TRIAL = 10
 _TAILS_PER_SETTLED_SLICE = 100
+# `inplace` is several times slower on unequal items, so a stream gets it in slices that start small.
+_FIRST_INPLACE_SLICE_S = 0.001
+_INPLACE_GROWTH = 8
 _LEAST_GAIN = 0.01
 _SIZE_TOLERANCE = 1.25  # slices that differ by more have tails too unlike to compare
 
@@ -46,15 +49,16 @@ def _scale(setting: str, factor: float, lowest: int, highest: int) -> Move:
 
 
 # Each group holds opposite moves: once one has paid, the other is not tried.
-_BURST = (_scale_burst(1 / 1.5), _scale_burst(1.5))
+_BURST = (_scale_burst(1.5), _scale_burst(1 / 1.5))
 _CLAIM = (_scale("claim", 2, WARP_LANES, LARGEST_CLAIM), _scale("claim", 0.5, WARP_LANES, LARGEST_CLAIM))
 _BLOCK = (_scale("block_threads", 2, 64, 1024), _scale("block_threads", 0.5, 64, 1024))
 _RESIDENT = (_scale("resident_warps", 0.5, 8, 64), _scale("resident_warps", 2, 8, 64))
 _REFILL = (partial(replace, min_utilization=0.75),)
+_SCREEN = (partial(replace, screens=False),)
 _MOVES: dict[str, tuple[tuple[Move, ...], ...]] = {
     "inplace": (_BLOCK,),
     "warps": (_CLAIM, _RESIDENT),
-    "threads": (_BURST, _BLOCK, _RESIDENT, _CLAIM, _REFILL),
+    "threads": (_BURST, _SCREEN, _BLOCK, _RESIDENT, _CLAIM, _REFILL),
     "multipass": (_BURST, _BLOCK),
 }
 
@@ -96,17 +100,19 @@ class Tuner:
     def wants_trial(self, items: int) -> bool:
         return items >= self._lanes and not self.is_settled
 
-    def plan(self, items: int, may_try: bool = True) -> Slice:
+    def plan(self, items: int, items_done: int, may_try: bool = True) -> Slice:
         """The next slice of the `items` that remain. A trial must have the GPU to itself."""
         if self.choice is None:
             probe = self._lanes * _PROBE_ITEMS_PER_LANE
             return Slice(self._schedule, probe if items >= 8 * probe else items)
         if self.is_settled or not may_try:
-            return Slice(self._schedule, self._cut(items, _SETTLED_SLICE_S, _TAILS_PER_SETTLED_SLICE))
+            return Slice(
+                self._schedule, self._cut(items, items_done, _SETTLED_SLICE_S, _TAILS_PER_SETTLED_SLICE)
+            )
         if self._reference and items * _SIZE_TOLERANCE >= self._reference[0]:
             size = self._reference[0]
             return Slice(self._candidate(), items if items <= size * _SIZE_TOLERANCE else size)
-        return Slice(self._schedule, self._cut(items, _TRIAL_S, _TAILS_PER_TRIAL))
+        return Slice(self._schedule, self._cut(items, items_done, _TRIAL_S, _TAILS_PER_TRIAL))
 
     def observe(self, schedule: Schedule, stats: Stats, kernel_s: float, ran_alone: bool) -> None:
         if stats.items < self._lanes or kernel_s <= 0:
@@ -115,19 +121,29 @@ class Tuner:
         cost = kernel_s / (stats.steps + stats.items)
         if schedule == self._schedule:
             self._observe_best(stats, kernel_s, cost if ran_alone else None)
-        elif ran_alone and self._reference and self._moves and schedule == self._candidate():
-            self._observe_trial(schedule, stats, kernel_s, cost)
+        elif self._reference and self._moves and schedule == self._candidate():
+            if ran_alone:
+                self._observe_trial(schedule, stats, kernel_s, cost)
+            else:
+                self._reference = None  # no more trials until a slice has had the GPU to itself
 
     def _observe_best(self, stats: Stats, kernel_s: float, cost: float | None) -> None:
         choice = self._describe(self._schedule, stats, kernel_s)
         if self._suggested:
-            self._suggested = False
-        elif self.choice is None or not choice.character.resembles(self.choice.character):
-            self._restart(choice, stats, kernel_s)
-            if self._suggested:
-                return
-        else:
+            # The last slice ran under another schedule, so only the model can tell if the items changed.
+            changed = (
+                suggest(stats, kernel_s, self._processors, self._options.kind).kind != self._schedule.kind
+            )
+        elif self.choice and choice.character.resembles(self.choice.character):
+            changed = False
             choice = replace(choice, character=self.choice.character)  # or a slow drift would never show
+        else:
+            changed = True
+        self._suggested = False
+        if changed:
+            self._restart(choice, stats, kernel_s)
+        if self._suggested:
+            return
         self.choice = choice
         if cost is not None:
             self._reference = stats.items, cost
@@ -174,7 +190,12 @@ class Tuner:
         share = self._options.min_utilization
         return schedule if share is None else replace(schedule, min_utilization=share)
 
-    def _cut(self, items: int, duration_s: float, tails: int) -> int:
+    def _cut(self, items: int, items_done: int, duration_s: float, tails: int) -> int:
         assert self.choice
-        size = max(int(self.choice.items_per_s * max(duration_s, tails * self.choice.tail_s)), self._lanes)
+        size = self.choice.items_per_s * max(duration_s, tails * self.choice.tail_s)
+        if self._schedule.kind == "inplace" and self._options.kind == "auto":
+            size = min(
+                size, max(self.choice.items_per_s * _FIRST_INPLACE_SLICE_S, _INPLACE_GROWTH * items_done)
+            )
+        size = max(int(size), self._lanes)
         return items if items < 2 * size else size

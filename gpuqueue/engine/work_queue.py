@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpuqueue.core.batch import is_cupy
-from gpuqueue.core.options import QueueOptions, RunOptions
+from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.result import Result
 from gpuqueue.engine.devices import open_engine
@@ -54,8 +54,8 @@ class WorkQueue:
         """Run `unit` on every item of `stream`: a count, columns by name, a table or a file's path."""
         began_s = time.perf_counter()
         run_options = RunOptions(seed, max_steps, on_error)
-        unit = as_unit(unit)
-        with open_stream(stream, unit.parameters, frozenset(constants or ())) as source:
+        unit, constants = as_unit(unit), check_constants(constants)
+        with open_stream(stream, unit.parameters, frozenset(constants)) as source:
             work = prepare(unit, source.column_names, constants, run_options)
             batch = source.read(0, source.count)
         outcome = self._engine.run(work, batch, self.options)

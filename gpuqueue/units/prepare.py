@@ -12,7 +12,7 @@ from gpuqueue.core.batch import to_host
 from gpuqueue.core.casts import cast_array, cast_scalar
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ARRAY_RANK
-from gpuqueue.core.options import RunOptions
+from gpuqueue.core.options import RunOptions, check_constants
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.units.unit import as_unit
 from gpuqueue.units.work import Work
@@ -23,10 +23,7 @@ def prepare(
 ) -> Work:
     """`column_names` are the parameters that the stream gives; `constants` and defaults give the others."""
     program = as_unit(unit).program(column_names)
-    if constants is None:
-        constants = {}
-    if not isinstance(constants, Mapping):
-        raise InputError(f"constants is a {type(constants).__name__}; give a mapping of names to values")
+    constants = check_constants(constants)
     names = [parameter.name for parameter in program.parameters]
     for name in constants:
         if name not in names:

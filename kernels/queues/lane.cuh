@@ -24,7 +24,7 @@ GPUQUEUE_FN i64 claim_rows(const Launch& launch, u32 items) {
 }
 
 template <class Unit> constexpr bool kMaySprint = kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && kUnrollOf<Unit> > 1;
-template <class Unit> constexpr int kSprintSteps = 2 * kUnrollOf<Unit>;
+template <class Unit> constexpr int kSprintSteps = kUnrollOf<Unit> < 8 ? 2 * kUnrollOf<Unit> : 16;
 
 template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
  public:
@@ -64,12 +64,17 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   GPUQUEUE_FN bool sprint(i64 row) {
     Runner<Unit, Args> sprinter(args_, launch_, this->held.slot);
     if (GPUQUEUE_UNLIKELY(!__all_sync(kAllLanes, sprinter.template try_whole<kSprintSteps<Unit>>(row)))) return false;
-    const u32 steps = sprinter.advance(0), most_steps = warp_max(steps);
-    count_fetch();
-    this->steps_sum += steps;
-    warp_steps_ += most_steps;
-    sprint_steps_max_ = larger(sprint_steps_max_, most_steps);
+    count_sprint(sprinter.advance(0), 0);
     return true;
+  }
+
+  // Runs `row` on the side, on the lanes that have one, if it is brief. Returns the lanes where it is not.
+  GPUQUEUE_FN u32 run_if_brief(i64 row, bool has_row) {
+    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot);
+    const bool is_brief = has_row && sprinter.template try_whole<kSprintSteps<Unit>>(row);
+    const u32 long_lanes = __ballot_sync(kAllLanes, has_row && !is_brief);
+    count_sprint(is_brief ? sprinter.advance(0) : 0, long_lanes ? kSprintSteps<Unit> : 0);
+    return long_lanes;
   }
 
   GPUQUEUE_FN void watch() {
@@ -110,6 +115,14 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   u32 warp_fetches_ = 0;
   u32 sprint_steps_max_ = 0;
   u32 unwatched_bursts_ = 0;
+
+  GPUQUEUE_FN void count_sprint(u32 steps, u32 discarded_steps) {
+    const u32 most_steps = warp_max(steps);
+    count_fetch();
+    this->steps_sum += steps;
+    warp_steps_ += larger(most_steps, discarded_steps);
+    sprint_steps_max_ = larger(sprint_steps_max_, most_steps);
+  }
 
   // The stop flag is in host memory, so that setting it needs no CUDA call, which a running kernel could
   // block. Reading it crosses the bus, so one warp does that in each period and tells the others.

@@ -13,7 +13,7 @@
 //
 //   static constexpr int kUnroll;        // copies of `step` in the queue's inner loop; the default is 1
 //   static constexpr bool kNestedSteps;  // must be true if `step` calls take_step, charge_steps or pause
-//   static constexpr bool kRepeatable;   // `start` and `step` change nothing shared, so may be run twice
+//   static constexpr bool kRepeatable;   // `start` and `step` change only the struct, so may be run twice
 //   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
 //   bool start_child(const Args&, Item&, const Child&);
 //   static void measure(const Args&, Item&, i64* lengths);  // the item's length for each Pool, preset to 0

@@ -56,3 +56,8 @@ def test_bad_run_options(option):
 def test_working_memory_past_the_hosts_is_refused():
     with pytest.raises(DeviceMemoryError, match=r"np\.zeros for 74,505\.8 GiB"):
         WorkQueue(device="cpu").consume(last_of_zeros, {"length": [10**13]})
+
+
+def test_constants_must_be_a_mapping():
+    with pytest.raises(InputError, match="constants is a list; give a mapping"):
+        WorkQueue(device="cpu").consume(collatz, {"start": [1]}, constants=[[5]])

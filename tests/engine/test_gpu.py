@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 from gpuqueue import DeviceMemoryError, ItemError, WorkQueue
 from gpuqueue.core.options import KINDS
+from gpuqueue.engine.tuner import Tuner
 from tests.engine.units import collatz, countdown, edit_distance, high_indices, last_of_zeros, scaled, visit
 
 pytestmark = pytest.mark.gpu
@@ -32,6 +34,16 @@ def small_gpu(cupy):
     pool.set_limit(size=0)
 
 
+@pytest.fixture
+def in_one_launch(monkeypatch):
+    plan = Tuner.plan
+    monkeypatch.setattr(
+        Tuner,
+        "plan",
+        lambda self, items, *more, **options: replace(plan(self, items, *more, **options), items=items),
+    )
+
+
 @pytest.mark.parametrize("device", ["gpu", "cpu", "python"])
 def test_cupy_in_gives_cupy_out(cupy, device):
     x = cupy.asarray(np.array([1, 2, 3], np.float32))
@@ -50,8 +62,8 @@ def test_tallies_and_failures_on_cupy_arrays(cupy):
     assert (result["countdown"].tolist(), result.valid.tolist()) == ([2, 0, 3], [True, False, True])
 
 
-@pytest.mark.parametrize("kind", KINDS[:-1])
-def test_a_stream_longer_than_2_to_the_32(kind):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stream_longer_than_2_to_the_32(kind, in_one_launch):
     count = 2**32 + 12_345
     constants = {"counts": [0, 0], "sums": np.zeros(1, np.uint64)}
     result = WorkQueue(device="gpu", kind=kind).consume(high_indices, count, constants=constants)
@@ -75,6 +87,14 @@ def test_refilling_keeps_lanes_busier():
         for kind in ("inplace", "threads")
     }
     assert shares["inplace"] < 0.3 and shares["threads"] > 0.7
+
+
+def test_mostly_brief_items_are_screened_to_the_same_answers():
+    steps = np.where(np.random.default_rng(0).random(10_000_000) < 0.9, 3, 3000)
+    steps[[5_000_001, 9_999_999]] = -1
+    result = WorkQueue(device="gpu").consume(countdown, {"steps": steps}, on_error="skip")
+    np.testing.assert_array_equal(result["countdown"].filled(-1), steps)
+    assert result.stats.steps == steps[steps > 0].sum()
 
 
 def test_a_stream_larger_than_memory_runs_in_pieces(small_gpu):

@@ -36,6 +36,7 @@ def test_a_long_path_takes_a_pass_a_vertex(device):
     result = levels_from_zero(WorkQueue(device=device), path(10_000))
     assert (result["levels"].max(), result["levels"].sum()) == (9_999, 49_995_000)
     assert (result.stats.passes, result.stats.spawned) == (10_000, 9_999)
+    assert sum(result.stats.steps_histogram) == 1
 
 
 def test_max_steps_ends_a_chain_of_children(device):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from gpuqueue import Stats
@@ -50,7 +51,7 @@ IRREGULAR = Items(steps_mean=500, step_s=2e-8)
 def consume(tuner, items, count, ran_alone=True):
     slices, total_s = [], 0
     while count:
-        planned = tuner.plan(count)
+        planned = tuner.plan(count, sum(part.items for part in slices))
         assert 0 < planned.items <= count
         stats, seconds = items.run(planned.schedule, planned.items)
         tuner.observe(planned.schedule, stats, seconds, ran_alone)
@@ -99,6 +100,28 @@ def test_a_change_of_character_is_noticed_both_ways():
     assert kinds == ["threads", "inplace", "threads"]
 
 
+def test_one_job_of_even_items_does_not_fix_the_kind_for_good():
+    tuner = new_tuner()
+    consume(tuner, Items(500, 2e-8, even=True), 1_000_000)
+    kinds = [consume(tuner, IRREGULAR, 1_000_000)[0][0].schedule.kind for _ in range(3)]
+    assert kinds == ["inplace", "threads", "threads"]
+
+
+def test_the_pace_of_brief_items_does_not_commit_a_long_job_to_the_plain_kernel():
+    tuner = new_tuner()
+    consume(tuner, Items(1, 2e-9), 10**11)
+    slices, _ = consume(tuner, IRREGULAR, 10**11)
+    assert sum(part.items for part in slices if part.schedule.kind == "inplace") < 0.02 * 10**11
+
+
+def test_a_trial_that_shared_the_gpu_is_not_repeated():
+    tuner = new_tuner()
+    for _ in range(2):
+        consume(tuner, IRREGULAR, 1_000_000)
+    slices, _ = consume(tuner, IRREGULAR, 10**8, ran_alone=False)
+    assert {part.schedule for part in slices[1:]} == {tuner.choice.schedule} != {slices[0].schedule}
+
+
 def test_the_users_settings_are_never_tuned():
     slices, _ = consume(new_tuner(kind="threads", min_utilization=0.5), Items(256, 2e-9, even=True), 10**10)
     assert {(part.schedule.kind, part.schedule.min_utilization) for part in slices} == {("threads", 0.5)}
@@ -117,8 +140,8 @@ def test_a_small_job_is_one_launch_and_teaches_nothing():
 
 def test_the_choice_is_remembered_for_its_unit_and_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUQUEUE_CACHE_DIR", str(tmp_path))
-    program, options = collatz.program(frozenset(["start"])), QueueOptions()
-    tuner = new_tuner()
+    program, options = collatz.program(frozenset(["start"])), QueueOptions(min_utilization=np.float32(0.5))
+    tuner = Tuner(options, PROCESSORS)
     consume(tuner, IRREGULAR, 10**9)
     TuningStore(program, options, "A").save(tuner.choice)
 

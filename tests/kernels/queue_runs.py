@@ -50,6 +50,7 @@ class QueueRun:
             "claim": 32,
             "max_idle_lanes": 8,
             "resuming": 0,
+            "screens": 0,
         }
         assert settings.keys() <= self.settings.keys()
         self.settings.update(settings)

@@ -14,7 +14,7 @@ struct Settings {
   void* arenas[2];
   u64 arena_capacities[2];
   u64* pass_sizes;
-  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming;
+  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming, screens;
 };
 
 constexpr u32 kKeptPasses = 16;
@@ -41,6 +41,7 @@ __device__ Launch to_launch(const Settings& settings) {
   launch.claim = settings.claim;
   launch.max_idle_lanes = settings.max_idle_lanes;
   launch.resuming = settings.resuming;
+  launch.screens = settings.screens;
   return launch;
 }
 
@@ -88,6 +89,28 @@ struct UnrolledWalk : Walk {
   static constexpr int kUnroll = 2;
 };
 
+// Changes nothing before `finish`, so the queues may try a brief item on the side.
+struct RepeatableWalk {
+  static constexpr int kUnroll = 8;
+  static constexpr bool kRepeatable = true;
+  i64 taken;
+
+  GPUQUEUE_FN bool start(const WalkArgs& args, Item& item) {
+    taken = -1;
+    return step(args, item);
+  }
+
+  GPUQUEUE_FN bool step(const WalkArgs& args, Item& item) {
+    if (++taken == args.fail_at[item.row]) return item.fail(item.row % 5);
+    return taken < args.lengths[item.row];
+  }
+
+  GPUQUEUE_FN void finish(const WalkArgs& args, Item& item) {
+    atomicAdd(args.finishes + item.row, 1u);
+    args.results[item.row] = item.index() + taken;
+  }
+};
+
 // The same steps from a loop inside `step`, with an uncounted pause after every seventh.
 struct NestedWalk : Walk {
   static constexpr bool kNestedSteps = true;
@@ -121,6 +144,9 @@ template <class Unit> __device__ void walk(const WalkArgs& args, const Settings&
 
 extern "C" __global__ void walk_flat(WalkArgs args, Settings settings, u32 kind) {
   walk<UnrolledWalk>(args, settings, kind);
+}
+extern "C" __global__ void walk_repeatable(WalkArgs args, Settings settings, u32 kind) {
+  walk<RepeatableWalk>(args, settings, kind);
 }
 extern "C" __global__ void walk_nested(WalkArgs args, Settings settings, u32 kind) {
   walk<NestedWalk>(args, settings, kind);

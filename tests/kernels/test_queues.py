@@ -98,6 +98,41 @@ def test_any_tuning_gives_the_same_answers(cupy, kind, seed):
     check_complete(done, lengths)
 
 
+@pytest.mark.parametrize("screens", [0, 1])
+@pytest.mark.parametrize("capacity", [None, 70])
+def test_items_tried_on_the_side_finish_or_fail_once(cupy, kind, screens, capacity):
+    lengths = uneven_lengths(large_odd(cupy))
+    lengths[200:400] = np.arange(200) % 3 + 15  # on both sides of what counts as brief
+    lengths[400:600] = 2
+    settings = {"screens": screens, "capacity": capacity, "burst": 16, "claim": 64}
+    check_complete(walk(cupy, kind, lengths, "repeatable", **settings), lengths)
+
+    done = walk(cupy, kind, lengths, "repeatable", {450: 1, 451: 0}, max_steps=15, skip=True, **settings)
+    expected = np.where(lengths > 15, STEP_LIMIT, 0)
+    expected[[450, 451]] = FIRST_UNIT_FAILURE, FIRST_UNIT_FAILURE + 1
+    np.testing.assert_array_equal(done.run.failures(), expected)
+    np.testing.assert_array_equal(done.finishes, expected == 0)
+
+
+def test_screening_keeps_lanes_for_the_long_items(cupy):
+    lengths = np.where(np.arange(1024) % 8, 1, 512)
+    plain, screened = (
+        walk(
+            cupy,
+            "threads",
+            lengths,
+            "repeatable",
+            blocks=1,
+            threads=32,
+            burst=256,
+            max_idle_lanes=0,
+            screens=screens,
+        )
+        for screens in (0, 1)
+    )
+    assert screened.warp_steps == 32 * 16 + 4 * 512 < plain.warp_steps / 2
+
+
 def test_large_claims_give_way_to_small_ones_near_the_end(cupy, kind):
     lengths = uneven_lengths(1001)
     check_complete(walk(cupy, kind, lengths, blocks=1, claim=100), lengths)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import cupy
 
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.gpu.busy_clock import BusyClock
+from gpuqueue.engine.busy_clock import BusyClock
 from gpuqueue.engine.gpu.kernel import Kernel
 from gpuqueue.engine.gpu.slicer import Slicer
 from gpuqueue.engine.gpu.staging import Staging
@@ -34,15 +34,15 @@ class LoadedProgram:
         self._kernels: dict[tuple[str, bool], Kernel] = {}
 
     def kernel(self, kind: str, guarded: bool) -> tuple[Kernel, float]:
-        """The kernel, and the seconds that it took to get it."""
-        variant = kind, guarded
-        if variant in self._kernels:
-            return self._kernels[variant], 0.0
-        began_s = time.perf_counter()
-        with self._compiling:
-            if variant not in self._kernels:
-                self._kernels[variant] = Kernel(self._program, kind, guarded, self._board.arch)
-        return self._kernels[variant], time.perf_counter() - began_s
+        """The kernel, and the seconds that this thread spent compiling it."""
+        variant, compile_s = (kind, guarded), 0.0
+        if variant not in self._kernels:
+            with self._compiling:
+                if variant not in self._kernels:
+                    began_s = time.perf_counter()
+                    self._kernels[variant] = Kernel(self._program, kind, guarded, self._board.arch)
+                    compile_s = time.perf_counter() - began_s
+        return self._kernels[variant], compile_s
 
     def slicer(self, options: QueueOptions) -> Slicer:
         if options not in self._slicers:
@@ -66,6 +66,7 @@ class Board:
         self.clock = BusyClock()
         self.load = functools.lru_cache(_KEPT_PROGRAMS)(functools.partial(LoadedProgram, self))
         self._staging = Staging(device.id)
+        self._copy_clock = BusyClock()
         self._idle_stations: list[Station] = []
 
     @contextmanager
@@ -76,7 +77,7 @@ class Board:
             try:
                 station = self._idle_stations.pop()
             except IndexError:
-                station = Station(self._staging)
+                station = Station(self._staging, self._copy_clock)
             station.take_copy_s()  # of a run that failed
             try:
                 with station.stream:

@@ -19,9 +19,9 @@ from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.arenas import Arenas
 from gpuqueue.engine.arguments import Arguments, Word, address, column_words
+from gpuqueue.engine.busy_clock import KernelTime
 from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
 from gpuqueue.engine.gpu.board import Board, LoadedProgram
-from gpuqueue.engine.gpu.busy_clock import KernelTime
 from gpuqueue.engine.gpu.kernel import Kernel
 from gpuqueue.engine.gpu.station import Station
 from gpuqueue.engine.gpu.tallies import GpuTallies
@@ -84,7 +84,7 @@ class PieceRun:
             if run.work.program.spawns:
                 launches.append(self._run_slice(Slice(spawning_schedule(run.options), items))[0])
             else:
-                launches.append(run.loaded.slicer(run.options).run_next(items, self._run_slice))
+                launches.append(run.loaded.slicer(run.options).run_next(items, self._row, self._run_slice))
 
         causes = self._station.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
         failed_rows, failures = skipped(run.work, piece, causes)
@@ -107,7 +107,7 @@ class PieceRun:
         program = run.work.program
         guarded = run.work.options.max_steps is not None or self._nulls is not None
         kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
-        launch = self._new_launch(schedule, row, items)
+        launch = self._new_launch(kernel, schedule, row, items)
         grid = self._plan_grid(kernel, schedule, items, run.options.capacity)
         pools = None
         if program.pools:
@@ -141,9 +141,10 @@ class PieceRun:
         self._row += items
         return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures), time
 
-    def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
+    def _new_launch(self, kernel: Kernel, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
-        launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
+        launch.burst = schedule.unrolled_burst(kernel.sizes.unroll)
+        launch.round_bursts, launch.screens = schedule.round_bursts, schedule.screens
         launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
         if self._nulls is not None:
             launch.nulls = address(self._nulls) + row

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from gpuqueue.core.errors import DeviceError
 from gpuqueue.core.stats import Stats
-from gpuqueue.engine.gpu.busy_clock import KernelTime
+from gpuqueue.engine.busy_clock import KernelTime
 from gpuqueue.engine.tuner import Slice, Tuner
 from gpuqueue.engine.tuning_store import TuningStore
 
@@ -24,12 +24,14 @@ class Slicer:
         self._state = threading.Lock()
         self._turn = threading.Lock()
 
-    def run_next(self, items: int, launch: Callable[[Slice], tuple[Stats, KernelTime]]) -> Stats:
+    def run_next(
+        self, items: int, items_done: int, launch: Callable[[Slice], tuple[Stats, KernelTime]]
+    ) -> Stats:
         """Run a first slice of the `items` that remain."""
         has_turn = self._tuner.wants_trial(items) and self._turn.acquire(timeout=_TURN_WAIT_S)
         try:
             with self._state:
-                planned = self._tuner.plan(items, may_try=has_turn)
+                planned = self._tuner.plan(items, items_done, may_try=has_turn)
             stats, time = launch(planned)
             with self._state:
                 was_settled = self._tuner.is_settled

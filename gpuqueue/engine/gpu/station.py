@@ -16,6 +16,7 @@ from gpuqueue.core.batch import is_cupy
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.arguments import address
+from gpuqueue.engine.busy_clock import BusyClock
 from gpuqueue.engine.gpu.staging import Staging
 from gpuqueue.engine.launch import Counters, Launch
 
@@ -31,10 +32,11 @@ class Station:
     name = "the GPU's memory"
     arrays: Any = cupy
 
-    def __init__(self, staging: Staging) -> None:
+    def __init__(self, staging: Staging, copy_clock: BusyClock) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._copy_s = 0.0
         self._staging = staging
+        self._copy_clock = copy_clock
         self._device_counters = cupy.cuda.Memory(_COUNTERS_BYTES)
         self._pinned = cupy.cuda.PinnedMemory(_COUNTERS_BYTES + 8, runtime.hostAllocMapped)
         self.counters = Counters.from_address(self._pinned.ptr)
@@ -54,18 +56,14 @@ class Station:
         """`array` on this GPU: itself if it is there already."""
         if is_cupy(array):
             return array if array.device.id == self.stream.device_id else self.upload(array.get())
-        began_s = time.perf_counter()
         target = cupy.empty(array.shape, array.dtype)
-        self._staging.upload(address(target), address(array), array.nbytes, self.stream)
-        self._copy_s += time.perf_counter() - began_s
+        self._timed_copy(self._staging.upload, target, array)
         return target
 
     def download(self, array: AnyArray, target: NDArray[Any] | None = None) -> NDArray[Any]:
-        began_s = time.perf_counter()
         if target is None:
             target = np.empty(array.shape, array.dtype)
-        self._staging.download(address(target), address(array), array.nbytes, self.stream)
-        self._copy_s += time.perf_counter() - began_s
+        self._timed_copy(self._staging.download, target, array)
         return target
 
     def take_copy_s(self) -> float:
@@ -97,6 +95,11 @@ class Station:
                 stream.synchronize()
                 raise
         return self.counters.began_ns, self.counters.ended_ns
+
+    def _timed_copy(self, copy: Callable[..., None], target: AnyArray, source: AnyArray) -> None:
+        self._copy_s += self._copy_clock.time_on_host(
+            lambda: copy(address(target), address(source), source.nbytes, self.stream)
+        )
 
     def _request_stop(self) -> None:
         self._stop_flag.value = 1

@@ -1,4 +1,4 @@
-"""Accounts for the time of a GPU's kernels, which two streams may run at once."""
+"""Accounts for the time of kernels or copies, of which two threads may run one each at once."""
 
 from __future__ import annotations
 
@@ -6,23 +6,34 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from time import perf_counter_ns
 
-_RECENT_KERNELS = 16  # threads report in any order, so a span may overlap any of the last few
+_RECENT_SPANS = 16  # threads report in any order, so a span may overlap any of the last few
 
 
 @dataclass(frozen=True)
 class KernelTime:
     own_s: float
-    counted_s: float  # the part that no earlier kernel has counted, so that these sum to the GPU's busy time
+    counted_s: float  # the part that no earlier span has counted, so that these sum to the busy time
     ran_alone: bool
 
 
 class BusyClock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._recent_spans: deque[tuple[int, int]] = deque(maxlen=_RECENT_KERNELS)
+        self._recent_spans: deque[tuple[int, int]] = deque(maxlen=_RECENT_SPANS)
         self._begun = 0
         self._running = 0
+
+    def time_on_host(self, run: Callable[[], object]) -> float:
+        """The seconds that `run` adds to the busy time."""
+
+        def span() -> tuple[int, int]:
+            began_ns = perf_counter_ns()
+            run()
+            return began_ns, perf_counter_ns()
+
+        return self.time(span).counted_s
 
     def time(self, run: Callable[[], tuple[int, int]]) -> KernelTime:
         """`run` runs a kernel to its end, and returns when it began and ended by the GPU's clock."""
