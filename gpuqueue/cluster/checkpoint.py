@@ -57,7 +57,7 @@ _LABELS = {"rows": "kind of result (one has an output, and the other has none)"}
 def job_identity(work: Work, input_fingerprint: str, has_output: bool) -> dict[str, Any]:
     """All that the answers depend on."""
     return {
-        "unit": work.program.fingerprint,
+        "unit": work.program.identity,
         "seed": work.options.seed,
         "max_steps": work.options.max_steps,
         "input": input_fingerprint,

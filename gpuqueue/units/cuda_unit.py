@@ -76,6 +76,7 @@ class CudaUnit:
                 name=self.name,
                 location=f"{self.name}.cu:1",
                 source=self._whole_source(column_names),
+                own_code=f"{self.name}\n{self.source}",
                 parameters=self.parameters,
                 column_names=column_names,
                 outputs=tuple(self._outputs.values()),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +30,7 @@ class Program:
     name: str
     location: str  # "file:line" of the unit
     source: str
+    own_code: str  # what the user wrote, or a digest of it
     parameters: tuple[Parameter, ...]
     column_names: frozenset[str]  # the parameters that the stream gives; constants give the others
     outputs: tuple[Output, ...]
@@ -45,6 +47,13 @@ class Program:
         code = [line for line in self.source.splitlines() if not line.startswith("#line ")]
         names = [part.name for part in self.parameters] + [part.name for part in self.outputs]
         return hashlib.sha256(repr((code, names, self.fastmath)).encode()).hexdigest()
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes only with the user's own code, not with our release. Checkpoints hold it."""
+        takes = [(part.name, part.role.value, part.dtype.name, part.weak) for part in self.parameters]
+        gives = [(part.name, part.dtype.name) for part in self.outputs]
+        return hashlib.sha256(json.dumps([self.own_code, takes, gives, self.fastmath]).encode()).hexdigest()
 
     def having(self, role: Role) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.role is role)

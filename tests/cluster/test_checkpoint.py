@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import shutil
 from pathlib import Path
@@ -162,24 +161,18 @@ def test_what_cannot_be_a_checkpoint_is_refused(service, tmp_path):
 
 @pytest.mark.parametrize("rows", ["npz", "parquet"])
 def test_a_checkpoint_of_format_1_still_resumes(service, tmp_path, rows):
-    """Each holds part of `share` over range(-100, 100), with the failure of item 100 among it."""
+    """Each holds part of `share` over range(-100, 100), with the failure of item 100 among it.
+
+    Users keep such folders: when this fails, mend the code and never the fixture.
+    """
     saved = shutil.copytree(FIXTURES / rows, tmp_path / "saved")
     job = {"unit": share, "stream": {"x": range(-100, 100)}, "on_error": "skip"}
-    outputs = [
-        tmp_path / name if rows == "parquet" else None for name in ("fresh.parquet", "resumed.parquet")
-    ]
-    service.submit(**job, output=outputs[0], checkpoint=tmp_path / "fresh").result()
-    # The unit's fingerprint follows the generated C++, which may change. All else must stay as it was.
-    stored, fresh = (
-        json.loads((folder / "manifest.json").read_text()) for folder in (saved, tmp_path / "fresh")
-    )
-    stored["job"]["unit"] = fresh["job"]["unit"]
-    (saved / "manifest.json").write_text(json.dumps(stored))
+    output = tmp_path / "resumed.parquet" if rows == "parquet" else None
     held = sum(report.span.items for report in Checkpoint(saved).read_parts())
 
-    future = service.submit(**job, output=outputs[1], checkpoint=saved)
+    future = service.submit(**job, output=output, checkpoint=saved)
     result = future.result()
-    answers = pq.read_table(outputs[1])["share"].to_pylist() if outputs[1] else result["share"].tolist()
+    answers = pq.read_table(output)["share"].to_pylist() if output else result["share"].tolist()
     assert answers == [1000 // x if x else None for x in range(-100, 100)]
     assert [failure.index for failure in result.failures] == [100]
     assert 0 < held == resumed_items(future) < 200

@@ -15,6 +15,7 @@ from gpuqueue.units.translate.freeze import freeze
 from gpuqueue.units.translate.infer import Request, infer
 from gpuqueue.units.translate.lower import lower
 from gpuqueue.units.translate.measure import measuring_code
+from gpuqueue.units.translate.own_code import digest_own_code
 
 
 def translate(
@@ -35,12 +36,14 @@ def translate(
         measure = measuring_code(built.block) if built.pools else None
         text, messages = emit(typed, lower(built.block), measure)
         python = freeze(function, environment, built.hooks, fastmath)
+        own_code = digest_own_code(function, environment)
     except RecursionError:  # the caller's own stack was deep already, or a list holds itself
         raise source.error(source.definition, TOO_DEEP) from None
     program = Program(
         name=name,
         location=f"{source.path}:{source.definition.lineno}",
         source=text,
+        own_code=own_code,
         parameters=parameters,
         column_names=column_names,
         outputs=typed.outputs,
