@@ -90,8 +90,9 @@ def compare_with_peer(queue: gpuqueue.WorkQueue, count: int) -> None:
             print_row(*ours, f"failed: {error}", "unchecked")
             continue
         ratio = float(statistics.median(peer_s) / statistics.median(times_s))
-        wrong = np.count_nonzero(scores != expected)
-        print_row(*ours, rate(peer_s), f"{wrong:,} answers differ" if wrong else ratio)
+        if wrong := np.count_nonzero(scores != expected):
+            raise SystemExit(f"{wrong:,} answers of {measure} are not StringZilla's")
+        print_row(*ours, rate(peer_s), ratio)
 
 
 def time_real_reads(queue: gpuqueue.WorkQueue, folder: Path) -> None:

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -54,7 +54,7 @@ def diffrax_solves(mu: np.ndarray) -> Iterator[Timing]:
     on_device = jax.device_put(mu).block_until_ready()
     for name, options in (("default", {}), ("ForwardMode", {"adjoint": diffrax.ForwardMode()})):
 
-        def one(mu, options=options):
+        def one(mu: Any, options: dict[str, Any] = options) -> tuple[Any, Any]:
             control = diffrax.PIDController(rtol=TOLERANCE, atol=TOLERANCE)
             solution = diffrax.diffeqsolve(
                 diffrax.ODETerm(van_der_pol), diffrax.Dopri5(), 0.0, END, None, START, (mu,),

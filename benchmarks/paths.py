@@ -96,15 +96,11 @@ def compare(queue: gpuqueue.WorkQueue, name: str, graph: Graph, source: int) -> 
     ours = (name, spread(ours_ms), 1e3 * stats.kernel_s, stats.passes, f"{stats.items + stats.spawned:,}")
     if len(distances) < 10**6 and (with_infinities(distances.get()) != scipy_distances(graph, source)).any():
         raise SystemExit(f"the distances of {name} are not SciPy's")
-    try:
-        loop = FrontierLoop(graph)
-        expected, loop_ms = timed(lambda: loop.search(source))
-    except Exception as error:  # the other rows are still of use
-        print_row(*ours, f"failed: {error!r}", "", "unchecked")
-        return
-    same = bool((distances == expected).all())
-    ratio = statistics.median(loop_ms) / statistics.median(ours_ms)
-    print_row(*ours, spread(loop_ms), loop.passes, ratio if same else "the answers differ")
+    loop = FrontierLoop(graph)
+    expected, loop_ms = timed(lambda: loop.search(source))
+    if (distances != expected).any():
+        raise SystemExit(f"the distances of {name} are not the loop's")
+    print_row(*ours, spread(loop_ms), loop.passes, statistics.median(loop_ms) / statistics.median(ours_ms))
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ import argparse
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,7 @@ def align_here(pairs: pa.RecordBatch, queue: gpuqueue.WorkQueue) -> dict[str, li
         from cupy import zeros
     else:
         from numpy import zeros
-    scores = {name: [] for name in JOBS}
+    scores: dict[str, list[int]] = {name: [] for name in JOBS}
     for batch in batches(pairs, LOCAL_BATCH_LETTERS):
         for name, job in JOBS.items():
             scores[name] += queue.consume(**job(*batch, zeros))["results"].tolist()
@@ -46,8 +47,8 @@ def align_here(pairs: pa.RecordBatch, queue: gpuqueue.WorkQueue) -> dict[str, li
 
 
 def align_on_cluster(pairs: pa.RecordBatch, service: "gpuqueue.Service", device: str) -> dict[str, list[int]]:
-    scores = {name: [] for name in JOBS}
-    running = []
+    scores: dict[str, list[int]] = {name: [] for name in JOBS}
+    running: list[tuple[str, Any]] = []
     most_running = 2 * max(len(service.client.nthreads()), 1)
 
     def collect(keep: int) -> None:
@@ -71,17 +72,24 @@ def align(pairs: pa.RecordBatch, device: str, scheduler: str | None) -> dict[str
         return align_on_cluster(pairs, service, device)
 
 
+def check_output(path: Path, inputs: list[Path]) -> None:
+    """A mistyped path must not cost an input, or come to light only after a long run."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}; name a file in a folder that exists")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise ValueError(f"{path} is an input; give the output another name")
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("queries", type=Path, help="FASTA or FASTQ, plain or .gz")
     parser.add_argument("targets", type=Path, help="the same, with as many records")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the CSV file to write")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the .csv or .csv.gz file to write")
     parser.add_argument("--device", default="auto", choices=["auto", "gpu", "cpu", "python"])
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     options = parser.parse_args(arguments)
-    if not options.output.parent.is_dir():
-        parser.error(f"the folder {options.output.parent} does not exist; make it first")
     try:
+        check_output(options.output, [options.queries, options.targets])
         pairs = read_pairs(options.queries, options.targets)
         scores = align(pairs, options.device, options.scheduler)
         # A spreadsheet would run a name that starts like a formula.
@@ -89,7 +97,8 @@ def main(arguments: list[str] | None = None) -> None:
             side: pc.replace_substring_regex(pairs[f"{side}_name"], "^([-+=@])", r"'\1")
             for side in ("query", "target")
         }
-        pyarrow.csv.write_csv(pa.table(names | scores), options.output)
+        with pa.output_stream(options.output) as file:
+            pyarrow.csv.write_csv(pa.table(names | scores), file)
     except (OSError, ValueError, gpuqueue.GpuQueueError) as error:
         parser.exit(2 if isinstance(error, OSError | ValueError) else 1, f"error: {error}\n")
 

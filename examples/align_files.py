@@ -1,6 +1,7 @@
 """Reads pairs of sequences from FASTA and FASTQ files."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from Bio.SeqIO.FastaIO import SimpleFastaParser
 from Bio.SeqIO.QualityIO import FastqGeneralIterator
 
 PARSERS = {">": SimpleFastaParser, "@": FastqGeneralIterator}
+PREAMBLE = re.compile(rb"\xef\xbb\xbf|\s+")  # a byte-order mark, or blank lines
 NOT_A_LETTER = re.compile("[^A-Za-z]")
 COLUMNS = ("query_name", "query", "target_name", "target")
 
@@ -20,18 +22,17 @@ def read_records(path: Path) -> Iterator[tuple[str, str]]:
     """Each record's name, and its sequence in upper case."""
     opener = gzip.open if path.suffix.lower() in (".gz", ".bgz") else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            start = 0
-            while (first := file.read(1)).isspace():
-                start = file.tell()
+        with opener(path, "rb") as raw, io.TextIOWrapper(raw, "utf-8", "replace") as file:
+            while preamble := PREAMBLE.match(raw.peek(1)):  # no seek, so that a pipe works
+                raw.read(preamble.end())
+            first = raw.peek(1)[:1].decode("latin-1")
             if not first:
                 return
             if first not in PARSERS:
                 raise ValueError(
-                    f"it starts with {first!r}, not FASTA's '>' or FASTQ's '@'; "
+                    f"it starts with {first!a}, not FASTA's '>' or FASTQ's '@'; "
                     "give UTF-8 text, or gzip named .gz"
                 )
-            file.seek(start)
             for title, sequence, *_ in PARSERS[first](file):
                 name = "".join(title.split()[:1])
                 if other := NOT_A_LETTER.search(sequence):

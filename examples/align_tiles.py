@@ -6,6 +6,8 @@ one below. Pass k then runs antidiagonal k of every pair. Tiles hand on their la
 Atomic array, `borders`, whose values are coded so that zeros are the table's own border.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -168,7 +170,7 @@ def affine_tile(
         results[gpuqueue.index()] = int(last) - GAP_OPEN - GAP_EXTEND * (bottom + right)
 
 
-def edit_job(queries: pa.Array, targets: pa.Array, zeros=np.zeros) -> dict:
+def edit_job(queries: pa.Array, targets: pa.Array, zeros: Callable = np.zeros) -> dict:
     """The arguments of `consume` or `submit` whose "results" are the edit distances. Letters are A to Z.
 
     With `cupy.zeros`, the borders never leave the GPU.
@@ -177,7 +179,7 @@ def edit_job(queries: pa.Array, targets: pa.Array, zeros=np.zeros) -> dict:
     return _job(edit_tile, queries, targets, entries, np.uint64, zeros)
 
 
-def affine_job(queries: pa.Array, targets: pa.Array, zeros=np.zeros) -> dict:
+def affine_job(queries: pa.Array, targets: pa.Array, zeros: Callable = np.zeros) -> dict:
     """Like `edit_job`, for the affine scores."""
     entries = lengths(targets) + pieces(lengths(queries), STRIP) * STRIP
     return _job(affine_tile, queries, targets, entries, np.int32, zeros)
@@ -190,7 +192,9 @@ def lengths(sequences: pa.Array) -> np.ndarray:
     return counts
 
 
-def _job(unit, queries, targets, entries, dtype, zeros) -> dict:
+def _job(
+    unit: Callable, queries: pa.Array, targets: pa.Array, entries: np.ndarray, dtype: type, zeros: Callable
+) -> dict:
     if entries.sum() >= 2**32:
         raise ValueError(
             f"the pairs need {entries.sum():,} border entries; give batches that need under 2^32"

@@ -10,6 +10,8 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 import click
@@ -44,9 +46,7 @@ def advance(y, h, weights, *slopes):
 
 
 def mean_square(values, tolerances):
-    return sum((f32(v) / tolerance) ** 2 for v, tolerance in zip(values, tolerances, strict=True)) / len(
-        values
-    )
+    return sum((f32(v) / scale) ** 2 for v, scale in zip(values, tolerances, strict=True)) / len(values)
 
 
 def attempt(slope, t, y, p, k1, h):
@@ -74,6 +74,7 @@ def first_step(y, k1, tolerances):
 @functools.cache
 def dormand_prince(slope: Slope, size: int, parameter_count: int, saving: bool) -> Callable[..., Any]:
     """The unit that solves one row. It returns the last state and the steps tried."""
+    state: Any = GenericAlias(tuple, (float,) * size)
 
     @gpuqueue.unit(fastmath=True)
     def row(
@@ -84,11 +85,13 @@ def dormand_prince(slope: Slope, size: int, parameter_count: int, saving: bool) 
         atol: f32,
         times: Array[float],  # ends with infinity
         saved: Tally[float],  # [row, time, component]
-    ):
+    ) -> tuple[state, np.uint32]:
         y = tuple(y0[i] for i in range(size))
         p = tuple(parameters[i] for i in range(parameter_count))
         t, steps, at = 0.0, np.uint32(0), 0
         k1 = slope(t, y, p)
+        if len(k1) != size:
+            raise ValueError("the slope must return a tuple with one value for each component of y")
         before = tolerances_at(y, rtol, atol)
         h = first_step(y, k1, before)
         stop = min(end, times[0]) if saving else end
@@ -144,10 +147,15 @@ def solve(
     `y0` is one state, or one for each row. `end` and each of the `parameters` is a number, or one for each
     row. All rows save their state at `times`. `consume` is like `WorkQueue.consume`.
     """
+    if not isinstance(parameters, tuple):  # else the rows of (mu) would pass for so many parameters
+        raise ValueError(f"parameters is a {type(parameters).__name__}; give a tuple, such as (mu,)")
     y0, times = np.atleast_2d(np.asarray(y0, float)), np.asarray(times, float)
-    _, end, *columns = np.broadcast_arrays(y0[:, 0], *(np.asarray(v, float) for v in (end, *parameters)))
-    if y0.ndim > 2 or end.ndim > 1:
+    by_row = [np.asarray(values, float) for values in (end, *parameters)]
+    if y0.ndim > 2 or not y0.shape[1] or any(values.ndim > 1 for values in by_row):
         raise ValueError("give y0 as [row, component], and end and each parameter as a number or a 1-D array")
+    if len(set(counts := [len(y0), *(values.size for values in by_row)]) - {1}) > 1:
+        raise ValueError(f"y0, end and the parameters have {counts} rows; give each 1 row, or all as many")
+    _, end, *columns = np.broadcast_arrays(y0[:, 0], *by_row)
     if (wrong := end[~((end >= 0) & (end < math.inf))]).size:
         raise ValueError(f"an end time is {wrong[0]}; time runs forward from 0 to a finite end")
     if times.ndim != 1 or not ((times >= 0).all() and (np.diff(times) > 0).all()):
@@ -214,11 +222,20 @@ def describe(title: str, name: str, values: np.ndarray, solution: Solution) -> N
 @click.option("--rows", type=click.IntRange(1), default=10_000, show_default=True, help="In each sweep.")
 @click.option("--rtol", default=1e-6, show_default=True)
 @click.option("--atol", default=1e-6, show_default=True)
-@click.option("--max-steps", default=10_000, show_default=True, help="A row that needs more fails.")
-@click.option("-o", "--output", type=click.File("wb", atomic=True), help="Save the sweeps in this NPZ file.")
+@click.option(
+    "--max-steps", type=click.IntRange(1), default=10_000, help="A row that needs more than this fails."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Save the sweeps in this NPZ file.",
+)
 @click.option("--device", type=click.Choice(["auto", "gpu", "cpu", "python"]), default="auto")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-def main(rows: int, output: Any, device: str, scheduler: str | None, **accuracy: Any) -> None:
+def main(rows: int, output: Path | None, device: str, scheduler: str | None, **accuracy: Any) -> None:
+    if output and (output.suffix != ".npz" or not output.parent.is_dir()):
+        raise click.UsageError(f"cannot write {output}; name a .npz file in a folder that exists")
     mu, rho, times = np.geomspace(0.1, 100, rows), np.linspace(0, 50, rows), np.linspace(0, 5, 11)
     end = 2 * math.pi + 1.6 * mu  # about one cycle, which grows with mu
     try:
@@ -227,12 +244,13 @@ def main(rows: int, output: Any, device: str, scheduler: str | None, **accuracy:
             describe("van der Pol", "mu", mu, cycles)
             flows = solve(lorenz, (1, 1, 1), 5, (10, rho, 8 / 3), times=times, consume=consume, **accuracy)
             describe("Lorenz", "rho", rho, flows)
-    except (ValueError, OSError, gpuqueue.GpuQueueError) as error:
+        if output:
+            final, saved = cycles.y, flows.saved
+            np.savez(output, version=1, mu=mu, end=end, van_der_pol=final, rho=rho, times=times, lorenz=saved)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    except (OSError, gpuqueue.GpuQueueError) as error:
         raise click.ClickException(str(error)) from None
-    if output:
-        np.savez(
-            output, version=1, mu=mu, end=end, van_der_pol=cycles.y, rho=rho, times=times, lorenz=flows.saved
-        )
 
 
 if __name__ == "__main__":

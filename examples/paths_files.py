@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import scipy.io
 
-WEIGHT_TYPES = {"pattern": [], "complex": [("weight", float), ("imaginary", float)]}
+WEIGHT_FIELDS = {"pattern": (), "complex": ("weight", "imaginary")}
 
 
 class Edges(NamedTuple):
@@ -33,21 +33,33 @@ def read_edges(path: Path, weighted: bool = True) -> Edges:
 def parse_edges(file: TextIO, weighted: bool) -> Edges:
     lines = (line.strip() for line in file if not line.isspace())
     banner, sizes = next(lines, ""), next((line for line in lines if not line.startswith("%")), "")
-    rows, columns, count, layout, field, symmetry = scipy.io.mminfo(
-        io.BytesIO(f"{banner}\n{sizes}\n".encode())
-    )
+    try:
+        header = scipy.io.mminfo(io.BytesIO(f"{banner}\n{sizes}\n".encode()))
+    except ValueError as error:
+        raise ValueError(
+            f"it starts with {banner[:60]!a} and {sizes[:60]!a}, not a line such as '%%MatrixMarket matrix "
+            "coordinate real general' and the numbers of rows, columns and entries; "
+            "give UTF-8 text, or gzip named .gz"
+        ) from error
+    rows, columns, count, layout, field, symmetry = header
     if layout != "coordinate":
         raise ValueError("a dense array does not say what is an edge; use the coordinate format")
     if rows != columns:
         raise ValueError(f"it is {rows:,} by {columns:,}; a graph needs a square matrix")
 
     # scipy.io.mmread would read 7,5 as 7, and crash the process on a last line that ends in a space.
-    dtype = [("ends", np.int64, 2), *WEIGHT_TYPES.get(field, [("weight", float)])]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it warns if there are no edges
-        entries = np.loadtxt(file, dtype, comments="%", ndmin=1)
+    fields = WEIGHT_FIELDS.get(field, ("weight",))
+    dtype = [("ends", np.int64, 2), *((name, float) for name in fields)]
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # it warns if there are no edges
+            entries = np.loadtxt(file, dtype, comments="%", ndmin=1)
+    except ValueError as error:
+        cause, values = str(error).partition(";")[0].rstrip("."), " ".join(["row", "column", *fields])
+        raise ValueError(f"{cause}; write each entry as '{values}', with whole indices") from error
     if len(entries) != count:
         raise ValueError(
-            f"its header promises {count:,} entries, and {len(entries):,} follow; get the whole file"
+            f"its header promises {count:,} entries, and {len(entries):,} follow; "
+            "get the whole file, or mend the count"
         )
     ends = entries["ends"]
     if len(bad := ends[((ends < 1) | (ends > rows)).any(axis=1)]):

@@ -56,7 +56,10 @@ def plot(runs: list[dict[str, Any]], path: Path) -> None:
 
 
 def photon_count(text: str) -> int:
-    count = float(text)
+    try:
+        count = float(text)
+    except ValueError:
+        count = 0.0
     if not (count.is_integer() and 1 <= count <= MAX_PHOTONS):
         raise ValueError(f"{text} is no count of photons; give a whole number from 1 to 2^62, such as 1e8")
     return int(count)

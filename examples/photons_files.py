@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAX_GRID_CELLS = 10**7
 MAX_PHOTONS = 2**62
@@ -65,7 +65,7 @@ class Lines:
             raise self.error(f"the file ends before {what}; check the numbers of runs and layers")
         return words
 
-    def numbers(self, rules: dict[str, Rule]) -> list[float]:
+    def numbers(self, rules: dict[str, Rule]) -> list[Any]:
         what = ", ".join(rules)
         words = self.words(what)
         if len(words) != len(rules):

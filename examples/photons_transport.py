@@ -170,7 +170,12 @@ def simulate(
     absorption, escapes, by_layer, squares = (
         result[name] / run.photons for name in ("absorption", "escapes", "by_layer", "squares")
     )
-    figures = {"photons": run.photons, "seed": seed, "specular": specular, "specular_error": 0.0}
+    figures: dict[str, Any] = {
+        "photons": run.photons,
+        "seed": seed,
+        "specular": specular,
+        "specular_error": 0.0,
+    }
     for name, mean, fate in (
         ("diffuse_reflectance", escapes[REFLECTED].sum(), REFLECTED),
         ("absorbed", absorption.sum(), ABSORBED),

@@ -1,4 +1,5 @@
 import gzip
+import os
 import random
 
 import numpy as np
@@ -190,3 +191,21 @@ def test_no_records_give_a_header(run):
 
 def test_names_stay_text_in_a_spreadsheet(run):
     assert run('>=1+"1",2\nA\n', ">b\nA\n")["query"].tolist() == ['\'=1+"1",2']
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("targets", "is an input"), (".", "name a file"), ("no/out.csv", "name a file")]
+)
+def test_a_bad_output_is_refused(run, capsys, tmp_path, output, cause):
+    assert cause in refusal(lambda: run(FASTQ, FASTA, "-o", str(tmp_path / output)), capsys)
+    assert (tmp_path / "targets").read_text() == FASTA
+
+
+def test_a_pipe_in_and_gzip_out(tmp_path):
+    (tmp_path / "targets").write_text(FASTA)
+    reader, writer = os.pipe()
+    with open(reader):
+        with open(writer, "w") as pipe:
+            pipe.write(f"\n{FASTQ}")
+        script.main([f"/dev/fd/{reader}", str(tmp_path / "targets"), "-o", str(tmp_path / "out.csv.gz")])
+    assert pd.read_csv(tmp_path / "out.csv.gz")["affine_score"].tolist() == [16, 8]

@@ -90,12 +90,47 @@ def test_a_slope_with_no_parameters(solve):
         ({"times": [1, 0.5]}, "rises"),
         ({"atol": 0}, "atol=0"),
         ({"parameters": (np.ones((2, 2)),)}, "1-D"),
+        ({"parameters": np.array([1, 2])}, r"give a tuple, such as \(mu,\)"),
+        ({"parameters": ([1, 2, 3],), "end": [1, 2]}, r"have \[1, 2, 3\] rows"),
+        ({"y0": ()}, "give y0 as"),
         ({"y0": (2, 0, 0)}, "unpack"),
     ],
 )
 def test_bad_input_is_refused(change, message):
     with pytest.raises((ValueError, TranslationError), match=message):
         ode.solve(ode.van_der_pol, **{"y0": (2, 0), "end": 1, "parameters": (1,)} | change)
+
+
+@pytest.mark.parametrize(
+    ("slope", "y0", "cause"),
+    [
+        (forced, (1, 1), "one value for each component"),
+        (lambda t, y, p: (t, t), (1,), "one value for each component"),
+        (lambda t, y, p: (p[1],), (1,), "IndexError"),
+    ],
+)
+def test_a_slope_that_does_not_fit_fails_every_row(solve, slope, y0, cause):
+    found = solve(slope, y0, [1, 2], (1,))
+    assert np.isnan(found.y).all() and [cause in failure.message for failure in found.failures] == [
+        True,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-o", "missing/out.npz"], "folder that exists"),
+        (["-o", "out.csv"], "name a .npz file"),
+        (["-o", "out.npz", "--rtol", "0"], "rtol=0"),
+        (["--max-steps", "0"], "not in the range"),
+    ],
+)
+def test_bad_usage_is_refused_before_the_sweeps(tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    outcome = CliRunner().invoke(ode.main, words, catch_exceptions=False)
+    assert outcome.exit_code == 2 and message in outcome.output and "van der Pol" not in outcome.output
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_sweeps_here_and_on_a_cluster(tmp_path):

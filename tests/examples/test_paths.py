@@ -167,7 +167,10 @@ def test_files_as_people_save_them(run, text):
         (SAMPLE.replace("5 1 1", "0 1 1"), 0, "entry (0, 1) is outside"),
         (SAMPLE.replace("1 2 7", "1 2 7,5"), 0, "'7,5'"),
         (SAMPLE.replace("1 2 7", "1 2 7\0x"), 0, "could not convert"),
-        ("", 0, "Missing banner"),
+        (SAMPLE.replace("1 2 7", "1 2"), 0, "write each entry as 'row column weight'"),
+        (SAMPLE.replace("5 5 7", "5 7"), 0, "and '5 7', not"),
+        ("1 2\n2 3\n", 0, "it starts with '1 2'"),
+        ("", 0, "%%MatrixMarket matrix"),
         (SAMPLE, 5, "source 5 is not a vertex"),
         (SAMPLE, -1, "source -1 is not a vertex"),
     ],
@@ -175,3 +178,17 @@ def test_files_as_people_save_them(run, text):
 def test_bad_input_is_refused(run, capsys, tmp_path, text, source, cause):
     assert cause in refusal(lambda: run(text, "--source", str(source)), capsys)
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("graph.mtx", "is an input"), (".", "name a file"), ("no/out.csv", "name a file")]
+)
+def test_a_bad_output_is_refused(run, capsys, tmp_path, output, cause):
+    assert cause in refusal(lambda: run(SAMPLE, "--source", "0", "-o", str(tmp_path / output)), capsys)
+    assert (tmp_path / "graph.mtx").read_text() == SAMPLE
+
+
+def test_an_output_named_gz_is_gzip(tmp_path):
+    (tmp_path / "graph.mtx").write_text(SAMPLE)
+    script.main([str(tmp_path / "graph.mtx"), "--source", "0", "-o", str(tmp_path / "out.csv.gz")])
+    assert pd.read_csv(tmp_path / "out.csv.gz")["distance"].tolist() == FROM_0

@@ -158,6 +158,7 @@ def test_a_cluster_gives_one_devices_answer(tmp_path):
         ([SKIN, "-o", "missing/out.json"], "folder that exists"),
         ([SKIN, "-o", "out.json", "--plot", "out.xyz"], ".png"),
         ([SKIN, "-o", "out.json", "--photons", "0"], "whole number"),
+        ([SKIN, "-o", "out.json", "--photons", "1,000"], "1,000 is no count"),
         (["new.mci", "-o", "out.json"], "MCML 2.0"),
     ],
 )
