@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 import marshal
+import math
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -31,6 +34,12 @@ def step() -> None:
     running.steps += 1
 
 
+def stepped(elements: Iterable[Any]) -> Iterator[Any]:
+    for element in elements:
+        step()
+        yield element
+
+
 def fit(value: Any, wrap: bool) -> Any:
     if type(value) is tuple:
         return tuple(fit(item, wrap) for item in value)
@@ -51,13 +60,19 @@ def power(base: Any, exponent: Any, wrap: bool) -> Any:
     return fit(base**exponent, wrap)
 
 
+def factorial(n: Any, wrap: bool) -> Any:
+    return fit(math.factorial(min(n, 21)), wrap=False)  # 21! is the first that does not fit
+
+
 def shift(value: Any, count: Any, wrap: bool) -> Any:
     return fit(value << (min(count, 64) if type(count) is int else count), wrap)
 
 
 def make_function(code: bytes) -> FunctionType:
-    hooks = {"step": step, "fit": fit, "power": power, "shift": shift, "failure": RaisedError}
-    return FunctionType(marshal.loads(code), {HOOK_PREFIX + name: hook for name, hook in hooks.items()})
+    hooks = {hook.__name__: hook for hook in (step, stepped, fit, power, factorial, shift, tuple)}
+    names = {HOOK_PREFIX + name: hook for name, hook in {**hooks, "failure": RaisedError}.items()}
+    # NumPy imports modules through the built-ins of the frame that calls it.
+    return FunctionType(marshal.loads(code), {**names, "__builtins__": builtins})
 
 
 def fill_function(function: FunctionType, state: tuple[dict[str, Any], Any, dict[str, Any]]) -> None:

@@ -99,6 +99,41 @@ GPUQUEUE_FN u64 gcd(u64 a, u64 b) {
   return a;
 }
 
+// a * b % m, for a and b below m, and m of at most 2^63.
+GPUQUEUE_FN u64 modular_product(u64 a, u64 b, u64 m) {
+  if (m >> 32 == 0) return a * b % m;
+  u64 result = 0;
+  for (; b; b >>= 1, a = smaller(a + a, a + a - m)) {  // a difference below zero wraps, and is not chosen
+    if (b & 1) result = smaller(result + a, result + a - m);
+  }
+  return result;
+}
+
+// For an `a` below `m` that shares no factor with it. Euclid's coefficients alternate in sign.
+GPUQUEUE_FN u64 modular_inverse(u64 a, u64 m) {
+  u64 rest = m, size = 1, last_size = 0;
+  bool negative = false;
+  for (; a > 1; negative = !negative) {
+    last_size += rest / a * size;
+    rest %= a;
+    swap(size, last_size);
+    swap(a, rest);
+  }
+  return (negative ? m - size : size) % m;
+}
+
+// pow(base, exponent, modulus), which has the sign of the modulus.
+GPUQUEUE_FN i64 modular_power(i64 base, i64 exponent, i64 modulus) {
+  const u64 m = magnitude(modulus);
+  u64 factor = magnitude(base) % m, result = 1 % m;
+  if (base < 0 && factor) factor = m - factor;
+  if (exponent < 0) factor = modular_inverse(factor, m);
+  for (u64 rest = magnitude(exponent); rest; rest >>= 1, factor = modular_product(factor, factor, m)) {
+    if (rest & 1) result = modular_product(result, factor, m);
+  }
+  return i64(modulus < 0 && result ? result - m : result);
+}
+
 // The length of range(start, stop, step).
 GPUQUEUE_FN u64 range_length(i64 start, i64 stop, i64 step) {
   if (step < 0) swap(start, stop);

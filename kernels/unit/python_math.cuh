@@ -45,6 +45,12 @@ template <class T> GPUQUEUE_FN bool is_finite(T x) { return fabs(x) < T(infinity
 template <class T> GPUQUEUE_FN bool sign_bit(T x) { return copysign(T(1), x) < 0; }
 template <class T> GPUQUEUE_FN T sign(T x) { return x > T(0) ? T(1) : x == T(0) ? T(0) : x != x ? x : T(-1); }
 
+GPUQUEUE_FN bool is_close(f64 a, f64 b, f64 relative, f64 absolute) {
+  if (a == b || is_inf(a) || is_inf(b)) return a == b;
+  const f64 gap = fabs(a - b);
+  return gap <= fabs(relative * a) || gap <= fabs(relative * b) || gap <= absolute;
+}
+
 // NumPy's pair, which give NaN if either value is one.
 template <class T> GPUQUEUE_FN T minimum(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> GPUQUEUE_FN T maximum(T a, T b) { return a > b || a != a ? a : b; }

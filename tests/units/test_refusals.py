@@ -11,14 +11,25 @@ PARAMETERS = "n: int, x: float, data: Array[float], sums: Tally[int], w: np.uint
 
 # The last line of each body is the one at fault.
 BODIES = {
-    "return [n]": "a list; use a tuple",
+    "a = [n]\na[0] = 1": "a list cannot be changed",
+    "a = []\na.append(n)": "a list cannot be changed",
+    "return {n, 1}": "a set only after in",
+    "return n in 'ACGT'": "write text as bytes",
+    "return tuple(k for k in range(3) if k)": "one for and no if",
+    "return w if n else -1": "is np.uint64 elsewhere, which cannot hold -1",
+    "f = lambda k=n: k": "must be a constant",
+    "def f(): return lambda: n\nreturn f()()": "after the function that defined it has returned",
+    "return (f := lambda: f())()": "calls itself",
+    "return np.array(((1, 2), (3,)))": "rows of one length",
+    "return np.ones(2) * x": "no arithmetic as a whole",
+    "return pow(w, 2, 5)": "convert each with int",
     "return {n: 1}": "a dict or a set",
     "import os": "import at the top",
-    "f = lambda: 1": "define it outside the unit",
+    "class Inner: pass": "define it outside the unit",
     "return f'{n}'": "f-string",
     "print(n)": "cannot call print; return the value",
     "return np.random.rand()": r"use gpuqueue.random\(\)",
-    "return np.array((1, 2))": "use np.zeros or a tuple",
+    "return np.arange(2)": "use np.zeros or a tuple",
     "return np.linalg.norm(data)": "cannot call np.linalg.norm",
     "return missing": "'missing' is not defined",
     "return math.tan2(x)": "math has no attribute 'tan2'",
@@ -41,7 +52,7 @@ BODIES = {
     "sums[0] *= 2": r"only with \+= and -=",
     "sums[0] += x": r"holds int, but this is float; convert it with int\(",
     "a, b = 1, 2, 3": "3 values cannot be unpacked into 2",
-    "return sum(i for i in range(n))": "a length that is a constant",
+    "return tuple(i for i in range(n))": "a length that is a constant",
     "return n == 'A'": r"ord\('A'\)",
     "for i in range(x): pass": "must be an integer",
     "for i in n: pass": "cannot be looped over",
@@ -97,7 +108,7 @@ def test_a_body_is_refused_at_its_line(body):
         (f"def faulty({', '.join(f'p{k}: int' for k in range(65))}): pass", "at most 64 parameters"),
         ("BIG = np.zeros(65537)\ndef faulty(): return BIG[0]", "pass them as an Array"),
         ("def faulty(): return (1,) * 10**12", "more than 50,000"),
-        ("def faulty(n: int): return sum(n for i in range(10**12))", "more than 50,000"),
+        ("def faulty(n: int): return tuple(n for i in range(10**12))", "more than 50,000"),
         ("def faulty(n: int): return " + "+".join("n" * 150), "nested more than 100 deep"),
     ],
     ids=lambda value: value[:40],
@@ -117,9 +128,9 @@ def test_limits_count_helpers_at_each_call():
 
 
 def test_the_caret_points_into_a_helper_and_survives_pickling():
-    caught = refusal("def helper(é):\n    return é + [1]\ndef faulty(n: int): return helper(n)")
+    caught = refusal("def helper(é):\n    return é + {1}\ndef faulty(n: int): return helper(n)")
     assert str(pickle.loads(pickle.dumps(caught.value))).splitlines()[1:] == [
-        "    return é + [1]",
+        "    return é + {1}",
         "               ^",
     ]
 

@@ -7,6 +7,7 @@ liveness    removes unused assignments, and finds what each place in the unit st
 lower       cuts the statements into start, step and finish
 emit        prints the C++
 
-`infer` works through `statements`, `loops` and `expressions`, which take the syntax apart, and `arithmetic`,
-`comparisons`, `conversions`, `library` and `arrays`, which know what Python does with values.
+`infer` works through `statements`, `loops`, `expressions`, `closures` and `reductions`, which take the syntax
+apart, and `arithmetic`, `comparisons`, `conversions`, `library` and `arrays`, which know what Python does
+with values.
 """

@@ -20,7 +20,17 @@ from gpuqueue.units.translate.conversions import (
     require_within,
 )
 from gpuqueue.units.translate.number_types import FLOAT, FLOAT64, INT, Type, promote
-from gpuqueue.units.translate.values import RefusalError, Scalar, Tuple, Value, bare, expression
+from gpuqueue.units.translate.values import (
+    RefusalError,
+    Registers,
+    Scalar,
+    Shared,
+    Span,
+    Tuple,
+    Value,
+    bare,
+    expression,
+)
 
 DIVISION_BY_ZERO = "ZeroDivisionError: division by zero"
 _LARGEST_FOLDED_EXPONENT = 1100
@@ -39,6 +49,12 @@ class Operator(NamedTuple):
 def binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> Value:
     if kind not in _OPERATORS:
         raise RefusalError("a unit cannot use @; write the products in a loop")
+    for side in (left, right):
+        if isinstance(side, Shared | Span | Registers):
+            raise RefusalError(
+                f"{values.describe(side)} has no arithmetic as a whole; give an index, "
+                "or use tuple(a + b for a, b in zip(first, second))"
+            )
     if isinstance(left, Tuple) or isinstance(right, Tuple):
         return _on_tuples(b, kind, left, right)
     symbol, python, on_integers, on_floats = _OPERATORS[kind]
@@ -264,8 +280,6 @@ def _divide_floats(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if x.type.weak and not y.constant and not b.fastmath:
         y = b.reusable(y)
         b.fail_if(f"{y.code} == 0", DIVISION_BY_ZERO, y)
-    if symbol == "/" and b.fastmath and y.constant and 2**-100 < abs(y.constant) < 2**100:
-        return _float_infix(b, "*", x, values.constant(1 / y.constant))
     if symbol == "/":
         return _float_infix(b, symbol, x, y)
     return _call("float_modulo" if symbol == "%" else "float_floor_divide", x, y)

@@ -354,6 +354,18 @@ def zeros(b: Builder, extents: Value, element: Type) -> Registers | Span:
     return _allocate(b, sizes, element)
 
 
+def fill(b: Builder, array: Registers | Span, value: Scalar) -> None:
+    """Sets every element of an array that has just been made."""
+    if isinstance(array, Registers):
+        for place in range(math.prod(array.shape)):
+            store(b, array, values.constant(place), value)
+        return
+    size, value = b.keep(product(array.shape)), b.keep(value)
+    element = f"{array.pointer.code}[at * kInterleavedSlots]"
+    code = f"for (i64 at = 0; at < {size.code}; ++at) {element} = {value.code_as(array.element.cpp)}"
+    b.emit(ir.Effect(code, reads=array.pointer.reads | size.reads | value.reads))
+
+
 def _allocate(b: Builder, sizes: list[Scalar], element: Type) -> Span:
     if len(b.pools) == MAX_POOLS:
         raise RefusalError(f"a unit has at most {MAX_POOLS} large working arrays; join some into a 2-D one")

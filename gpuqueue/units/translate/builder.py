@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuqueue.core.errors import TranslationError
@@ -55,6 +55,8 @@ class Knowledge:
     ranks: dict[str, int] = field(default_factory=dict)
     least_ranks: dict[str, int] = field(default_factory=dict)
     register_arrays: dict[Hashable, int] = field(default_factory=dict)
+    inner_functions: dict[Hashable, Any] = field(default_factory=dict)  # by the place that defines each
+    looped: set[ast.AST] = field(default_factory=set)  # the reductions that are loops, and not unrolled
     spawned: set[str] = field(default_factory=set)  # the parameters that some spawn sets
     spawns: bool = False
     draws: bool = False
@@ -75,10 +77,11 @@ class Frame:
     function: Function
     call: tuple[Hashable, ...]  # names the call, alike in every round
     site: tuple[Hashable, ...]  # as `call`, but also tells apart the copies of one expression
-    callers: tuple[Function, ...]
+    callers: tuple[Frame, ...]
     exit: Target
     result_used: bool = True
     conform: Callable[[Value], Value] | None = None  # casts what is returned to the unit's annotation
+    outer: Frame | None = None  # the call that defined this function, whose variables it may read
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where break and continue go
     shadows: dict[str, Value] = field(default_factory=dict)  # a generator expression's variables
     variables: list[Any] = field(default_factory=list)
@@ -164,6 +167,13 @@ class Builder:
             raise self.error(str(refusal)) from None
         finally:
             self.frame, self.node = outer, node
+
+    def another_copy(
+        self, which: Hashable, shadows: Mapping[str, Value] | None = None
+    ) -> AbstractContextManager[None]:
+        """For an expression that is translated more than once, so that each copy has its own variables."""
+        site, shadows = (*self.frame.site, which), {**self.frame.shadows, **(shadows or {})}
+        return self.inside(replace(self.frame, site=site, shadows=shadows))
 
     def set(self, var: ir.Var, value: Scalar, guarded: bool = False) -> None:
         self.emit(ir.Assign(var, value.code_as(var.cpp), guarded, reads=value.reads))

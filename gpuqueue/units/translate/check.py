@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING, MAX_UNIT_NODES
-from gpuqueue.units.translate.source import Source
+from gpuqueue.units.translate.source import Definition, Source
 
 TOO_LARGE = (
     f"the unit has more than {MAX_UNIT_NODES:,} names, numbers and operators, counting a helper at each "
@@ -23,21 +24,17 @@ _SUPPORTED = (
     ast.Pass, ast.Return, ast.Raise, ast.Assert,
     ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.Starred, ast.NamedExpr,
     ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword,
-    ast.GeneratorExp, ast.comprehension,
+    ast.GeneratorExp, ast.ListComp, ast.comprehension, ast.List, ast.Set, ast.FunctionDef, ast.Lambda,
 )  # fmt: skip
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
-    (ast.List,): "a list; use a tuple, or np.zeros for values that change",
-    (ast.ListComp,): "a list comprehension; use tuple(... for ...), or a loop that fills np.zeros",
-    (ast.Dict, ast.DictComp, ast.Set, ast.SetComp): "a dict or a set; use a tuple or an Array",
+    (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
     (ast.Try, ast.TryStar): "try; test with if, or let the item fail under on_error='skip'",
     (ast.With,): "with; open files and locks outside the unit",
     (ast.Import, ast.ImportFrom): "import; import at the top of the module",
-    (
-        ast.Global,
-        ast.Nonlocal,
-    ): "global or nonlocal; items share what they write through a Tally or an Atomic",
-    (ast.FunctionDef, ast.Lambda, ast.ClassDef): "a definition; define it outside the unit, and call it",
+    (ast.Global,): "global; items share what they write through a Tally or an Atomic",
+    (ast.Nonlocal,): "nonlocal; return the new value, or keep it in np.zeros",
+    (ast.ClassDef,): "a class definition; define it outside the unit",
     (ast.Yield, ast.YieldFrom): "yield; return a tuple, or add to a Tally",
     (ast.Match,): "match; use if and elif",
     (ast.Delete,): "del; leave it out",
@@ -84,6 +81,10 @@ def check(source: Source) -> Scope:
                 counting.add(node.target)
         elif isinstance(node, ast.Assign) and _is_whole(node.value, 2**32):
             counting.update(node.targets)
+        elif isinstance(node, Definition):
+            scope.read |= check(dataclasses.replace(source, definition=node)).read
+            if isinstance(node, ast.FunctionDef):
+                scope.assigned.add(node.name)
         elif isinstance(node, ast.NamedExpr):
             scope.assigned_in_expressions.add(node.target.id)
         elif isinstance(node, ast.Return):
@@ -114,6 +115,8 @@ def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:
 def _children(node: ast.AST) -> list[ast.AST]:
     if isinstance(node, ast.Raise):
         return []
+    if isinstance(node, Definition):  # its body is translated where it is called
+        return [default for default in (*node.args.defaults, *node.args.kw_defaults) if default]
     if isinstance(node, ast.Assert):
         return [node.test]
     if isinstance(node, ast.AnnAssign):

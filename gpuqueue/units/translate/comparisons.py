@@ -46,7 +46,9 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
         return negate(compare(b, _OPPOSITES[kind], left, right))
     if kind is ast.In:
         if not isinstance(right, Tuple):
-            raise RefusalError(f"in needs a tuple, not {values.describe(right)}; write a loop")
+            text = isinstance(right, Static) and isinstance(right.object, str)
+            remedy = 'write text as bytes, as in b"ACGT"' if text else "use comparisons, or write a loop"
+            raise RefusalError(f"in needs a tuple or an array, not {values.describe(right)}; {remedy}")
         left = b.keep_all(left)
         return _combine("||", [compare(b, ast.Eq, left, item) for item in right.items])
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
@@ -61,7 +63,7 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
         if kind is ast.Is:
             raise RefusalError("is works only with None; compare numbers with ==")
     text = any(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right))
-    remedy = "write a character as ord('A')" if text else "compare numbers"
+    remedy = "write a character as ord('A')" if text else "compare their numbers one by one"
     raise RefusalError(f"{values.describe(left)} and {values.describe(right)} cannot be compared; {remedy}")
 
 

@@ -12,7 +12,16 @@ from gpuqueue.units.signature import is_named_tuple, number_type
 from gpuqueue.units.translate import bounds, values
 from gpuqueue.units.translate.builder import Builder
 from gpuqueue.units.translate.number_types import BOOL, FLOAT, INT, Type, pointer_to, type_of
-from gpuqueue.units.translate.values import RefusalError, Scalar, Span, Static, Tuple, Value, expression
+from gpuqueue.units.translate.values import (
+    RefusalError,
+    Scalar,
+    Span,
+    Static,
+    Tuple,
+    Value,
+    expression,
+    literal_code,
+)
 
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 EXACT_IN_FLOAT = 2**53
@@ -116,15 +125,12 @@ def require_within(b: Builder, value: Scalar, low: int, high: int, cause: str) -
         return values.constant(value.type.python(max(low, value.type.lowest)))._replace(literal=False)
     value = b.reusable(value)
     if too_low and too_high:
-        condition = f"py::outside({value.code}, {_literal(low, 'i64')}, {_literal(high, 'i64')})"
+        condition = f"py::outside({value.code}, {literal_code(low, 'i64')}, {literal_code(high, 'i64')})"
     else:
-        condition = f"{value.code} {'<' if too_low else '>'} {_literal(low if too_low else high, value.cpp)}"
+        order, limit = ("<", low) if too_low else (">", high)
+        condition = f"{value.code} {order} {literal_code(limit, value.cpp)}"
     b.fail_if(condition, cause, value)
     return values.with_bounds(value, value.bounds.clip(low, high))
-
-
-def _literal(number: int, cpp: str) -> str:
-    return values.literal_code(number, cpp)
 
 
 def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import builtins
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from gpuqueue.units.translate.check import Scope, check
-from gpuqueue.units.translate.source import Source, read_source
+from gpuqueue.units.translate.source import Definition, Source, read_source
 
 MISSING = object()
 
@@ -21,13 +21,20 @@ MISSING = object()
 class Function:
     """The unit's own function, or a helper."""
 
-    original: FunctionType
+    original: FunctionType  # of one that is defined inside another, the outermost
     source: Source
     scope: Scope
     signature: inspect.Signature
-    names: dict[str, Any] = field(
-        default_factory=dict
-    )  # the globals, built-ins and closure variables it read
+    # The globals, built-ins and closure variables that it read.
+    names: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.source.definition, "name", "<lambda>")
+
+    def inner(self, definition: Definition, signature: inspect.Signature) -> Function:
+        source = replace(self.source, definition=definition)
+        return Function(self.original, source, check(source), signature, self.names)
 
 
 class Environment:

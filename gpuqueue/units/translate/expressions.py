@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -16,20 +15,22 @@ from gpuqueue.units.translate import (
     arithmetic,
     arrays,
     branches,
+    closures,
     comparisons,
     inline,
     ir,
     iterables,
     library,
+    reductions,
     values,
     variables,
 )
-from gpuqueue.units.translate.builder import Builder, UnreachableError
+from gpuqueue.units.translate.builder import Builder, Frame, UnreachableError
 from gpuqueue.units.translate.check import TOO_DEEP
 from gpuqueue.units.translate.conversions import convert, from_python, truth
 from gpuqueue.units.translate.environment import MISSING
 from gpuqueue.units.translate.number_types import BOOL
-from gpuqueue.units.translate.values import RefusalError, Scalar, Shared, Static, Tuple, Value, describe
+from gpuqueue.units.translate.values import Lazy, RefusalError, Scalar, Shared, Static, Tuple, Value, describe
 from gpuqueue.units.unit import Unit
 
 # Their functions may be written in Python, but an error inside one would not help the user.
@@ -51,16 +52,6 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
     b.node = outer
     b.depth -= 1
     return value
-
-
-@contextmanager
-def another_copy(b: Builder, which: object, shadows: Mapping[str, Value] | None = None) -> Iterator[None]:
-    """For an expression that is translated more than once, so that each copy has its own variables."""
-    frame = b.frame
-    with b.inside(
-        dataclasses.replace(frame, site=(*frame.site, which), shadows={**frame.shadows, **(shadows or {})})
-    ):
-        yield
 
 
 def condition(b: Builder, node: ast.expr) -> Scalar:
@@ -124,14 +115,16 @@ def _constant(b: Builder, node: ast.Constant) -> Value:
 
 
 def _name(b: Builder, node: ast.Name) -> Value:
-    function = b.frame.function
-    if node.id in b.frame.shadows:
-        return b.frame.shadows[node.id]
-    if node.id in function.scope.assigned:
-        value = variables.read(b, variables.local(b, node.id))
-        # The rest of this expression may assign it.
-        return b.keep_all(value) if node.id in function.scope.assigned_in_expressions else value
-    found = b.environment.name(function, node.id)
+    frame: Frame | None = b.frame
+    while frame is not None:
+        if node.id in frame.function.scope.assigned and node.id not in frame.shadows:
+            value = variables.read(b, variables.local(b, node.id, frame))
+            # The rest of this expression may assign it.
+            return b.keep_all(value) if node.id in frame.function.scope.assigned_in_expressions else value
+        if node.id in frame.shadows:
+            return frame.shadows[node.id]
+        frame = frame.outer
+    found = b.environment.name(b.frame.function, node.id)
     if found is MISSING:
         raise RefusalError(f"the name {node.id!r} is not defined; define it, or make it a parameter")
     return from_python(b, found)
@@ -157,6 +150,8 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
             return arrays.size_field(f"args.{owner.field}.size")
         if name == "size":
             return arrays.product(arrays.shape(b, owner))
+        if name == "ndim":
+            return values.constant(len(arrays.shape(b, owner)))
         if name == "dtype" and not owner.element.weak:
             return Static(owner.element.dtype)
     if isinstance(owner, Static) and not isinstance(owner.object, Mapping):
@@ -201,8 +196,16 @@ def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     return items
 
 
-def _tuple(b: Builder, node: ast.Tuple) -> Value:
+def _tuple(b: Builder, node: ast.Tuple | ast.List | ast.Set) -> Value:
     return Tuple(tuple(_items(b, node.elts)))
+
+
+def _generated(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Value:
+    return Tuple(tuple(part() for part in _elements(b, node, _source(b, node))))
+
+
+def _lambda(b: Builder, node: ast.Lambda) -> Value:
+    return closures.define(b, node, evaluate)
 
 
 def _binary(b: Builder, node: ast.BinOp) -> Value:
@@ -233,9 +236,14 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
     types = []
 
     def link(kind: ast.cmpop, right: ast.expr) -> Scalar:
-        value = evaluate(b, right)
+        searches = isinstance(kind, ast.In | ast.NotIn)
+        value = _tuple(b, right) if searches and isinstance(right, ast.Set) else evaluate(b, right)
         operands.append(b.reusable(value) if isinstance(value, Scalar) and len(node.ops) > 1 else value)
-        result = comparisons.compare(b, type(kind), *operands[-2:])
+        if searches and (isinstance(value, arrays.ArrayValue) or right in b.knowledge.looped):
+            result = reductions.contains(b, right, operands[-2], value)
+            result = comparisons.negate(result) if isinstance(kind, ast.NotIn) else result
+        else:
+            result = comparisons.compare(b, type(kind), *operands[-2:])
         types.append(result.type)
         return result
 
@@ -261,20 +269,46 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
     if not isinstance(callee, Static):
         raise RefusalError(f"{describe(callee)} cannot be called")
     function = callee.object.function if isinstance(callee.object, Unit) else callee.object
-    if (function is all or function is any) and len(node.args) == 1 and not node.keywords:
-        tests = [functools.partial(lambda part: truth(part()), part) for part in _elements(b, node.args[0])]
-        return _logical(b, function is all, tests)
+    lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+    if lone and any(function is known for known in reductions.FUNCTIONS):
+        return _reduce(b, function, node.args[0])
+    if isinstance(function, closures.Closure):
+        outer = closures.defining_frame(b, function)
+        return inline.call(b, function.function, _items(b, node.args), _keywords(b, node), used, outer)
     if library.knows(function):
-        if function in (tuple, sum, min, max) and node.args and isinstance(node.args[0], ast.GeneratorExp):
-            generated = Tuple(tuple(part() for part in _elements(b, node.args[0])))
+        if (
+            function in (tuple, list, sum, math.prod)
+            and node.args
+            and isinstance(node.args[0], ast.GeneratorExp)
+        ):
+            generated = _generated(b, node.args[0])
             return library.call(b, function, [generated, *_items(b, node.args[1:])], _keywords(b, node))
         return library.call(b, function, _items(b, node.args), _keywords(b, node))
     if is_named_tuple(function):
         return library.named_tuple(b, function, _items(b, node.args), _keywords(b, node))
     if isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES:
-        return inline.call(b, function, _items(b, node.args), _keywords(b, node), used)
+        return inline.call(
+            b, b.environment.function(function), _items(b, node.args), _keywords(b, node), used
+        )
     name = ast.unparse(node.func)
     raise RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
+
+
+def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
+    """One of sum, min, max, any and all. It is unrolled where it can be, and is otherwise a loop."""
+    if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.ListComp) and function not in (any, all)):
+        source = _source(b, node)
+        if not _is_plain(node) or reductions.needs_loop(b, node, source):
+            return reductions.over_clauses(b, function, node, source)
+        parts = _elements(b, node, source)
+    else:
+        source = iterables.lazy(b, evaluate(b, node))
+        if reductions.needs_loop(b, node, source):
+            return reductions.over_elements(b, function, node, source)
+        parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
+    if function in (any, all):
+        return _logical(b, function is all, [functools.partial(lambda at: truth(at()), at) for at in parts])
+    return library.call(b, function, [Tuple(tuple(part() for part in parts))], {})
 
 
 def _instead(function: object, name: str) -> str:
@@ -282,7 +316,7 @@ def _instead(function: object, name: str) -> str:
         return "use gpuqueue.random() or gpuqueue.normal()"
     if function is print:
         return "return the value, or set a breakpoint and run with device='python'"
-    if name.rpartition(".")[2] in ("array", "empty", "ones", "full", "zeros_like"):
+    if name.rpartition(".")[2] in ("arange", "linspace", "asarray", "sorted"):
         return "use np.zeros or a tuple"
     return "it may call math, NumPy's scalar functions, the numeric built-ins and plain Python functions"
 
@@ -302,18 +336,25 @@ def discard(b: Builder, node: ast.expr) -> None:
         evaluate(b, node)
 
 
-def _elements(b: Builder, node: ast.expr) -> list[Callable[[], Value]]:
-    """A way to evaluate each element of a generator expression, which is unrolled, or of a tuple."""
-    if not isinstance(node, ast.GeneratorExp):
-        return [functools.partial(lambda item: item, item) for item in iterables.spread(b, evaluate(b, node))]
+def _source(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Lazy:
+    return iterables.lazy(b, evaluate(b, node.generators[0].iter))
+
+
+def _is_plain(node: ast.GeneratorExp | ast.ListComp) -> bool:
+    return len(node.generators) == 1 and not node.generators[0].ifs
+
+
+def _elements(b: Builder, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> list[Callable[[], Value]]:
+    """A way to evaluate each element of a comprehension that is unrolled."""
+    if not _is_plain(node):
+        raise RefusalError(
+            "a tuple or a list is made with one for and no if; write a loop that fills np.zeros"
+        )
     clause = node.generators[0]
-    if len(node.generators) > 1 or clause.ifs or clause.is_async:
-        raise RefusalError("a generator expression takes one for and no if; write a loop")
-    source = iterables.lazy(b, evaluate(b, clause.iter))
 
     def element(place: int) -> Value:
         shadows = dict(_match(b, clause.target, b.keep_all(source.at(values.constant(place)))))
-        with another_copy(b, (node, place), shadows):
+        with b.another_copy((node, place), shadows):
             return evaluate(b, node.elt)
 
     return [functools.partial(element, place) for place in range(iterables.constant_count(b, source))]
@@ -322,14 +363,14 @@ def _elements(b: Builder, node: ast.expr) -> list[Callable[[], Value]]:
 def _match(b: Builder, target: ast.expr, value: Value) -> Iterator[tuple[str, Value]]:
     if isinstance(target, ast.Name):
         yield target.id, value
-    elif isinstance(target, ast.Tuple):
+    elif isinstance(target, ast.Tuple | ast.List):
         for part, item in unpack(b, target, value):
             yield from _match(b, part, item)
     else:
         raise RefusalError("a generator expression's variables must be plain names")
 
 
-def unpack(b: Builder, target: ast.Tuple, value: Value) -> list[tuple[ast.expr, Value]]:
+def unpack(b: Builder, target: ast.Tuple | ast.List, value: Value) -> list[tuple[ast.expr, Value]]:
     """Pairs each part of a tuple target with its value."""
     items, parts = list(iterables.spread(b, value)), list(target.elts)
     for place, part in enumerate(parts):
@@ -355,6 +396,10 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Tuple: _tuple,
+    ast.List: _tuple,
+    ast.ListComp: _generated,
+    ast.Lambda: _lambda,
+    ast.Set: _misplaced("a unit can use a set only after in; use a tuple or an Array"),
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,

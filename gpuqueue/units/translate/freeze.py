@@ -77,6 +77,8 @@ class _Freezer:
                 if is_named_tuple(type(thing))
                 else items
             )
+        if thing is list:  # a unit's lists are tuples
+            return tuple
         if library.knows(thing) or thing is all or thing is any:
             return thing
         if isinstance(thing, ModuleType) and thing.__name__ in _SHARED_MODULES:
@@ -110,16 +112,14 @@ class _Freezer:
 def _compile(function: Function, hooks: Mapping[ast.AST, str], fastmath: bool) -> CodeType:
     """The function's code with its hooks. It keeps the user's file and lines, for a debugger."""
     definition = function.source.definition
-    signature = copy.copy(definition.args)
+    copier = _Hooks(hooks, fastmath)
+    signature = copier.visit(definition.args)
     signature.defaults, signature.kw_defaults = [], [None] * len(signature.kwonlyargs)
-    for group in ("posonlyargs", "args", "kwonlyargs"):
-        setattr(signature, group, [ast.arg(parameter.arg) for parameter in getattr(signature, group)])
-    signature.vararg = signature.vararg and ast.arg(signature.vararg.arg)
     module = ast.parse("def unit(): pass")
     plain = module.body[0]
     assert isinstance(plain, ast.FunctionDef)
     plain.name, plain.args = function.original.__name__, signature
-    plain.body = [_Hooks(hooks, fastmath).visit(statement) for statement in function.source.body]
+    plain.body = copier.visit(function.source.body)
     ast.copy_location(plain, definition)
     compiled = compile(ast.fix_missing_locations(module), function.source.path, "exec", dont_inherit=True)
     return next(constant for constant in compiled.co_consts if isinstance(constant, CodeType))
@@ -142,12 +142,18 @@ class _Hooks:
             setattr(node, name, self.visit(part))
         if isinstance(node, ast.While | ast.For):
             node.body.insert(0, ast.Expr(_hook("step")))
+        elif isinstance(node, ast.arg):  # the names in annotations are not frozen
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.List | ast.ListComp) and not isinstance(getattr(node, "ctx", 0), ast.Store):
+            node = ast.copy_location(_hook("tuple", node), original)
         elif isinstance(node, ast.Raise):
             node.exc, node.cause = _hook("failure", ast.Constant(raised_text(node))), None
         elif isinstance(node, ast.Assert):  # which -O must not remove
             failure = ast.Raise(_hook("failure", ast.Constant(raised_text(node))))
             return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [failure], []), original)
-        elif original in self._hooks:
+        if original in self._hooks:
             return ast.copy_location(self._hooked(node, self._hooks[original]), original)
         return node
 
@@ -155,6 +161,8 @@ class _Hooks:
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
             return ast.Assign([node.target], self._hooked(value, hook))
+        if hook == "stepped":
+            return _hook(hook, node)
         if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call):
             return node
         if hook == "fit" or isinstance(node, ast.UnaryOp):

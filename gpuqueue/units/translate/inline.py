@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
 
 from gpuqueue.units.translate import branches, library, variables
 from gpuqueue.units.translate.builder import Builder, Frame, NotYetKnownError
@@ -14,14 +13,19 @@ RETURNED_NONE = "TypeError: the function ended without returning a value"
 
 
 def call(
-    b: Builder, helper: FunctionType, positional: Sequence[Value], keywords: Mapping[str, Value], used: bool
+    b: Builder,
+    function: Function,
+    positional: Sequence[Value],
+    keywords: Mapping[str, Value],
+    used: bool,
+    outer: Frame | None = None,
 ) -> Value:
-    function = b.environment.function(helper)
-    if function is b.frame.function or function in b.frame.callers:
+    if any(function is frame.function for frame in (*b.frame.callers, b.frame)):
         raise RefusalError(
-            f"{helper.__name__} calls itself; use a loop with a stack in np.zeros, or gpuqueue.spawn"
+            f"{function.name} calls itself; use a loop with a stack in np.zeros, or gpuqueue.spawn"
         )
-    return run(b, function, library.bind(b, helper.__name__, function.signature, positional, keywords), used)
+    arguments = library.bind(b, function.name, function.signature, positional, keywords)
+    return run(b, function, arguments, used, outer=outer)
 
 
 def run(
@@ -30,10 +34,11 @@ def run(
     arguments: Mapping[str, Value],
     result_used: bool = True,
     conform: Callable[[Value], Value] | None = None,
+    outer: Frame | None = None,
 ) -> Value:
     site = (*b.frame.site, b.node)
-    callers = (*b.frame.callers, b.frame.function)
-    frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform)
+    callers = (*b.frame.callers, b.frame)
+    frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform, outer)
     with b.inside(frame):
         b.node = function.source.definition
         variables.start_call(b, arguments)
@@ -47,7 +52,7 @@ def run(
         for variable in frame.variables:
             flow.pop(variable, None)
     if result is None:
-        raise NotYetKnownError(f"what {function.original.__name__} returns cannot be worked out")
+        raise NotYetKnownError(f"what {function.name} returns cannot be worked out")
     return result
 
 
@@ -67,5 +72,5 @@ def _gives_value(frame: Frame) -> bool:
 
 
 def _result(b: Builder) -> variables.Variable:
-    what = f"the result of {b.frame.function.original.__name__}"
+    what = f"the result of {b.frame.function.name}"
     return variables.variable(b, (b.frame.call, "return"), "result", what)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from gpuqueue.units.translate import (
     arithmetic,
     arrays,
     comparisons,
+    filled,
     item_calls,
     iterables,
     math_calls,
@@ -25,7 +27,7 @@ from gpuqueue.units.translate import (
 from gpuqueue.units.translate.bounds import Bounds
 from gpuqueue.units.translate.builder import Builder
 from gpuqueue.units.translate.conversions import convert, fold, from_python, truth
-from gpuqueue.units.translate.number_types import FLOAT, INT, Type, type_of
+from gpuqueue.units.translate.number_types import BOOL, FLOAT, INT, Type, type_of
 from gpuqueue.units.translate.values import RefusalError, Scalar, Shared, Static, Tuple, Value, expression
 
 _EXACT_POWERS_OF_TEN = 22
@@ -67,6 +69,11 @@ def call_method(
     if counts_bits and isinstance(owner, Scalar) and hasattr(owner.type.python, name):
         magnitude = owner.code if owner.type.kind == "u" else f"py::magnitude({owner.code})"
         return expression(INT, f"py::{name}({magnitude})", owner, known=Bounds(0, 64), cpp="i32")
+    if name == "is_integer" and isinstance(owner, Scalar) and owner.type.kind == "f" and not given:
+        x = b.reusable(owner)
+        return expression(BOOL, f"(py::is_finite({x.code}) && py::floor({x.code}) == {x.code})", x)
+    if isinstance(owner, Tuple) and hasattr(list, name) and not hasattr(tuple, name):
+        raise RefusalError("a list cannot be changed in a unit; use np.zeros, and count its used elements")
     raise RefusalError(f"a unit cannot call the method {name} of {values.describe(owner)}; write a helper")
 
 
@@ -114,13 +121,42 @@ def _extreme(name: str, b: Builder, first: Value, /, *others: Value) -> Scalar:
     return comparisons.extreme(b, name, candidates)
 
 
+def _product(b: Builder, iterable: Value, /, *, start: Value = iterables.ONE) -> Value:
+    return functools.reduce(
+        lambda total, factor: b.keep(arithmetic.scalar(b, ast.Mult, total, factor)),
+        iterables.spread(b, iterable),
+        start,
+    )
+
+
+def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
+    """One turn of `sum` as a loop: the new total, and what rounding has taken from it."""
+    x, y = b.reusable(values.number(total)), b.reusable(values.number(term))
+    if _carries_errors(b, x, y):
+        lost = arithmetic.scalar(b, ast.Add, lost, _sum_error(x, y))
+    return Tuple((arithmetic.scalar(b, ast.Add, x, y), lost))
+
+
+def end_sum(b: Builder, total: Value, lost: Value, /) -> Value:
+    x, error = values.number(total), values.number(lost)
+    return _with_lost(x, error) if x.type == error.type == FLOAT else x
+
+
+def _carries_errors(b: Builder, total: Scalar, term: Scalar) -> bool:
+    """From 3.12, CPython carries the rounding errors of a sum of floats, as Neumaier does."""
+    return sys.version_info >= (3, 12) and total.type == term.type == FLOAT and not b.fastmath
+
+
+def _sum_error(total: Scalar, term: Scalar) -> Scalar:
+    return expression(FLOAT, f"py::sum_error({total.code}, {term.code})", total, term)
+
+
 def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value:
     total, lost = values.number(start), None
     for term in map(values.number, iterables.spread(b, iterable)):
-        # From 3.12, CPython carries the rounding errors of a sum of floats, as Neumaier does.
-        if sys.version_info >= (3, 12) and total.type == term.type == FLOAT and not b.fastmath:
+        if _carries_errors(b, total, term):
             total, term = b.reusable(total), b.reusable(term)
-            error = expression(FLOAT, f"py::sum_error({total.code}, {term.code})", total, term)
+            error = _sum_error(total, term)
             lost = b.keep(error if lost is None else arithmetic.scalar(b, ast.Add, lost, error))
         elif lost is not None and not term.type.weak:
             total, lost = _with_lost(total, lost), None
@@ -161,8 +197,21 @@ def _ord(b: Builder, character: Value, /) -> Value:
     raise RefusalError("ord takes one character in quotes; an element of a string column is a number already")
 
 
-def _zeros(b: Builder, shape: Value, dtype: Value = item_calls.PYTHON_FLOAT) -> Value:
-    return arrays.zeros(b, shape, item_calls.named_type(dtype).strong)
+def _numpy_round(b: Builder, a: Value, decimals: Value = iterables.ZERO) -> Scalar:
+    x = values.number(a)
+    return _round(b, convert(b, x, x.type.strong), decimals)
+
+
+def _limits(kind: Any, b: Builder, dtype: Value, /) -> Static:
+    try:
+        return Static(_described(kind, item_calls.named_type(dtype).dtype))
+    except ValueError as error:
+        raise RefusalError(str(error)) from None
+
+
+@functools.cache  # one object in every round, so that a variable can hold it
+def _described(kind: Any, dtype: np.dtype[Any]) -> object:
+    return kind(dtype)
 
 
 _CASTS = (
@@ -188,21 +237,27 @@ _FOLDABLE: dict[Any, Callable[..., Value]] = {
     bool: lambda b, x, /: truth(x),
     abs: math_calls.absolute,
     round: _round,
+    **dict.fromkeys((np.round, np.around), _numpy_round),
     divmod: _divmod,
 }
 _OTHERS: dict[Any, Callable[..., Value]] = {
-    pow: lambda b, x, y, /: arithmetic.binary(b, ast.Pow, x, y),
+    pow: math_calls.power,
+    math.factorial: math_calls.factorial,
     min: functools.partial(_extreme, "min"),
     max: functools.partial(_extreme, "max"),
     sum: _sum,
+    add_term: add_term,
+    end_sum: end_sum,
+    math.prod: _product,
     len: lambda b, x, /: arrays.length(b, x),
     ord: _ord,
-    tuple: lambda b, x, /: Tuple(iterables.spread(b, x)),
+    **dict.fromkeys((tuple, list), lambda b, x, /: Tuple(iterables.spread(b, x))),
     range: iterables.range_of,
     zip: iterables.zip_of,
     enumerate: iterables.enumerate_of,
     reversed: iterables.reversed_of,
-    np.zeros: _zeros,
+    **filled.RULES,
+    **{kind: functools.partial(_limits, kind) for kind in (np.finfo, np.iinfo)},
     intrinsics.index: item_calls.index,
     intrinsics.random: functools.partial(item_calls.draw, "uniform"),
     intrinsics.normal: functools.partial(item_calls.draw, "normal"),

@@ -47,7 +47,7 @@ def while_loop(b: Builder, node: ast.While) -> None:
             _assume_test(b, node.test)
             _body(b, node, broken)
             if b.flow is not None:
-                with expressions.another_copy(b, node):
+                with b.another_copy(node):
                     branches.jump_unless(b, test(b, node.test), ended)
         b.emit(ir.Loop(body))
         b.flow = None
@@ -61,7 +61,7 @@ def _assume_test(b: Builder, node: ast.expr) -> None:
     for part in node.values if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And) else [node]:
         calls = [inner.func for inner, _ in walk([part]) if isinstance(inner, ast.Call)]
         if all(isinstance(callee, ast.Name) and callee.id == "len" for callee in calls):
-            with b.nested(), expressions.another_copy(b, part):
+            with b.nested(), b.another_copy(part):
                 facts = test(b, part).if_true
             b.flow = variables.assume(variables.current_flow(b), facts)
 

@@ -20,6 +20,9 @@ from gpuqueue.units.translate.values import RefusalError, Scalar, Tuple, Value, 
 DOMAIN_ERROR = "ValueError: math domain error"
 RANGE_ERROR = "OverflowError: math range error"
 
+_FACTORIALS = [math.factorial(n) for n in range(21)]  # all that fit in 64 bits
+_REL_TOL, _ABS_TOL = values.constant(1e-9), values.constant(0.0)
+
 _POLE = "{0} <= 0 && py::floor({0}) == {0}"
 # Each function of `math`: where it raises ValueError, and whether a finite argument can overflow.
 _UNARY: dict[str, tuple[str, bool]] = {
@@ -115,6 +118,48 @@ def _gcd(b: Builder, *given: Value) -> Scalar:
     return to_integer("trunc", b, result)
 
 
+def _lcm(b: Builder, *given: Value) -> Scalar:
+    result = values.constant(1)
+    for value in given:
+        x = b.keep(convert(b, values.whole_number(value, "lcm's argument"), INT))
+        divisor = b.keep(comparisons.extreme(b, "max", (_gcd(b, result, x), values.constant(1))))
+        part = arithmetic.scalar(b, ast.FloorDiv, result, divisor)
+        result = b.keep(absolute(b, arithmetic.scalar(b, ast.Mult, part, x)))
+    return result
+
+
+def factorial(b: Builder, value: Value, /) -> Scalar:
+    n = convert(b, values.whole_number(value, "factorial's argument"), INT)
+    n = require_within(b, n, 0, INT.highest, "ValueError: factorial() not defined for negative values")
+    n = require_within(b, n, 0, len(_FACTORIALS) - 1, OVERFLOW)
+    b.hooks[b.node] = "factorial"
+    return b.keep(expression(INT, f"{b.table(INT, _FACTORIALS)}[{n.code}]", n), guarded=True)
+
+
+def power(b: Builder, base: Value, exp: Value, /, mod: Value | None = None) -> Value:
+    if mod is None:
+        return arithmetic.binary(b, ast.Pow, base, exp)
+    given = [values.whole_number(part, "each of pow's three arguments") for part in (base, exp, mod)]
+    if not all(part.type.weak for part in given):
+        raise RefusalError("pow with a modulus takes no NumPy integer; convert each with int(...)")
+    x, y, m = (b.reusable(convert(b, part, INT)) for part in given)
+    b.fail_if(f"{m.code} == 0", "ValueError: pow() 3rd argument cannot be 0", m)
+    if y.bounds.low < 0:
+        shares_factor = f"py::gcd(py::magnitude({x.code}), py::magnitude({m.code})) != 1"
+        cause = "ValueError: base is not invertible for the given modulus"
+        b.fail_if(f"{y.code} < 0 && {shares_factor}", cause, x, y, m)
+    return b.keep(_apply("modular_power", INT, x, y, m), guarded=True)
+
+
+def _isclose(
+    b: Builder, x: Value, y: Value, /, *, rel_tol: Value = _REL_TOL, abs_tol: Value = _ABS_TOL
+) -> Scalar:
+    operands = [b.reusable(_float(b, value)) for value in (x, y, rel_tol, abs_tol)]
+    for tolerance in operands[2:]:
+        b.check(f"{tolerance.code} < 0", "ValueError: tolerances must be non-negative", tolerance)
+    return _apply("is_close", BOOL, *operands)
+
+
 def _isqrt(b: Builder, value: Value, /) -> Scalar:
     x = convert(b, values.whole_number(value, "isqrt's argument"), INT)
     x = require_within(b, x, 0, INT.highest, "ValueError: isqrt() argument must be nonnegative")
@@ -174,9 +219,11 @@ def _numpy_extreme(name: str, b: Builder, first: Value, second: Value, /) -> Sca
     return _apply(name, x.type, x, y)
 
 
-def _clip(b: Builder, x: Value, low: Value, high: Value, /) -> Scalar:
-    x = _numpy_operands(b, (x,))[0]
-    return _numpy_extreme("minimum", b, _numpy_extreme("maximum", b, x, low), high)
+def _clip(b: Builder, a: Value, a_min: Value, a_max: Value) -> Scalar:
+    (x,) = _numpy_operands(b, (a,))
+    for name, limit in (("maximum", a_min), ("minimum", a_max)):
+        x = x if limit == values.Static(None) else _numpy_extreme(name, b, x, limit)
+    return x
 
 
 def _sign(b: Builder, value: Value, /) -> Scalar:
@@ -221,6 +268,8 @@ RULES: dict[Any, Callable[..., Value]] = {
     math.ldexp: _ldexp,
     math.modf: _modf,
     math.gcd: _gcd,
+    math.lcm: _lcm,
+    math.isclose: _isclose,
     math.isqrt: _isqrt,
     math.degrees: _one(_scaled, 180 / math.pi, False),
     math.radians: _one(_scaled, math.pi / 180, False),
@@ -232,7 +281,6 @@ RULES: dict[Any, Callable[..., Value]] = {
     **{function: _two(_numpy_operator, kind) for function, kind in _NUMPY_OPERATORS.items()},
     **dict.fromkeys((np.degrees, np.rad2deg), _one(_scaled, 180 / math.pi, True)),
     **dict.fromkeys((np.radians, np.deg2rad), _one(_scaled, math.pi / 180, True)),
-    np.round: _one(_numpy_rounding, "rint"),
     np.signbit: _one(_test, "sign_bit", BOOL.strong),
     np.abs: lambda b, x, /: absolute(b, *_numpy_operands(b, (x,))),
     np.square: lambda b, x, /: _numpy_operator(ast.Pow, b, x, values.constant(2)),

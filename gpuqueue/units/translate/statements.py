@@ -7,7 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate import arithmetic, arrays, branches, expressions, inline, loops, variables
+from gpuqueue.units.translate import (
+    arithmetic,
+    arrays,
+    branches,
+    closures,
+    expressions,
+    inline,
+    loops,
+    variables,
+)
 from gpuqueue.units.translate.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.check import returns_none
 from gpuqueue.units.translate.expressions import evaluate
@@ -35,7 +44,7 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
         if target.id in b.frame.function.scope.read:
             variables.assign(b, variables.local(b, target.id), value)
-    elif isinstance(target, ast.Tuple):
+    elif isinstance(target, ast.Tuple | ast.List):
         pairs = [(part, b.keep_all(item)) for part, item in expressions.unpack(b, target, value)]
         for part, item in pairs:
             assign(b, part, item)
@@ -49,8 +58,8 @@ def _element(b: Builder, target: ast.expr) -> tuple[arrays.ArrayValue, Scalar]:
         raise RefusalError("a unit cannot set an attribute; use a variable, or make a new NamedTuple")
     array = evaluate(b, target.value)
     if not isinstance(array, arrays.ArrayValue):
-        remedy = "make a new one, or use np.zeros" if isinstance(array, Tuple) else "use np.zeros"
-        raise RefusalError(f"{describe(array)} cannot be changed; {remedy}")
+        what = "a tuple or a list" if isinstance(array, Tuple) else describe(array)
+        raise RefusalError(f"{what} cannot be changed in a unit; use np.zeros or np.array")
     return array, b.reusable(arrays.locate(b, array, evaluate(b, target.slice)))
 
 
@@ -78,10 +87,6 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
     kind = type(node.op)
     if isinstance(node.target, ast.Name):
         old = evaluate(b, node.target)
-        if isinstance(old, arrays.ArrayValue):
-            raise RefusalError(
-                f"{describe(old)} has no arithmetic as a whole; give an index, as in a[0] += x"
-            )
         operand = evaluate(b, node.value)
         is_counter = node.target.id in b.frame.function.scope.counters
         if (
@@ -103,6 +108,10 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
     else:
         old = arrays.load(b, array, at)
         arrays.store(b, array, at, arithmetic.binary(b, kind, old, evaluate(b, node.value)))
+
+
+def _definition(b: Builder, node: ast.FunctionDef) -> None:
+    variables.assign(b, variables.local(b, node.name), closures.define(b, node, evaluate))
 
 
 def _if(b: Builder, node: ast.If) -> None:
@@ -140,6 +149,7 @@ _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.AnnAssign: _annotated_assignment,
     ast.AugAssign: _augmented_assignment,
     ast.Expr: lambda b, node: expressions.discard(b, node.value),
+    ast.FunctionDef: _definition,
     ast.If: _if,
     ast.While: loops.while_loop,
     ast.For: lambda b, node: loops.for_loop(b, node, assign),

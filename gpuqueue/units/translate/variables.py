@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpuqueue.units.translate import bounds, ir, values
-from gpuqueue.units.translate.builder import Builder, Flow, NotYetKnownError, UnreachableError
+from gpuqueue.units.translate.builder import Builder, Flow, Frame, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.conversions import convert
-from gpuqueue.units.translate.number_types import BOOL
+from gpuqueue.units.translate.number_types import BOOL, FLOAT, INT
 from gpuqueue.units.translate.values import Facts, RefusalError, Scalar, Value, leaves, rebuild
 
 # After this many rounds, the bounds of variables that loops change are given up, so that the rest settle.
@@ -24,21 +24,22 @@ class Variable:
     what: str  # how a message names it
     outline: Value | None = None
     vars: list[ir.Var] = field(default_factory=list)
+    as_int: ir.Var | None = None  # where a float variable also holds an int that it was given
     relied_on: bool = False  # some code was built on the outline's bounds
     symbols: int = 0
 
 
-def variable(b: Builder, key: Hashable, name: str, what: str) -> Variable:
+def variable(b: Builder, key: Hashable, name: str, what: str, frame: Frame | None = None) -> Variable:
     if key not in b.variables:
         b.variables[key] = found = Variable(key, name, what)
-        b.frame.variables.append(found)
+        (frame or b.frame).variables.append(found)
         if key in b.knowledge.outlines:
             _set_outline(b, found, b.knowledge.outlines[key])
     return b.variables[key]
 
 
-def local(b: Builder, name: str) -> Variable:
-    return variable(b, (b.frame.call, name), name, f"variable {name!r}")
+def local(b: Builder, name: str, frame: Frame | None = None) -> Variable:
+    return variable(b, ((frame or b.frame).call, name), name, f"variable {name!r}", frame)
 
 
 def current_flow(b: Builder) -> Flow:
@@ -67,7 +68,14 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
         parts = [b.keep(part) if part.reads & overwritten else part for part in parts]
     stored = []
     for part, wanted, var in zip(parts, leaves(outline), target.vars, strict=True):
-        part = convert(b, part, wanted.type)
+        _refuse_lost_integer(b, target, part, wanted)
+        if isinstance(value, Scalar) and (part.type, wanted.type) == (INT, FLOAT):
+            # It stays an int, and so stays exact, until its path meets one on which it is a float.
+            part = b.keep(part)
+            b.set(var, convert(b, part, FLOAT))
+            var = _int_var(b, target)
+        else:
+            part = convert(b, part, wanted.type)
         b.set(var, part)
         # A constant or a field of `args` is read in place, and so needs no register.
         in_place = part.simple and not part.reads
@@ -76,6 +84,21 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
     current_flow(b)[target] = rebuild(outline, iter(stored))
     if target.key in b.knowledge.maybe_unbound:
         b.set(_bound_flag(b, target), values.constant(True))
+
+
+def _int_var(b: Builder, target: Variable) -> ir.Var:
+    if target.as_int is None:
+        target.as_int = b.var(INT.cpp, target.name)
+    return target.as_int
+
+
+def _refuse_lost_integer(b: Builder, target: Variable, part: Scalar, wanted: Scalar) -> None:
+    """A later assignment may yet widen the type, so the refusal waits for the last round."""
+    if part.constant is not None and wanted.type.kind in "iu" and not part.bounds.fits(wanted.type):
+        b.postponed = b.postponed or b.error(
+            f"{target.what} is {wanted.type} elsewhere, which cannot hold {part.constant}; "
+            "convert its other values with int(...)"
+        )
 
 
 def read(b: Builder, source: Variable) -> Value:
@@ -123,6 +146,10 @@ def merge(a: Flow | None, b: Flow | None) -> Flow | None:
     for source in [source for source, value in a.items() if b.get(source) is not value]:
         if source in b:
             _refuse_left_out(source, a[source], b[source])
+            ints = [side for side in (a[source], b[source]) if isinstance(side, Scalar) and side.type == INT]
+            if source.as_int and len(ints) == 2:
+                merged[source] = _merge_leaf(ints[0], ints[1], ints[0], source.as_int)
+                continue
             pairs = zip(
                 leaves(a[source]), leaves(b[source]), leaves(source.outline), source.vars, strict=True
             )
