@@ -80,7 +80,8 @@ def _nulls(column: Any) -> Nulls:
 
 def _decoded(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
-        return column.cast(column.type.value_type)
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        return pa.chunked_array([chunk.dictionary_decode() for chunk in chunks], column.type.value_type)
     return pc.run_end_decode(column) if pa.types.is_run_end_encoded(column.type) else column
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,8 @@ def _from_pandas(series: Any) -> Any:
     if not isinstance(series.dtype, np.dtype):
         import pyarrow as pa
 
-        return pa.array(series)
+        with suppress(pa.ArrowException):  # Arrow has no type for a sparse column, or for mixed categories
+            return pa.array(series)
     array = series.to_numpy()
     if array.dtype.kind != "O":
         return array
@@ -80,6 +82,8 @@ def _scalars(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tu
         values, nulls = unpack_scalars(values, what)
     elif isinstance(values, np.ndarray) and type(values) is not np.ndarray:
         values, nulls = _unmask(values)
+    elif isinstance(values, list | tuple) and type(np.ma.masked) in set(map(type, values)):
+        values = [None if value is np.ma.masked else value for value in values]  # NumPy would make it NaN
     array = as_array(values, what)
     if array.ndim != 1:
         raise InputError(
@@ -87,7 +91,7 @@ def _scalars(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tu
             "give a one-dimensional column, or annotate the parameter as Ragged"
         )
     if array.dtype.kind == "O":
-        missing = np.fromiter((value is None for value in array), np.bool_, len(array))
+        missing = np.fromiter(map(_is_null, array), np.bool_, len(array))
         array = np.where(missing, 0, array)
         nulls = missing if nulls is None else nulls | missing
     return cast_array(array, dtype, what, first_row), nulls
@@ -178,10 +182,16 @@ def check_takes_text(dtype: np.dtype[Any], what: str) -> None:
         )
 
 
+def _is_null(value: Any) -> bool:
+    return (
+        value is None or value is np.ma.masked or type(value).__name__ == "NAType"
+    )  # pandas is not imported
+
+
 def _is_null_row(row: Any) -> bool:
     if isinstance(row, list | tuple):
-        return any(value is None for value in row)
-    return row is None or (isinstance(row, np.ndarray) and np.ma.is_masked(row))
+        return any(map(_is_null, row))
+    return _is_null(row) or (isinstance(row, np.ndarray) and np.ma.is_masked(row))
 
 
 def first_refused(values: Any, convert: Callable[[Any], object]) -> int:

@@ -131,7 +131,9 @@ def _check_quotes(lines: Sequence[str], line: int, header: Header) -> None:
 
 
 def _uneven_row(row: Sequence[str], text: str, line: int, header: Header, width: int) -> InputError:
-    if len(row) < width:
+    if text.lstrip().startswith("#"):
+        remedy = "a comment may stand only above the header; move or remove the line"
+    elif len(row) < width:
         remedy = "the file may be cut short; complete or remove the line"
     else:
         remedy = f"put quotes around a field that holds {header.delimiter!r}"

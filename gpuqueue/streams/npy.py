@@ -46,11 +46,15 @@ def column_indices(array: Any, request: Request) -> dict[str, Any]:
             return {parameters[0].name: slice(None)}
         if len(shape) == 2 and shape[1] == len(parameters):
             return {parameter.name: (slice(None), at) for at, parameter in enumerate(parameters)}
-    described = f"the shape {shape}" if hasattr(array, "shape") else "one column"
+    wanted = [parameter.name for parameter in needed or optional]
+    if not hasattr(array, "shape"):
+        raise InputError(
+            f"a {type(array).__name__} is read as one column, but the unit takes the columns {wanted}; "
+            "give a mapping of names to columns, or turn a list of rows into a pandas DataFrame"
+        )
     raise InputError(
-        f"the input has {described} and no column names, but the unit takes the columns "
-        f"{[p.name for p in needed or optional]}; give one column for each, or name them with a mapping "
-        "or an array of records"
+        f"the input has the shape {shape} and no column names, but the unit takes the columns {wanted}; "
+        "give one column for each, or name them with a mapping or an array of records"
     )
 
 

@@ -97,6 +97,7 @@ def test_gzip(saved):
         ("c,3,nan\n", "line 5: column 'n' is nan"),
         ("c,3,1e999999999\n", "line 5: column 'n' holds"),
         ("c,3,9223372036854775808\n", "line 5: column 'n' is 9223372036854775808, which is outside"),
+        ("# end\n", "a comment may stand only above the header"),
         ("Total,4,3\n", "line 5 is a row of totals"),
     ],
 )

@@ -38,6 +38,7 @@ X = scalar("x")
         pd.Series([1, 2, 3], dtype="Int64"),
         pd.Series([1, 2, 3], dtype="category"),
         pd.Index([1, 2, 3]),
+        pd.Series([1, 2, 3], dtype="Sparse[int]"),
     ],
     ids=lambda column: type(column).__name__,
 )
@@ -50,6 +51,8 @@ def test_a_column_of_any_library(column):
     "column",
     [
         [1, None, 3],
+        [1, pd.NA, 3],
+        list(np.ma.masked_array([1, 2, 3], [0, 1, 0])),
         np.ma.masked_array([1, 1e300, 3], [0, 1, 0]),
         pa.array([1, None, 3]),
         pa.array([1, None, 3]).dictionary_encode(),
@@ -158,6 +161,8 @@ def test_a_bare_column_feeds_the_only_parameter(stream):
         ({"x": np.ones((2, 2))}, "shape (2, 2)"),
         ({"x": pa.array([[1.0]])}, "Ragged"),
         ({"x": pd.Series(pd.to_datetime(["2026-01-01"]))}, "datetime64"),
+        ({"x": pd.Series(pd.cut([1, 2], 2))}, "convert it first"),
+        ({"x": pd.Categorical([1, "a"])}, "holds 'a' in row 1"),
         ({"x": range(2**53, 2**53 + 2)}, "in row 1"),
         ({"x": range(MAX_ITEMS + 1)}, "the limit is"),
         ({"x": range(10**30)}, "limit"),
@@ -176,6 +181,15 @@ def test_a_bare_column_feeds_the_only_parameter(stream):
 def test_bad_streams(stream, message):
     with pytest.raises(InputError, match=re.escape(message)):
         open_stream(stream, [X], ())
+
+
+def test_a_list_of_rows_is_not_taken_for_columns():
+    with pytest.raises(InputError, match="a list is read as one column"):
+        open_stream([(1, 2), (3, 4)], [X, scalar("y")], ())
+
+
+def test_a_pandas_null_in_a_list_of_rows():
+    assert read({"s": ["a", pd.NA, [1, pd.NA]]}, ragged("s")) == {"s": [[97], None, None]}
 
 
 def test_a_name_is_a_column_or_a_constant():
