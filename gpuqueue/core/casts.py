@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import numbers
 import reprlib
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -26,6 +27,9 @@ _MOST_DIGITS = 400  # more than any float64 has
 def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
     """`value` as a NumPy scalar of `dtype`. `what` names it in errors, as in "constant 'mu'"."""
     dtype = np.dtype(dtype)
+    if (type(value) is int and dtype.kind in "iu") or (type(value) is float and dtype == np.float64):
+        with suppress(OverflowError):  # the usual case, which NumPy checks several times faster
+            return dtype.type(value)
     if (isinstance(value, np.ndarray) or is_cupy(value)) and value.ndim == 0:
         value = to_host(value)[()]
     if problem := _problem(value, dtype):

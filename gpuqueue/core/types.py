@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -22,7 +22,10 @@ class Ragged(Protocol[T_co]):
 
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[T_co]: ...
+    @overload
     def __getitem__(self, at: int | np.integer[Any], /) -> T_co: ...
+    @overload
+    def __getitem__(self, at: slice, /) -> Ragged[T_co]: ...
 
 
 class Array(Protocol[T_co]):

@@ -22,7 +22,7 @@ _BRIEF_STEPS = 4
 _BRIEF_REFILLS = 4
 # Screening ends the items of under 16 steps, and repeats 16 steps of each other item.
 _SCREENED_BINS = 5
-_LEAST_BURST_TO_SCREEN = 48
+_LEAST_BURST_TO_SCREEN = 64
 _TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
 _STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind at every slice
 
@@ -44,8 +44,8 @@ class Character:
         return 1 / 1.5 < ratio < 1.5 and abs(self.evenness - other.evenness) < 0.25
 
 
-def round_burst(steps: float) -> int:
-    return min(max(round(steps), 1), LONGEST_BURST)
+def _power_of_two(value: float, lowest: int, highest: int) -> int:
+    return int(2 ** round(math.log2(min(max(value, lowest), highest))))
 
 
 def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedule:
@@ -57,10 +57,10 @@ def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedu
         are_even = Character.of(stats).evenness > (_STILL_TOGETHER if stats.kind == "inplace" else _TOGETHER)
         kind = "inplace" if are_brief or are_even else "threads"
     # An item's lane idles for half a burst, and each burst pays for a refill. This burst makes the sum least.
-    burst = round_burst(math.sqrt(2 * stats.steps_mean * _REFILL_S / step_s))
+    # The optimum is flat, and a power of two stays in the unrolled loop.
+    burst = _power_of_two(math.sqrt(2 * stats.steps_mean * _REFILL_S / step_s), 1, LONGEST_BURST)
     screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
     screens = kind == "threads" and screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN
-    claim = 2 ** round(math.log2(stats.items / kernel_s * _CLAIM_S))
-    claim = min(max(claim, WARP_LANES), LARGEST_CLAIM)
+    claim = _power_of_two(stats.items / kernel_s * _CLAIM_S, WARP_LANES, LARGEST_CLAIM)
     # With such a burst, refilling every idle lane costs less than leaving it.
     return replace(first_schedule(kind, burst), claim=claim, min_utilization=1.0, screens=screens)

@@ -118,12 +118,11 @@ class Sizes(NamedTuple):
 
     spare_bytes: int  # of one item in `Launch.spare`
     child_bytes: int  # of one item in an arena
-    unroll: int  # a burst runs in the fast loop only if it is a multiple of this
 
 
 def sizes_definition(spawns: bool) -> str:
     spare, child = ("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)") if spawns else ("Running", "0")
-    words = f"sizeof(gpuqueue::{spare}<Unit>), {child}, gpuqueue::kUnrollOf<Unit>"
+    words = f"sizeof(gpuqueue::{spare}<Unit>), {child}"
     return f"unsigned long long gpuqueue_sizes[] = {{{words}}};"
 
 

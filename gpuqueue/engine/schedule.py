@@ -27,10 +27,6 @@ class Schedule:
     round_bursts: int = 16  # the bursts between two looks at the stop flag, and between two compactions
     screens: bool = False  # whether fresh items are first tried on the side; see kernels/queues/screen.cuh
 
-    def unrolled_burst(self, unroll: int) -> int:
-        """The nearest burst that runs in a loop of `unroll` steps, if one is near."""
-        return round(self.burst / unroll) * unroll or self.burst
-
     @property
     def max_idle_lanes(self) -> int:
         return min(int((1 - self.min_utilization) * WARP_LANES), WARP_LANES - 1)

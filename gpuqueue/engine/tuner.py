@@ -13,13 +13,13 @@ from typing import Any
 
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
-from gpuqueue.engine.cost_model import LARGEST_CLAIM, Character, round_burst, suggest
+from gpuqueue.engine.cost_model import LARGEST_CLAIM, LONGEST_BURST, Character, suggest
 from gpuqueue.engine.launch import WARP_LANES
 from gpuqueue.engine.schedule import Schedule, first_schedule
 
 Move = Callable[[Schedule], Schedule]
 
-_FIRST_BURST = 24
+_FIRST_BURST = 32
 _LANES_PER_PROCESSOR = 2048
 _PROBE_ITEMS_PER_LANE = 4
 _TRIAL_S = 0.008
@@ -34,25 +34,21 @@ _LEAST_GAIN = 0.01
 _SIZE_TOLERANCE = 1.25  # slices that differ by more have tails too unlike to compare
 
 
-def _scale_burst(factor: float) -> Move:
-    return lambda schedule: replace(schedule, burst=round_burst(schedule.burst * factor))
-
-
-def _scale(setting: str, factor: float, lowest: int, highest: int) -> Move:
-    def move(schedule: Schedule) -> Schedule:
+def _double_or_halve(setting: str, lowest: int, highest: int) -> tuple[Move, Move]:
+    def scale(factor: float, schedule: Schedule) -> Schedule:
         change: dict[str, Any] = {
             setting: min(max(int(getattr(schedule, setting) * factor), lowest), highest)
         }
         return replace(schedule, **change)
 
-    return move
+    return partial(scale, 2), partial(scale, 0.5)
 
 
 # Each group holds opposite moves: once one has paid, the other is not tried.
-_BURST = (_scale_burst(1.5), _scale_burst(1 / 1.5))
-_CLAIM = (_scale("claim", 2, WARP_LANES, LARGEST_CLAIM), _scale("claim", 0.5, WARP_LANES, LARGEST_CLAIM))
-_BLOCK = (_scale("block_threads", 2, 64, 1024), _scale("block_threads", 0.5, 64, 1024))
-_RESIDENT = (_scale("resident_warps", 0.5, 8, 64), _scale("resident_warps", 2, 8, 64))
+_BURST = _double_or_halve("burst", 1, LONGEST_BURST)
+_CLAIM = _double_or_halve("claim", WARP_LANES, LARGEST_CLAIM)
+_BLOCK = _double_or_halve("block_threads", 64, 1024)
+_RESIDENT = _double_or_halve("resident_warps", 8, 64)
 _REFILL = (partial(replace, min_utilization=0.75),)
 _SCREEN = (partial(replace, screens=False),)
 _MOVES: dict[str, tuple[tuple[Move, ...], ...]] = {

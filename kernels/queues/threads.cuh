@@ -9,6 +9,7 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args, const Launch& launch) {
+  constexpr u32 kDryRoundsPerRound = 4;
   Lane<Unit, Args> lane(args, launch, grid_thread());
   const u32 usable = usable_lanes(grid_thread(), launch);
   const int max_idle = smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
@@ -18,7 +19,8 @@ template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args,
   claim.dry = !usable;
   const auto has_rows = [&] { return claim.has_rows() || (screens && screen.has_rows()); };
   for (;;) {
-    for (u32 burst = 0; burst < launch.round_bursts; ++burst) {
+    // Once the stream is dry, rounds shorten, so that the last items are packed more often.
+    for (u32 burst = 0; burst < launch.round_bursts; burst += claim.dry ? kDryRoundsPerRound : 1) {
       const u32 busy = __ballot_sync(kAllLanes, lane.busy), idle = usable & ~busy;
       if (claim.dry && !has_rows()) {
         if (!busy) break;

@@ -107,7 +107,7 @@ class PieceRun:
         program = run.work.program
         guarded = run.work.options.max_steps is not None or self._nulls is not None
         kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
-        launch = self._new_launch(kernel, schedule, row, items)
+        launch = self._new_launch(schedule, row, items)
         grid = self._plan_grid(kernel, schedule, items, run.options.capacity)
         pools = None
         if program.pools:
@@ -141,10 +141,10 @@ class PieceRun:
         self._row += items
         return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures), time
 
-    def _new_launch(self, kernel: Kernel, schedule: Schedule, row: int, items: int) -> Launch:
+    def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
-        launch.burst = schedule.unrolled_burst(kernel.sizes.unroll)
-        launch.round_bursts, launch.screens = schedule.round_bursts, schedule.screens
+        launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
+        launch.screens = schedule.screens
         launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
         if self._nulls is not None:
             launch.nulls = address(self._nulls) + row

@@ -45,7 +45,7 @@ class Staging:
         self._in_blocks(copy_block, size_bytes)
 
     def download(self, target: int, source: int, size_bytes: int, stream: cupy.cuda.Stream) -> None:
-        """Copy after the earlier work of `stream`, and return when the bytes are there."""
+        """`stream` must be idle. Returns when the bytes are there."""
         if size_bytes <= _BLOCK_BYTES:
             runtime.memcpyAsync(target, source, size_bytes, runtime.memcpyDeviceToHost, stream.ptr)
             stream.synchronize()
@@ -56,7 +56,6 @@ class Staging:
             own_stream.synchronize()
             ctypes.memmove(target + offset, buffer, size)
 
-        stream.synchronize()
         self._in_blocks(copy_block, size_bytes)
 
     def _in_blocks(

@@ -63,6 +63,7 @@ class Station:
     def download(self, array: AnyArray, target: NDArray[Any] | None = None) -> NDArray[Any]:
         if target is None:
             target = np.empty(array.shape, array.dtype)
+        self.stream.synchronize()  # a wait for a kernel is no part of the copy
         self._timed_copy(self._staging.download, target, array)
         return target
 
