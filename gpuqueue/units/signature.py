@@ -37,8 +37,7 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
     number = number_type(annotation if role is Role.SCALAR else typing.get_args(annotation)[0])
     if number is None:
         raise InputError(
-            f"parameter {name!r} cannot be a {inspect.formatannotation(annotation)}; annotate it with a "
-            f"number type T, Ragged[T], Array[T], Tally[T] or Atomic[T], where T is {NUMBER_TYPES}"
+            f"parameter {name!r} cannot be a {inspect.formatannotation(annotation)}; {_remedy(annotation)}"
         )
     dtype, weak = number
     if role is Role.TALLY:
@@ -48,6 +47,18 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
     if role is Role.ATOMIC and dtype.itemsize < 4:
         raise InputError(f"parameter {name!r} cannot be an Atomic of {dtype}; use a type of 32 or 64 bits")
     return Parameter(name, role, dtype, weak, default)
+
+
+def _remedy(annotation: object) -> str:
+    kind = typing.get_origin(annotation) or annotation
+    if kind in (str, bytes):
+        return "annotate it with gpuqueue.Ragged[np.uint8], which gives the text's bytes"
+    if kind in (list, tuple, np.ndarray):
+        return "use gpuqueue.Array[float] for an array that all items share, or Ragged[float] for a row each"
+    return (
+        "annotate it with a number type T, Ragged[T], Array[T], Tally[T] or Atomic[T], "
+        f"where T is {NUMBER_TYPES}"
+    )
 
 
 def check_parameter_count(count: int) -> None:

@@ -40,7 +40,8 @@ BODIES = {
         for dx, dy in [(0, 1), (1, n % 3)]:
             total += dx * dy
         [a, b] = [x * k for k in range(2)]
-        return [total, a, b, n in [1, 12], n not in {0, 97}, max([x, 0.1]), any([n > 1, x > 0]), *[1] * 2]
+        return [total, a, b, n in [1, 12], n not in {0, 97}, n in range(1, 97),
+                max([x, 0.1]), any([n > 1, x > 0]), *[1] * 2]
     """,
     "arrays": """
         weights = np.array([0.25, x, n % 3])

@@ -22,6 +22,7 @@ BODIES = {
     "return (f := lambda: f())()": "calls itself",
     "return np.array(((1, 2), (3,)))": "rows of one length",
     "return np.ones(2) * x": "no arithmetic as a whole",
+    "return not data[1:]": "test its len",
     "return pow(w, 2, 5)": "convert each with int",
     "return {n: 1}": "a dict or a set",
     "import os": "import at the top",
@@ -86,7 +87,8 @@ def test_a_body_is_refused_at_its_line(body):
     ("text", "reason"),
     [
         ("def faulty(n): return n", "'n' needs a type"),
-        ("def faulty(n: str): return 1", "cannot be a str"),
+        ("def faulty(n: str): return 1", r"cannot be a str; .*Ragged\[np.uint8\]"),
+        ("def faulty(n: list[float]): return 1", "an array that all items share"),
         ("def faulty(n: Array): return 1", "cannot be a"),
         ("def faulty(n: np.float16): return 1", "cannot be a"),
         ("def faulty(n: Atomic[np.uint8]): pass", "32 or 64 bits"),
@@ -125,6 +127,12 @@ def chain(count, body):
 def test_limits_count_helpers_at_each_call():
     refusal(chain(25, "{0} + {0}")).match("more than 50,000")
     refusal(chain(80, "{0}")).match("nested more than 100 deep")
+
+
+def test_tuples_that_double_with_each_line_are_refused():
+    refusal("T = ()\nfor _ in range(40): T = (T, T)\ndef faulty(): return len(T)").match("more than 50,000")
+    lines = "".join(f"    t{k + 1} = (t{k}, t{k})\n" for k in range(40))
+    refusal(f"def faulty():\n    t0 = ()\n{lines}    return len(t40)").match("more than 50,000")
 
 
 def test_the_caret_points_into_a_helper_and_survives_pickling():

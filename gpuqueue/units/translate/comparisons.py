@@ -44,11 +44,17 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
         return _compare_numbers(b, kind, left, right)
     if kind in _OPPOSITES:
         return negate(compare(b, _OPPOSITES[kind], left, right))
+    if kind is ast.In and isinstance(right, values.Lazy) and right.range and right.range[2].constant == 1:
+        number = b.reusable(values.whole_number(left, "what is looked for in a range"))
+        start, stop, _ = right.range
+        return _combine("&&", [compare(b, ast.LtE, start, number), compare(b, ast.Lt, number, stop)])
     if kind is ast.In:
         if not isinstance(right, Tuple):
             text = isinstance(right, Static) and isinstance(right.object, str)
             remedy = 'write text as bytes, as in b"ACGT"' if text else "use comparisons, or write a loop"
-            raise RefusalError(f"in needs a tuple or an array, not {values.describe(right)}; {remedy}")
+            raise RefusalError(
+                f"in needs a tuple, an array or a range with no step, not {values.describe(right)}; {remedy}"
+            )
         left = b.keep_all(left)
         return _combine("||", [compare(b, ast.Eq, left, item) for item in right.items])
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):

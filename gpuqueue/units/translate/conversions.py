@@ -44,7 +44,7 @@ def from_python(b: Builder, thing: Any) -> Value:
             raise RefusalError(f"{len(thing):,} values are over {MAX_TUPLE_VALUES:,}; pass them as an Array")
         if isinstance(thing, list):
             b.environment.watch_contents(thing)
-        b.spend(len(thing) // 4)
+        b.spend(max(len(thing) // 4, any(isinstance(item, tuple | list) for item in thing)))
         named = type(thing) if is_named_tuple(type(thing)) else None
         return Tuple(tuple(from_python(b, item) for item in thing), named)
     return Static(thing)
@@ -107,6 +107,8 @@ def truth(value: Value) -> Scalar:
         return values.constant(bool(value.items))
     if isinstance(value, Static) and isinstance(value.object, str | int | None):
         return values.constant(bool(value.object))
+    if isinstance(value, Span):
+        raise RefusalError("an array is neither true nor false; test its len(...)")
     value = values.number(value)
     if value.constant is not None:
         return values.constant(bool(value.constant))

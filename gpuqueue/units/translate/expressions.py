@@ -49,6 +49,8 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
     outer = b.node
     enter(b, node)
     value = _RULES[type(node)](b, node)
+    b.node = node
+    b.spend(value.nested_items // 2 if isinstance(value, Tuple) else 0)
     b.node = outer
     b.depth -= 1
     return value
@@ -407,5 +409,7 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.IfExp: _conditional,
     ast.Call: _call,
     ast.Slice: _misplaced("a slice cannot be assigned to, or stand beside other indices; write a loop"),
-    ast.GeneratorExp: _misplaced("a generator expression must be inside tuple, sum, min, max, any or all"),
+    ast.GeneratorExp: _misplaced(
+        "a generator expression must be the only argument of tuple, sum, min, max, any or all"
+    ),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -55,6 +56,11 @@ class Scalar(NamedTuple):
 class Tuple:
     items: tuple[Value, ...]
     named: Any = None  # the NamedTuple class
+
+    @functools.cached_property
+    def nested_items(self) -> int:
+        """Those of the tuples inside it. They can double with each short line of a unit."""
+        return sum(len(item.items) + item.nested_items for item in self.items if isinstance(item, Tuple))
 
 
 @dataclass(frozen=True, eq=False)
