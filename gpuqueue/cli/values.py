@@ -31,8 +31,10 @@ def whole_number(text: str | int) -> int:
     """A click type that also takes 1e9 and 1_000_000."""
     try:
         return int(cast_scalar(Decimal(text), np.uint64, "the value"))
-    except InvalidOperation:
-        raise ValueError(f"{text!r} is not a whole number; write one such as 1000000 or 1e6") from None
+    except (InvalidOperation, InputError):
+        raise ValueError(
+            f"{text!r} is not a whole number from 0 to 2**64 - 1; write one such as 1000000 or 1e6"
+        ) from None
 
 
 def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) -> dict[str, Any]:
@@ -67,7 +69,7 @@ def _value(text: str, parameter: Parameter) -> Any:
     if parameter.role is Role.RAGGED and parameter.dtype.itemsize == 1 and not text.startswith("["):
         return text
     try:
-        return ast.literal_eval(text)
+        return ast.literal_eval(re.sub(r"\binf\b", "1e999", text))  # Python has no literal for infinity
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise InputError(
             f"--set {parameter.name}: {reprlib.repr(text)} is not an array; give a list such as [1,2,3], "

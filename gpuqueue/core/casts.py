@@ -11,7 +11,7 @@ import numbers
 import reprlib
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -29,7 +29,7 @@ def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
     dtype = np.dtype(dtype)
     if (type(value) is int and dtype.kind in "iu") or (type(value) is float and dtype == np.float64):
         with suppress(OverflowError):  # the usual case, which NumPy checks several times faster
-            return dtype.type(value)
+            return cast("np.dtype[Any]", dtype).type(value)
     if (isinstance(value, np.ndarray) or is_cupy(value)) and value.ndim == 0:
         value = to_host(value)[()]
     if problem := _problem(value, dtype):

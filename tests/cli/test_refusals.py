@@ -28,7 +28,7 @@ def _no_cluster(monkeypatch):
         ("run units.py:draw --count 1 --decimal ,", "describes a CSV file"),
         ("run units.py:draw --count 1 --kind fast", "--kind"),
         ("run units.py:draw --count 1 --min-utilization 75", "from 0 to 1"),
-        ("run units.py:draw --count 1 --seed -1", "outside the range"),
+        ("run units.py:draw --count 1 --seed -1", "not a whole number from 0"),
         ("run units.py:divide --count 1 --set a", "NAME=VALUE"),
         ("run units.py:divide --count 1 --set c=1", "the unit has a, b"),
         ("run units.py:divide --count 1 --set a=1 --set a=2", "twice"),
