@@ -46,6 +46,7 @@ class Service:
         self._installing: asyncio.Future[None] | None = None
         self._futures: weakref.WeakSet[Future[Result]] = weakref.WeakSet()
         self._is_closed = False
+        self._connection: object = None  # to the scheduler that has our plugins
         if client is None:
             self._processes = LocalProcesses(workers, device, dashboard_address, security)
             atexit.register(self.close)
@@ -57,10 +58,7 @@ class Service:
             )
         try:
             self.client: Client = client or self._connect(security)
-            if self.client.asynchronous:
-                self._installing = asyncio.ensure_future(self._install())
-            else:
-                self.client.sync(self._install)
+            self._start_installing()
         except BaseException:
             self.close()
             raise
@@ -76,6 +74,12 @@ class Service:
         address = self._processes.wait_for_address()
         return Client(address, security=security, direct_to_workers=True)
 
+    def _start_installing(self) -> None:
+        if self.client.asynchronous:
+            self._installing = asyncio.ensure_future(self._install())
+        else:
+            self.client.sync(self._install)
+
     async def _install(self) -> None:
         from gpuqueue.cluster.install import install_plugins
         from gpuqueue.monitor.install import install_monitor
@@ -83,6 +87,7 @@ class Service:
         await self.client
         await install_plugins(self.client)
         await install_monitor(self.client)
+        self._connection = self.client.scheduler_comm
 
     @property
     def dashboard_link(self) -> str:
@@ -125,6 +130,12 @@ class Service:
         if self._installing is not None and self._installing.done():
             self._installing.result()
             self._installing = None
+        if self.client.status not in ("running", "connecting", "newly-created"):
+            raise GpuQueueError(
+                "this Service's client is closed or has lost its scheduler; make a new Service"
+            )
+        if self._installing is None and self.client.scheduler_comm is not self._connection:
+            self._start_installing()  # the client has reconnected, perhaps to a new scheduler
         timeout_s = _check_timeout(timeout_s)
         job = describe_job(
             self.client.id,

@@ -16,7 +16,7 @@ from distributed import SchedulerPlugin
 from distributed.metrics import time
 from tornado.ioloop import PeriodicCallback
 
-from gpuqueue.cluster import keys
+from gpuqueue.cluster import history, keys
 from gpuqueue.cluster.events import METRIC, TOPIC, JobEnded, encode
 from gpuqueue.cluster.mailroom import Mailroom
 from gpuqueue.cluster.policy import MAX_LOSSES
@@ -69,13 +69,18 @@ class Keeper(SchedulerPlugin):
         # Dask counts tasks to size an adaptive cluster, and a job shows only two for each worker it has.
         self._dask_target = scheduler.adaptive_target
         scheduler.adaptive_target = scheduler.handlers["adaptive_target"] = self._adaptive_target
-        self._ticker = PeriodicCallback(self._tick, TICK_S * 1000)
-        self._ticker.start()
+        self._tickers = [
+            PeriodicCallback(self._tick, TICK_S * 1000),
+            PeriodicCallback(lambda: history.sweep(scheduler), history.SWEEP_S * 1000),
+        ]
+        for ticker in self._tickers:
+            ticker.start()
         for key in filter(keys.is_job, list(scheduler.tasks)):
             self._review(key)
 
     async def close(self) -> None:
-        self._ticker.stop()
+        for ticker in self._tickers:
+            ticker.stop()
 
     def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
         if keys.is_job(key):

@@ -15,6 +15,8 @@ from distributed import Future
 from gpuqueue.cluster import keys
 from gpuqueue.cluster.courier import Courier, JobFiles
 from gpuqueue.cluster.driver import drive
+from gpuqueue.cluster.future import JobFuture
+from gpuqueue.cluster.history import in_our_span
 from gpuqueue.cluster.job import Job
 from gpuqueue.core.result import Result
 
@@ -44,7 +46,7 @@ def submit_job(
         pickler = _Pickler(buffer)
         pickler.dump(job)
         payload = np.frombuffer(buffer.getbuffer(), np.uint8)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), in_our_span():
             warnings.filterwarnings("ignore", "Sending large graph")  # there, the rows outlive any worker
             future = client.submit(
                 drive, plan.key, payload, key=plan.key, workers=[keys.UNPLACED], priority=plan.priority
@@ -64,7 +66,7 @@ def submit_job(
     _tell_keeper(
         client, installing, op="gpuqueue-adopt", job=plan.key, timeout_s=timeout_s, has_courier=has_courier
     )
-    return future
+    return JobFuture(future.key, client)
 
 
 def stop_job(client: Any, key: str, installing: Awaitable[None] | None) -> None:

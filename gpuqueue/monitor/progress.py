@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from distributed import Future
 
+from gpuqueue.cluster.future import stopping_on_interrupt
 from gpuqueue.core.errors import InputError
 from gpuqueue.monitor.fetch import MonitorError, NoMonitorError, fetch_job
 from gpuqueue.monitor.progress_views import ProgressView, open_view
@@ -34,7 +35,7 @@ def progress(future: Future, *, file: TextIO | None = None) -> Any:
     ended = threading.Event()
     future.add_done_callback(lambda _: ended.set())
     watch = _Watch(future)
-    with closing(view):
+    with closing(view), stopping_on_interrupt(future):
         while True:
             job, outcome = future.client.sync(watch.look)
             view.show(job, outcome)

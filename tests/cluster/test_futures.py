@@ -2,7 +2,10 @@
 
 import asyncio
 import gc
+import signal
+import sys
 import threading
+from operator import methodcaller
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -43,7 +46,7 @@ def test_draws_are_distinct_and_alike_on_one_worker_and_on_two(service):
 
 def test_dask_s_functions_take_it(service):
     futures = [service.submit(square, {"x": range(n)}) for n in (3, 4, 5)]
-    assert all(type(future) is Future for future in futures)
+    assert all(isinstance(future, Future) for future in futures)
     total = service.client.submit(lambda result: int(result["square"].sum()), futures[0])
     assert len(wait(futures).done) == 3
     assert set(as_completed(futures)) == set(futures)
@@ -98,6 +101,58 @@ def test_ctrl_c_in_a_with_block_cancels_its_jobs(service, hook):
         raise KeyboardInterrupt
     wait_until(lambda: not engine.running)
     assert future.cancelled()
+
+
+@pytest.mark.parametrize("waiting", [methodcaller("result"), methodcaller("exception"), gpuqueue.progress])
+def test_ctrl_c_in_a_wait_stops_that_job_alone(service, hook, waiting):
+    engine = hook()
+    future, other = (service.submit(endless, {"x": range(1000)}) for _ in range(2))
+    wait_until(lambda: engine.running and job_events(future, events.JobStarted))
+    main = threading.main_thread().ident
+
+    def press_ctrl_c():
+        wait_until(lambda: "wait" in sys._current_frames()[main].f_code.co_name and in_wait.is_set())
+        signal.pthread_kill(main, signal.SIGINT)
+
+    in_wait = threading.Event()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=press_ctrl_c).start()
+        in_wait.set()
+        waiting(future)
+    with pytest.raises(StoppedError, match="asked to stop"):
+        future.result(WAIT_S)
+    assert not other.done()
+    other.cancel()
+    wait_until(lambda: not engine.running)
+
+
+def test_the_scheduler_s_records_do_not_grow_with_the_jobs():
+    with threaded_cluster(1) as cluster, Client(cluster) as client:
+        service, scheduler = gpuqueue.Service(client), cluster.scheduler
+        for x in range(5):
+            service.submit(square, {"x": [x]}).result()
+            wait_until(lambda: not scheduler.tasks)
+        [span] = scheduler.extensions["spans"].spans.values()
+        wait_until(lambda: len(span.groups) == 1 and not span.metadata["collections"])
+        assert span.done
+        assert span.stop > span.enqueued
+
+
+def test_a_service_outlives_its_scheduler_when_another_takes_the_address():
+    with threaded_cluster(1) as first:
+        client = Client(first.scheduler_address, timeout=WAIT_S)
+        service = gpuqueue.Service(client)
+        port = first.scheduler.port
+        first.loop.add_callback(
+            first.scheduler.client_comms.pop(client.id).abort
+        )  # no goodbye, as in a crash
+        first.scheduler.stop()
+        wait_until(lambda: client.status == "connecting")
+    with threaded_cluster(1, scheduler_port=port), client:
+        wait_until(lambda: client.status == "running")
+        assert list(service.submit(square, {"x": [3]}).result(WAIT_S)["square"]) == [9]
+    with pytest.raises(gpuqueue.GpuQueueError, match="client is closed"):
+        service.submit(square, {"x": [3]})
 
 
 def test_a_timeout_stops_an_endless_inner_loop(service, hook):
