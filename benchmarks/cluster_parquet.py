@@ -23,17 +23,21 @@ from benchmarks.table import print_heading, print_row
 
 GROUP_ROWS = 2**20
 MIB = 2**20
+TIMING_S = 10.0
+FEWEST_PAIRS = 3
 
 
 def product(x: float, y: float) -> float:
     return x * y
 
 
-def write_input(folder: Path, rows: int) -> float:
+def write_input(part: Path, rows: int) -> float:
     """Returns the sum of the products."""
     x, y = np.random.default_rng(0).random((2, rows))
-    folder.mkdir()
-    pq.write_table(pa.table({"x": x, "y": y}), folder / "part-0.parquet", row_group_size=GROUP_ROWS)
+    with part.open("wb") as file:
+        pq.write_table(pa.table({"x": x, "y": y}), file, row_group_size=GROUP_ROWS)
+        file.flush()
+        os.fsync(file.fileno())  # or the disk would still be writing it during the runs
     return float(x @ y)
 
 
@@ -47,66 +51,85 @@ def by_pyarrow(source: Path, target: Path) -> None:
         os.fsync(file.fileno())
 
 
-def checked_s(run: Callable[[Path, Path], object], source: Path, expected: float) -> float:
+def cpu_s() -> float:
+    """Of this process and the cluster's."""
+    return sum(sum(p.cpu_times()[:2]) for p in (psutil.Process(), *psutil.Process().children(recursive=True)))
+
+
+def checked(run: Callable[[Path, Path], object], source: Path, expected: float) -> tuple[float, float]:
+    """The seconds and the CPU seconds of one run."""
     target = source.with_name("output")
-    started_s = time.perf_counter()
+    cpu_before_s, started_s = cpu_s(), time.perf_counter()
     run(source, target)
-    time_s = time.perf_counter() - started_s
+    times_s = time.perf_counter() - started_s, cpu_s() - cpu_before_s
     total = sum(pc.sum(batch["product"]).as_py() or 0.0 for batch in ds.dataset(target).to_batches())
     if abs(total / expected - 1) > 1e-9:
         raise SystemExit(f"the products sum to {total}, not {expected}")
     shutil.rmtree(target)
-    return time_s
+    return times_s
 
 
-def through(
-    service: gpuqueue.Service, sample: Callable[[], None] = lambda: None
-) -> Callable[[Path, Path], None]:
+def repeated(part: Path, copies: int) -> Path:
+    folder = part.with_name(f"input-{copies}")
+    folder.mkdir()
+    for n in range(copies):
+        os.link(part, folder / f"part-{n}.parquet")
+    return folder
+
+
+def peak_bytes(service: gpuqueue.Service, source: Path, expected: float) -> int:
+    processes, samples = psutil.Process().children(recursive=True), []
+
     def run(source: Path, target: Path) -> None:
         future = service.submit(product, source, output=target)
         while not future.done():
-            sample()
+            samples.append(sum(process.memory_info().rss for process in processes))
             time.sleep(0.005)
         future.result()
 
-    return run
+    checked(run, source, expected)
+    return max(samples)
 
 
-def peak_bytes(source: Path, expected: float) -> int:
-    """Of all the processes of a fresh cluster together."""
-    with gpuqueue.Service(workers=1) as service:
-        processes, samples = psutil.Process().children(recursive=True), []
-        run = through(service, lambda: samples.append(sum(p.memory_info().rss for p in processes)))
-        checked_s(run, source, expected)
-        return max(samples)
+def compare_memory(service: gpuqueue.Service, part: Path, rows: int, expected: float) -> None:
+    small, large = (peak_bytes(service, repeated(part, n), n * expected) for n in (1, 10))
+    print("\nThe peak memory of the cluster's processes together. The goal is under 1.2")
+    print_heading("Rows", "Peak, MiB", "Growth")
+    print_row(f"{rows:,}", small / MIB, 1.0)
+    print_row(f"{10 * rows:,}", large / MIB, large / small)
+
+
+def compare_speed(service: gpuqueue.Service, source: Path, rows: int, expected: float) -> None:
+    def by_gpuqueue(source: Path, target: Path) -> None:
+        service.submit(product, source, output=target).result()
+
+    checked(by_pyarrow, source, expected)
+    runs: dict[Callable[[Path, Path], None], list[tuple[float, float]]] = {by_pyarrow: [], by_gpuqueue: []}
+    pairs, end_s = 0, time.perf_counter() + TIMING_S
+    while pairs < FEWEST_PAIRS or time.perf_counter() < end_s:
+        pairs += 1
+        for run in runs if pairs % 2 else reversed(runs):
+            runs[run].append(checked(run, source, expected))
+    print(f"\n{rows:,} rows, {pairs} runs each, by turns. The goal is at most 1.5")
+    print_heading("By", "Median, s", "Fastest, s", "Slowest, s", "CPU, s", "Median against pyarrow's")
+    arrow_s = statistics.median(wall_s for wall_s, _ in runs[by_pyarrow])
+    for name, times_s in zip(("pyarrow", "gpuqueue"), runs.values(), strict=True):
+        walls_s, cpus_s = zip(*times_s, strict=True)
+        median_s = statistics.median(walls_s)
+        print_row(name, median_s, min(walls_s), max(walls_s), statistics.median(cpus_s), median_s / arrow_s)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2**25)
+    parser.add_argument("--rows", type=int, default=2**24, help="of one file; two are timed")
     rows = parser.parse_args().rows
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "input")
-        expected = write_input(source, rows)
-        with gpuqueue.Service(workers=1) as service:
-            name = service.submit(product, {"x": [1.0], "y": [2.0]}).result().stats.device_name
-            times_s = [
-                [checked_s(run, source, expected) for run in (by_pyarrow, through(service))] for _ in range(4)
-            ]
-        arrow_s, own_s = map(statistics.median, zip(*times_s[1:], strict=True))
-        print(f"{name}, {pa.cpu_count()} threads for Arrow; {rows:,} rows. The goal is at most 1.5")
-        print_heading("By", "Time, s", "Against pyarrow")
-        print_row("pyarrow", arrow_s, 1.0)
-        print_row("gpuqueue", own_s, own_s / arrow_s)
-
-        small = peak_bytes(source, expected)
-        for n in range(1, 10):
-            os.link(source / "part-0.parquet", source / f"part-{n}.parquet")
-        large = peak_bytes(source, 10 * expected)
-        print("\nThe peak memory of the scheduler and the worker together. The goal is under 1.2")
-        print_heading("Rows", "Peak, MiB", "Growth")
-        print_row(f"{rows:,}", small / MIB, 1.0)
-        print_row(f"{10 * rows:,}", large / MIB, large / small)
+    with tempfile.TemporaryDirectory() as folder, gpuqueue.Service(workers=1) as service:
+        compiling = service.submit(product, {"x": [1.0], "y": [2.0]})
+        part = Path(folder, "rows.parquet")
+        expected = write_input(part, rows)
+        print(f"{compiling.result().stats.device_name}, {pa.cpu_count()} threads for Arrow")
+        compare_memory(service, part, rows, expected)  # first, while the cluster has held no rows
+        compare_speed(service, repeated(part, 2), 2 * rows, 2 * expected)
 
 
 if __name__ == "__main__":

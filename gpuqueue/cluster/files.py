@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +33,17 @@ def write_rows(worker: Any, plan: Plan, table: pa.Table, span: Span, stop: StopS
 
     assert plan.output is not None
     if plan.output.is_visible():
-        plan.output.write_part(table, *span)
+        part = plan.output.write_part(table, *span)
+        if plan.output.is_folder:
+            _start_writeback(part)
     else:
         ask_client(worker, plan.client, plan.key, stop, _write_part, plan.output, compact(table), span)
+
+
+def _start_writeback(part: Path) -> None:
+    """So that the disk works beside the job, and the sync before publishing finds little left to do."""
+    with suppress(FileNotFoundError), part.open("rb") as file:  # gone if the job has just ended
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def publish(
