@@ -199,7 +199,11 @@ class _Run:
 
 
 def _flat(result: Any) -> list[Any]:
-    return [number for item in result for number in _flat(item)] if isinstance(result, tuple) else [result]
+    return (
+        [number for item in result for number in _flat(item)]
+        if isinstance(result, tuple | list)
+        else [result]
+    )
 
 
 def _scalar(parameter: Parameter, value: Any) -> Any:

@@ -32,7 +32,7 @@ def test_one_loop_keeps_only_what_it_needs():
 
     source = source_of(escape, "a")
     assert members(source) == ["f32", "a_,", "x_;", "i32", "n_;"]
-    assert "kUnroll = 8" in source
+    assert "kUnroll = 16" in source
     assert "item." not in part(source, "step")
 
 
@@ -137,3 +137,28 @@ def test_a_float_constant_too_large_for_an_int_is_never_spelt_as_one():
         return int(1e300) + n
 
     assert not re.search(r"\d{21}", source_of(too_large, "n"))
+
+
+def test_only_a_unit_that_writes_no_memory_before_its_end_may_be_run_twice():
+    def pure(n: int, counts: gpuqueue.Tally[int]):
+        while n > 9:
+            n //= 2
+        counts[n] += 1
+
+    def tallying(n: int, counts: gpuqueue.Tally[int]):
+        while n > 9:
+            counts[0] += 1
+            n //= 2
+
+    def pooled(n: int):
+        cells = np.zeros(n, int)
+        while n > 9:
+            n //= 2
+            cells[n] += 1
+        return cells[0]
+
+    assert ["kRepeatable" in source_of(unit, "n") for unit in (pure, tallying, pooled)] == [
+        True,
+        False,
+        False,
+    ]

@@ -35,6 +35,10 @@ BODIES = {
         count(1)
         return total, slope(1, shift=x), counts[1], sum(slope(total) for total in (1.0, 2.0))
     """,
+    "a starred rest": """
+        first, *rest = n, n % 3, n % 5
+        return rest
+    """,
     "lists": """
         total = 0
         for dx, dy in [(0, 1), (1, n % 3)]:

@@ -14,8 +14,8 @@ from gpuqueue.units.translate.values import bare, is_cheap
 
 _PARAMETERS = "const Args& args, Item& item"
 # The most operations in a step for which the queue should hold so many copies of it.
-_UNROLLS = ((24, 8), (60, 4), (120, 2))
-_OPERATION = re.compile(r" [-+*/%&|^<>=!?]+ |py::|random\.")
+_UNROLLS = ((16, 16), (32, 8), (96, 4))
+_OPERATION = re.compile(r" [-+*/%&|^<>=!?]+ |py::(?:add|subtract|multiply|fused|select|fast_)?|random\.")
 _COSTS = {"py::": 4, "random.": 20, " = ": 0}
 
 
@@ -34,9 +34,7 @@ def emit(typed: TypedUnit, resumable: Resumable, measure: list[ir.Statement] | N
     add(f"  static constexpr int kUnroll = {_unroll(resumable.step)};")
     if b.knowledge.spawns or _counts_own_steps(resumable.step):
         add("  static constexpr bool kNestedSteps = true;")
-    if not any(
-        isinstance(part, ir.Effect) and part.shared for part in ir.walk(resumable.start + resumable.step)
-    ):
+    if not any(map(_writes_memory, ir.walk(resumable.start + resumable.step))):
         add("  static constexpr bool kRepeatable = true;")
     if b.knowledge.spawns:
         printer.function(f"bool start_child({_PARAMETERS}, const Child& child)", resumable.start)
@@ -60,6 +58,10 @@ def emit(typed: TypedUnit, resumable: Resumable, measure: list[ir.Statement] | N
 
 def _table(kind: str, name: str, contents: str) -> str:
     return f"GPUQUEUE_TABLE {kind} {name}[] = {{{contents}}};\n"
+
+
+def _writes_memory(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Allocate) or (isinstance(statement, ir.Effect) and statement.shared)
 
 
 def _counts_own_steps(block: list[ir.Statement]) -> bool:
