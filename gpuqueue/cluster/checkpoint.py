@@ -28,7 +28,7 @@ import numpy as np
 
 from gpuqueue.cluster.events import decode_stats, encode_stats
 from gpuqueue.cluster.ranges import RangeSet, Span
-from gpuqueue.cluster.report import Report
+from gpuqueue.cluster.report import Origin, Report
 from gpuqueue.core.errors import InputError, ItemError, OutputError
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.units.work import Work
@@ -142,6 +142,7 @@ class Checkpoint:
             "worker": report.worker,
             "started_at": report.started_at,
             "ended_at": report.ended_at,
+            "origin": report.origin,
             "stats": encode_stats(outcome.stats),
             "failures": [[int(failure.index), failure.message] for failure in outcome.failures],
             "columns": list(outcome.columns),
@@ -197,7 +198,8 @@ class Checkpoint:
                 failures=tuple(ItemError(*failure) for failure in facts["failures"]),
                 stats=decode_stats(facts["stats"]),
             )
-        return Report(outcome, facts["worker"], facts["started_at"], facts["ended_at"])
+        origin = Origin(*facts["origin"]) if facts.get("origin") else None
+        return Report(outcome, facts["worker"], facts["started_at"], facts["ended_at"], origin)
 
     def _check_visible(self) -> None:
         if not self._manifest.exists():

@@ -17,6 +17,7 @@ from gpuqueue.core.errors import DeviceFaultError, DeviceMemoryError, GpuQueueEr
 from gpuqueue.core.stop import StopSignal
 
 if TYPE_CHECKING:
+    from gpuqueue.cluster.block import Block
     from gpuqueue.streams.source import Source
 
 
@@ -50,18 +51,22 @@ class Refusal:
     restart_reason: str
 
 
-def run_chunk(order: Order, rows: Source | None = None) -> Report | Failure | Refusal:
+def run_chunk(order: Order, block: Block | None = None) -> Report | Failure | Refusal:
     host = current_host()
     stop = host.stop_signal(order.key)
     secede()  # the gate limits the chunks that run, however many threads the worker has
     try:
         plan = host.plan(order.job, order.epoch, order.driver, stop)
-        if rows is None and plan.source is None:
+        if block is not None:
+            rows = block.rows
+        elif plan.source is None:
             rows = host.fetch(order.job, order.epoch, order.driver, stop, order.span)
-        elif rows is None:
+        else:
             rows = files.read_rows(host.worker, plan, order.span, stop)
         report = _run(host, plan, order, rows, stop)
-        return _store(host, plan, report, rows, stop) if isinstance(report, Report) else report
+        if isinstance(report, Refusal):
+            return report
+        return _store(host, plan, replace(report, origin=block.origin if block else None), rows, stop)
     except GpuQueueError as error:
         return Failure(error, host.restart_reason)
     except MemoryError:

@@ -93,6 +93,7 @@ def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
         handover.pieces.clear()
         lock = plan.checkpoint and stack.enter_context(FolderLock(plan.checkpoint.folder, plan.key))
         resumed = _resume(job, totals, link) if handover.snapshot is None else []
+        totals.check_blocks(rules.edges)
         link.snapshot = totals.snapshot
         ledger = Ledger(count, totals.spans)
         facts = count, ledger.done.items, totals.failed, plan.priority, handover.restarts
@@ -105,10 +106,11 @@ def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
         tasks = ChunkTasks(worker, client, plan.priority)
         dispatcher = Dispatcher(worker.address, tasks, plan, link, policy, totals, partitions)
         dispatcher.run(lock.renew if lock else lambda: None)
-        if plan.output is not None:
+        if plan.output is not None and totals.snapshot.ended_at is None:
             link.flush()
             files.publish(worker, plan, sorted(totals.spans), totals.result(0.0), may_be_published, stop)
-        result = totals.result(link.now_at(), cupy=job.wants_cupy)
+        totals.snapshot.ended_at = totals.snapshot.ended_at or link.now_at()
+        result = totals.result(totals.snapshot.ended_at, cupy=job.wants_cupy)
         link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
         link.flush()
         return result

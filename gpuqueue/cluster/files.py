@@ -52,7 +52,7 @@ def publish(
     """Joins the parts into the output. With `again`, an earlier driver may have done so before it died."""
     output, checkpoint = plan.output, plan.checkpoint
     assert output is not None
-    if again and _is_published(None, output):
+    if again and _is_published(None, output):  # it then looks invisible, and the client may have left
         return
 
     def call(errand: Callable[..., Any], *arguments: Any) -> Any:

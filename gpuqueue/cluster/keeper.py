@@ -20,7 +20,7 @@ from gpuqueue.cluster import history, keys
 from gpuqueue.cluster.events import METRIC, TOPIC, JobEnded, encode
 from gpuqueue.cluster.mailroom import Mailroom
 from gpuqueue.cluster.policy import MAX_LOSSES
-from gpuqueue.cluster.worker_table import BROKEN, READY, WorkerTable, all_broken, read_table
+from gpuqueue.cluster.worker_table import BROKEN, READY, WorkerTable, all_broken, read_table, silence_s
 from gpuqueue.core.errors import DeviceError, GpuQueueError, StoppedError
 
 TICK_S = 0.1
@@ -42,6 +42,7 @@ class _Record:
     timeout_s: float = math.inf
     deadline: float = math.inf
     courier: str = ""  # the client to tell when the job's files are no longer needed
+    has_no_files: bool = False  # it was told, but `Future.retry` may start the job again
 
     def clear(self) -> None:
         self.snapshot, self.pieces, self.pieces_bytes = None, [], 0
@@ -61,7 +62,7 @@ class Keeper(SchedulerPlugin):
         self._table: WorkerTable = {}
         self._table_version = 0
         self._had_gpu = False
-        self._mailroom = Mailroom(scheduler)
+        self._mailroom = Mailroom(scheduler, self._has_no_files)
         scheduler.handlers["gpuqueue_open"] = self._open
         scheduler.handlers["gpuqueue_sync"] = self._sync
         scheduler.stream_handlers["gpuqueue-adopt"] = self._adopt
@@ -114,9 +115,15 @@ class Keeper(SchedulerPlugin):
             record.stop_reason = f"it took longer than timeout_s={record.timeout_s:g}"
         if task.state == "no-worker":
             self._place(job, record)
-        elif task.state == "processing" and task.processing_on.address not in self._table:
-            self._scheduler.set_restrictions({job: keys.UNPLACED})  # its worker is frozen
+        elif task.state == "processing" and self._is_frozen(task.processing_on, record):
+            self._scheduler.set_restrictions({job: keys.UNPLACED})
             self._scheduler.transitions({job: "released"}, f"gpuqueue-frozen-{time()}")
+
+    def _is_frozen(self, worker: Any, record: _Record) -> bool:
+        """When all workers are silent they stay in the table, but a job that is to stop does not wait."""
+        if record.stop_reason and time() - worker.last_seen > silence_s():
+            return True
+        return worker.address not in self._table
 
     def _place(self, job: str, record: _Record) -> None:
         record.epoch = next(self._epochs)
@@ -178,7 +185,10 @@ class Keeper(SchedulerPlugin):
     def _release_courier(self, job: str, record: _Record) -> None:
         if record.courier:
             self._mailroom.job_is_over(record.courier, job)
-            record.courier = ""
+            record.courier, record.has_no_files = "", True
+
+    def _has_no_files(self, job: str) -> bool:
+        return job not in self._records or self._records[job].has_no_files
 
     def _free_workers(self, job: str, record: _Record) -> None:
         if job not in self._unfinished:

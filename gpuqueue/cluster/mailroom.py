@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from gpuqueue.cluster.wire import pack
@@ -12,7 +13,9 @@ from gpuqueue.core.errors import InputError
 
 
 class Mailroom:
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Any, is_over: Callable[[str], bool]) -> None:
+        """`is_over` says whether the client has let go of a job's files, and so would never answer."""
+        self._is_over = is_over
         self._scheduler = scheduler
         self._boxes: defaultdict[str, asyncio.Queue[dict[str, Any]]] = defaultdict(asyncio.Queue)
         self._answers: dict[int, tuple[str, asyncio.Future[Any]]] = {}
@@ -35,6 +38,8 @@ class Mailroom:
     async def _errand(self, client: str, job: str, request: Any) -> Any:
         if client not in self._scheduler.clients:
             return _nobody_there()
+        if self._is_over(job):
+            return pack(InputError("the job's files were given up when it ended; submit it again"))
         number = next(self._numbers)
         answer = asyncio.get_running_loop().create_future()
         self._answers[number] = client, answer

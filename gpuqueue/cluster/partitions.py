@@ -7,23 +7,18 @@ import itertools
 import uuid
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from distributed import Future
 
 from gpuqueue.cluster import keys
+from gpuqueue.cluster.block import block_length, kept_types, open_block
 from gpuqueue.cluster.dask_stream import DaskStream
 from gpuqueue.cluster.job import Plan
 from gpuqueue.cluster.ranges import RangeSet, Span
 from gpuqueue.cluster.wire import start_on
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ITEMS
-from gpuqueue.core.types import Role
-from gpuqueue.streams.binding import Request
-from gpuqueue.streams.open import open_stream
-from gpuqueue.streams.source import HeldSource, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,7 +53,7 @@ class Partitions:
             # Kept until they are done: a shuffle would be run anew, and might order its rows anew, for each.
             self._blocks = dict(enumerate(self._client.compute(list(stream.blocks), priority=self._priority)))
             lengths = self._gather(
-                [self._submit(_length, b, stream.request) for b in self._blocks.values()], poll
+                [self._submit(block_length, b, stream.request) for b in self._blocks.values()], poll
             )
         self.edges = list(itertools.accumulate(lengths, initial=0))
         if self.count > MAX_ITEMS:
@@ -67,10 +62,10 @@ class Partitions:
             )
         if stream.request.keep:
             first = next((at for at, length in enumerate(lengths) if length), 0)
-            [self.kept] = self._gather([self._submit(_kept_types, self._source(first))], poll)
+            [self.kept] = self._gather([self._submit(kept_types, self._source(first))], poll)
 
     def holding(self, span: Span) -> Future[Any]:
-        """The future of a Source that has these rows."""
+        """The future of a Block that has these rows."""
         return self._source(bisect_right(self.edges, span.start) - 1)
 
     def release_if_done(self, span: Span, done: RangeSet) -> None:
@@ -86,7 +81,7 @@ class Partitions:
                 self._blocks[at] = self._client.compute(stream.blocks[at], priority=self._priority)
             span = Span(*self.edges[at : at + 2])
             self._sources[at] = self._submit(
-                _open, self._blocks[at], stream.request, stream.column_names, span
+                open_block, self._blocks[at], stream.request, stream.column_names, span
             )
         return self._sources[at]
 
@@ -114,41 +109,3 @@ class Partitions:
             gathering.cancel()
             for future in futures:
                 future.release()
-
-
-def _open_block(block: Any, request: Request, first_row: int = 0) -> Source:
-    return open_stream(
-        block, request.parameters, request.constant_names, keep=request.keep, first_row=first_row
-    )
-
-
-def _length(block: Any, request: Request) -> int:
-    # Opening checks the values, and would name a bad one's row without knowing where the block starts.
-    if hasattr(block, "iloc"):
-        return len(block)
-    if isinstance(block, dict) and block and all(hasattr(column, "__len__") for column in block.values()):
-        return len(next(iter(block.values())))
-    return _open_block(block, request).count
-
-
-def _open(block: Any, request: Request, column_names: frozenset[str], span: Span) -> Source:
-    source = _open_block(block, request, span.start)
-    if source.count != span.items:
-        raise InputError(
-            f"the partition at row {span.start:,} has {source.count:,} rows, not the {span.items:,} that "
-            "Dask stated; correct the array's chunks, or persist the input"
-        )
-    lacking = [p for p in request.parameters if p.name in column_names - source.column_names]
-    if not lacking:
-        return source
-    if ragged := [p.name for p in lacking if p.role is Role.RAGGED]:
-        raise InputError(f"the future has no column {ragged[0]!r}; give that parameter's value in constants")
-    batch = source.read(*span)
-    defaults = {p.name: np.full(span.items, p.default, p.dtype) for p in lacking}
-    return HeldSource(replace(batch, columns={**batch.columns, **defaults}), source.kept(*span))
-
-
-def _kept_types(source: Source) -> pa.Table:
-    kept = source.kept(source.first_row, source.first_row + min(source.count, 1))
-    assert kept is not None
-    return kept.schema.empty_table()

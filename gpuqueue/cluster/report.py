@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuqueue.cluster.ranges import Span
 from gpuqueue.core.outcome import Outcome
+
+
+class Origin(NamedTuple):
+    """The block of a Dask stream that a chunk read. One that Dask computes anew may come out otherwise."""
+
+    start: int
+    stop: int
+    sample: str  # a digest of some of its rows
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,7 @@ class Report:
     worker: str
     started_at: float
     ended_at: float
+    origin: Origin | None = None
 
     @property
     def span(self) -> Span:

@@ -29,9 +29,9 @@ class ChunkTasks:
         self._running: dict[Chunk, tuple[Future[Any], concurrent.futures.Future[None]]] = {}
         self._answers: queue.SimpleQueue[tuple[Chunk, Any]] = queue.SimpleQueue()
 
-    def start(self, chunk: Chunk, order: Order, rows: Future[Any] | None) -> None:
+    def start(self, chunk: Chunk, order: Order, block: Future[Any] | None) -> None:
         future = self._client.submit(
-            run_chunk, order, rows, key=order.key, workers=[chunk.worker], priority=self._priority
+            run_chunk, order, block, key=order.key, workers=[chunk.worker], priority=self._priority
         )
         self._running[chunk] = future, start_on(self._client, self._watch(chunk, future))
 

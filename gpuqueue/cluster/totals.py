@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 
 from gpuqueue.cluster.job import Plan
 from gpuqueue.cluster.ranges import Span
-from gpuqueue.cluster.report import Report
-from gpuqueue.core.errors import ItemError
+from gpuqueue.cluster.report import Origin, Report
+from gpuqueue.core.errors import InputError, ItemError
 from gpuqueue.core.outcome import Outcome, lowest_failures
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats, merge_stats
@@ -29,7 +30,9 @@ class Snapshot:
     workers: dict[str, Stats] = field(default_factory=dict)
     suspects: frozenset[Span] = frozenset()
     device: str = ""
+    origins: dict[int, Origin] = field(default_factory=dict)  # of the Dask blocks begun, by first row
     began_at: float | None = None
+    ended_at: float | None = None  # once the output is published. Dask may still lose the result
     earlier_s: float = 0.0  # the time of the runs that wrote the checkpoint
 
 
@@ -71,6 +74,8 @@ class Totals:
 
     def add(self, report: Report) -> Piece:
         outcome, snapshot = report.outcome, self.snapshot
+        if (origin := report.origin) and snapshot.origins.setdefault(origin.start, origin) != origin:
+            raise _changed(origin.start)
         for name, sums in outcome.tallies.items():
             snapshot.tallies[name] += sums
         snapshot.atomics = outcome.atomics or snapshot.atomics
@@ -82,6 +87,13 @@ class Totals:
         piece = Piece(report.span, outcome.columns, outcome.failed_indices)
         self._place(piece)
         return piece
+
+    def check_blocks(self, edges: Sequence[int]) -> None:
+        """Refuses to go on if a Dask stream's blocks no longer lie where an earlier run found them."""
+        blocks = set(pairwise(edges))
+        for origin in self.snapshot.origins.values():
+            if (origin.start, origin.stop) not in blocks:
+                raise _changed(origin.start)
 
     def result(self, now_at: float, *, cupy: bool = False) -> Result:
         snapshot = self.snapshot
@@ -102,11 +114,21 @@ class Totals:
         return _CupyResult(whole, self._work.constants, masked=False) if cupy else self._work.result(whole)
 
     def _place(self, piece: Piece) -> None:
+        if piece.span.stop > self._count:
+            raise _changed(piece.span.start)
         for name, column in self._columns.items():
             column[piece.span.start : piece.span.stop] = piece.columns[name]
         if len(piece.failed_indices):
             self._failed_indices.append(piece.failed_indices)
         self.spans.append(piece.span)
+
+
+def _changed(row: int) -> InputError:
+    return InputError(
+        f"Dask computed the partition at row {row:,} anew, and its rows or their order changed, as "
+        "after a shuffle, so items would be lost or doubled; sort each partition or save the input as "
+        "Parquet, and start over"
+    )
 
 
 class _CupyResult(Result):

@@ -25,15 +25,19 @@ class WorkerRow(NamedTuple):
 WorkerTable = dict[str, WorkerRow]
 
 
+def silence_s() -> float:
+    """A worker that sends no heartbeat for this long is frozen."""
+    return parse_timedelta(dask.config.get("gpuqueue.worker-silence", "20s"))
+
+
 def read_table(scheduler: Any) -> WorkerTable:
     """The workers that answer. A frozen one is left out, as if it had died."""
-    silence_s = parse_timedelta(dask.config.get("gpuqueue.worker-silence", "20s"))
     # Against the latest heartbeat, not the clock: a stalled scheduler hears from nobody.
-    latest_s = max((worker.last_seen for worker in scheduler.workers.values()), default=0.0)
+    since_s = max((worker.last_seen for worker in scheduler.workers.values()), default=0.0) - silence_s()
     return {
         address: _row(worker.status.name, read_metric(worker.metrics) or WorkerMetric())
         for address, worker in scheduler.workers.items()
-        if latest_s - worker.last_seen < silence_s
+        if worker.last_seen > since_s
     }
 
 

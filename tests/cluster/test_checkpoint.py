@@ -3,12 +3,14 @@ import os
 import shutil
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 from gpuqueue import InputError, ItemError, OutputError, StoppedError
-from gpuqueue.cluster import events
+from gpuqueue.cluster import events, keys
 from gpuqueue.cluster.checkpoint import Checkpoint
 from tests.cluster.support import (
     accepted_items,
@@ -143,6 +145,28 @@ def test_skipped_items_are_kept_and_fail_again_when_errors_are_raised(service, t
     assert (resumed_items(again), again.result().valid.sum()) == (1000, 999)
     with pytest.raises(ItemError, match="item 500"):
         service.submit(share, stream, checkpoint=tmp_path).result()
+
+
+def rows_as_saved(path):
+    return pd.DataFrame({"x": np.load(path)})
+
+
+@pytest.mark.parametrize("anew", [np.roll(range(1000), 100), np.arange(999), np.arange(10), np.arange(1000)])
+def test_a_partition_that_dask_computes_otherwise_is_never_mixed_in(service, tmp_path, anew):
+    """Dask's name for the input stays the same, as it does when a shuffle orders its rows anew."""
+    rows, saved = tmp_path / "rows.npy", tmp_path / "saved"
+    np.save(rows, np.arange(1000))
+    frame = dd.from_map(rows_as_saved, [str(rows)])
+    service.submit(square, frame, checkpoint=saved).result()
+    wait_until(lambda: all(map(keys.is_job, service.client.who_has())))
+    (saved / "0-64.npz").unlink()
+    np.save(rows, anew)
+    again = service.submit(square, frame, checkpoint=saved)
+    if np.array_equal(anew, range(1000)):
+        assert list(again.result()["square"]) == [x * x for x in range(1000)]
+    else:
+        with pytest.raises(InputError, match="its rows or their order changed"):
+            again.result()
 
 
 def test_what_cannot_be_a_checkpoint_is_refused(service, tmp_path):

@@ -155,6 +155,18 @@ def test_a_service_outlives_its_scheduler_when_another_takes_the_address():
         service.submit(square, {"x": [3]})
 
 
+def test_retrying_a_stopped_job_whose_output_is_gone_says_to_submit_again(service, hook, tmp_path):
+    hook(lambda _, __, stop: wait_until(stop.is_set))
+    future = service.submit(square, {"x": [3]}, output=tmp_path / "out.csv", timeout_s=0.01)
+    with pytest.raises(StoppedError):
+        future.result(WAIT_S)
+    wait_until(lambda: not list(tmp_path.iterdir()))
+    hook()
+    future.retry()
+    with pytest.raises(InputError, match="submit it again"):
+        future.result(WAIT_S)
+
+
 def test_a_timeout_stops_an_endless_inner_loop(service, hook):
     engine = hook()
     with pytest.raises(StoppedError, match=r"longer than timeout_s=0\.5"):

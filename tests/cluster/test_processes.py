@@ -94,10 +94,12 @@ def test_workers_killed_at_random_lose_nothing(service, tmp_path, to_file):
 def test_a_finished_result_that_is_lost_is_not_computed_again(service, tmp_path):
     pace(service, COUNT, 0.0)
     future = submit_draws(service, COUNT, output=tmp_path / "out.npy")
-    expected = list(future.result()["visits"])
+    expected = future.result()
+    (tmp_path / "out.npy").rename(tmp_path / "moved.npy")
     kill(service, list(service.client.who_has(future)[future.key]))
     wait_until(lambda: len(job_events(future, events.JobEnded)) == 2)
-    assert list(future.result(WAIT_S)["visits"]) == expected
+    again = future.result(WAIT_S)
+    assert (list(again["visits"]), again.stats) == (list(expected["visits"]), expected.stats)
     assert accepted_items(future) == COUNT
 
 
@@ -122,6 +124,24 @@ def test_a_frozen_driver_is_replaced_and_does_no_harm_when_it_wakes(service, tmp
     pace(service, COUNT, 0.0)
     assert_same_draws(future.result(WAIT_S), COUNT)
     assert accepted_items(future) == COUNT
+
+
+def test_a_stop_holds_when_every_worker_is_frozen(service):
+    pace(service, COUNT, 600.0)
+    future = submit_draws(service, COUNT)
+    wait_for_progress(future)
+    frozen = list(map(psutil.Process, process_ids(service).values()))
+    service.client.run_on_scheduler(set_silence, 2)
+    try:
+        for process in frozen:
+            process.suspend()
+        service.stop(future)
+        with pytest.raises(gpuqueue.StoppedError, match="asked to stop"):
+            future.result(WAIT_S)
+    finally:
+        service.client.run_on_scheduler(set_silence, 20)
+        for process in frozen:
+            process.resume()
 
 
 class Fragile(StandIn):
