@@ -61,7 +61,8 @@ class ChunkTasks:
             error = await future.exception()
             if future.cancelled():
                 error = InputError("a future in the job's input was lost or cancelled; make it anew")
-            answer = Failure(error) if error else await self._fetch(future.key, chunk.worker)
+            # Shielded, since a worker logs a traceback when a transfer is cut off.
+            answer = Failure(error) if error else await asyncio.shield(self._fetch(future.key, chunk.worker))
         except Exception as error:
             answer = Failure(error)
         if isinstance(answer, Failure) and isinstance(answer.error, KilledWorker):

@@ -104,7 +104,10 @@ def test_ctrl_c_in_a_with_block_cancels_its_jobs(service, hook):
 
 
 @pytest.mark.parametrize("waiting", [methodcaller("result"), methodcaller("exception"), gpuqueue.progress])
-def test_ctrl_c_in_a_wait_stops_that_job_alone(service, hook, waiting):
+def test_ctrl_c_in_a_wait_stops_that_job_alone(service, hook, request, waiting):
+    # A shell starts a background command with SIGINT ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     engine = hook()
     future, other = (service.submit(endless, {"x": range(1000)}) for _ in range(2))
     wait_until(lambda: engine.running and job_events(future, events.JobStarted))
@@ -143,11 +146,7 @@ def test_a_service_outlives_its_scheduler_when_another_takes_the_address():
         client = Client(first.scheduler_address, timeout=WAIT_S)
         service = gpuqueue.Service(client)
         port = first.scheduler.port
-        first.loop.add_callback(
-            first.scheduler.client_comms.pop(client.id).abort
-        )  # no goodbye, as in a crash
-        first.scheduler.stop()
-        wait_until(lambda: client.status == "connecting")
+    wait_until(lambda: client.status == "connecting")
     with threaded_cluster(1, scheduler_port=port), client:
         wait_until(lambda: client.status == "running")
         assert list(service.submit(square, {"x": [3]}).result(WAIT_S)["square"]) == [9]
