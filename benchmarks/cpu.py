@@ -15,15 +15,13 @@ from benchmarks.table import print_heading, print_row
 from benchmarks.workloads import HELPERS, IRREGULAR, Workload, check_answers
 
 _SHARE_OF_THE_GPU_STREAM = 64
+_RUNS = 5
 
 
-def median_s(run: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    answers, times = run(), []
-    for _ in range(3):
-        began_s = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - began_s)
-    return statistics.median(times), answers
+def seconds(run: Callable[[], np.ndarray]) -> float:
+    began_s = time.perf_counter()
+    run()
+    return time.perf_counter() - began_s
 
 
 def compare(workload: Workload, queue: gpuqueue.WorkQueue, fastmath: bool) -> tuple[float, float]:
@@ -38,9 +36,12 @@ def compare(workload: Workload, queue: gpuqueue.WorkQueue, fastmath: bool) -> tu
         return answers
 
     unit = gpuqueue.unit(fastmath=fastmath)(workload.function)
-    numba_s, expected = median_s(lambda: run_all(items))
-    own_s, answers = median_s(lambda: queue.consume(unit, {"i": range(items)})[unit.name])
-    check_answers(workload, answers, expected)
+    runs = (lambda: queue.consume(unit, {"i": range(items)})[unit.name], lambda: run_all(items))
+    check_answers(workload, *(run() for run in runs))
+    # In turns, so that a busy spell on the machine falls on both.
+    own_s, numba_s = map(
+        statistics.median, zip(*([seconds(run) for run in runs] for _ in range(_RUNS)), strict=True)
+    )
     return numba_s, own_s
 
 

@@ -52,7 +52,7 @@ def count_steps(i: np.uint32, steps: gpuqueue.Tally[int]) -> None:
     steps[0] += workloads.van_der_pol(i)
 
 
-def first_result() -> Check:
+def new_process() -> Check:
     script = (
         "import gpuqueue, benchmarks.workloads as workloads\n"
         "gpuqueue.WorkQueue(device='gpu').consume(workloads.photon, {'i': [1]}, max_steps=10**6)"
@@ -62,10 +62,28 @@ def first_result() -> Check:
         lambda: subprocess.run([sys.executable, "-c", "import cupy; cupy.empty(1)"], check=True), runs=1
     )
     return (
-        "A new process, to a new unit's first result",
+        "The same from a new process",
         f"{own_s:.2f} s",
         f"{cupy_s:.2f} s to start CuPy",
         own_s / cupy_s,
+    )
+
+
+def new_unit(queue: gpuqueue.WorkQueue) -> Check:
+    def run() -> None:
+        result = queue.consume(workloads.dopri5, {"i": [1]}, max_steps=10**6)
+        require(result["dopri5"][0] == result.stats.steps > 0, "the new unit")
+
+    def compile_by_hand() -> None:
+        source = f"{yardsticks.SOURCE}// {time.time_ns()}"  # new to CuPy's cache
+        cupy.RawModule(code=source, options=("-std=c++17",), name_expressions=["plain<Dopri5>"]).compile()
+
+    own_s, hand_s = median_s(run, runs=1), median_s(compile_by_hand, runs=1)
+    return (
+        "A new unit's first result",
+        f"{own_s:.2f} s",
+        f"{hand_s:.2f} s to compile the plain kernel",
+        own_s / hand_s,
     )
 
 
@@ -168,7 +186,8 @@ def orbits(queue: gpuqueue.WorkQueue, path: Path) -> Iterator[Check]:
 
 def checks(orbits_path: Path) -> Iterator[Check]:
     queue = gpuqueue.WorkQueue(device="gpu")
-    yield first_result()
+    yield new_unit(queue)
+    yield new_process()
     yield small_consume(queue)
     yield tuner_cost(queue)
     yield empty_pass(queue)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,13 @@ from gpuqueue.core.types import AnyArray
 
 def is_cupy(value: object) -> bool:
     """Whether `value` is a CuPy array, without importing CuPy."""
-    return type(value).__module__.partition(".")[0] == "cupy" and hasattr(value, "shape")
+    kind: type = type(value)
+    return _is_cupy_type(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_cupy_type(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "cupy" and hasattr(kind, "shape")
 
 
 def to_host(array: AnyArray) -> NDArray[Any]:

@@ -53,6 +53,12 @@ class Stats:
         """The share of lanes that were busy while their warp ran steps. None off the GPU."""
         return self.steps / self.lane_steps if self.lane_steps else self.fetch_utilization
 
+    def but(self, **changes: Any) -> Stats:
+        """As `dataclasses.replace`, which would take a tenth of the time of a small `consume`."""
+        changed = object.__new__(Stats)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
     def __repr__(self) -> str:
         return stats_text(self)
 

@@ -61,8 +61,8 @@ class WorkQueue:
         outcome = self._engine.run(work, batch, self.options)
         if self.device != "gpu" and any(map(is_cupy, (*batch.columns.values(), *work.constants.values()))):
             outcome = _to_cupy(outcome)
-        stats = replace(outcome.stats, wall_s=time.perf_counter() - began_s)
-        return work.result(replace(outcome, stats=replace(stats, workers={"local": stats})))
+        stats = outcome.stats.but(wall_s=time.perf_counter() - began_s)
+        return work.result(replace(outcome, stats=stats.but(workers={"local": stats})))
 
     def __repr__(self) -> str:
         return f"WorkQueue(kind={self.options.kind!r}, device={self.device!r})"

@@ -43,7 +43,7 @@ class Request:
             raise InputError(
                 f"the input has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}; drop some"
             )
-        columns = []
+        columns, defaulted = [], []
         for parameter in self.parameters:
             if not parameter.role.takes_column:
                 continue
@@ -58,7 +58,9 @@ class Request:
             elif parameter.default is None:
                 raise self._missing(parameter.name, names)
             else:
-                self._warn_if_misspelt(parameter.name, names)
+                defaulted.append(parameter.name)
+        if defaulted and len(columns) < len(names):
+            self._warn_if_misspelt(defaulted, names)
         return Binding(tuple(columns), tuple((name, _kept_column(name, names)) for name in self.keep))
 
     def _column_for(self, wanted: str, names: Sequence[str]) -> str | None:
@@ -67,15 +69,16 @@ class Request:
             names = [name for name in names if name not in claimed]
         return _match(wanted, names)
 
-    def _warn_if_misspelt(self, wanted: str, names: Sequence[str]) -> None:
+    def _warn_if_misspelt(self, defaulted: Sequence[str], names: Sequence[str]) -> None:
         claimed = {loosely(name) for name in (*(p.name for p in self.parameters), *self.keep)}
         spare = [name for name in names if loosely(name) not in claimed]
-        if spare and (close := difflib.get_close_matches(wanted, spare, n=1, cutoff=0.8)):
-            warnings.warn(
-                f"the column {close[0]!r} is not used, and {wanted!r} takes its default; "
-                "rename the column if it is meant for that parameter",
-                stacklevel=5,
-            )
+        for wanted in defaulted:
+            if close := difflib.get_close_matches(wanted, spare, n=1, cutoff=0.8):
+                warnings.warn(
+                    f"the column {close[0]!r} is not used, and {wanted!r} takes its default; "
+                    "rename the column if it is meant for that parameter",
+                    stacklevel=5,
+                )
 
     def _missing(self, wanted: str, names: Sequence[str]) -> InputError:
         claimed = {p.name for p in self.parameters}

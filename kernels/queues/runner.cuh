@@ -148,7 +148,7 @@ template <class Unit, class Args> class Runner {
 
   // Each call of `step` is one step, so the count is the loop's own counter.
   GPUQUEUE_FN void run_flat(int burst) {
-    constexpr int kUnroll = kUnrollOf<Unit>;
+    constexpr int kUnroll = GPUQUEUE_WARPS ? kUnrollOf<Unit> : 1;  // a CPU does better with one loop exit
     Item item = view(burst);
     if (!is_limited() || item.suspend_steps > 0) {
       // One loop or the other: a remainder loop after the unrolled one would cost an instruction a step.

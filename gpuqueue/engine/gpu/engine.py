@@ -7,7 +7,6 @@ import time
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import cupy
 import numpy as np
@@ -88,8 +87,7 @@ class GpuEngine:
         failed_indices = np.concatenate([part.failed_indices for part in parts])
         failures = lowest_failures(failure for part in parts for failure in part.failures)
         launches = merge_stats(stats for part in parts for stats in part.launches)
-        stats = replace(
-            launches,
+        stats = launches.but(
             device=self.device,
             device_name=self.name,
             kind=launches.kind or ("inplace" if options.kind == "auto" else options.kind),
