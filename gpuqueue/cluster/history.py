@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import dask
+from dask.utils import key_split
 
 SPAN = "gpuqueue"
 SWEEP_S = 1.0
@@ -35,5 +36,6 @@ def sweep(scheduler: Any) -> None:
     span.groups -= over
     for computation in scheduler.computations:
         computation.groups -= over
+    key_split.cache_clear()  # it would hold the last 100,000 keys
     for stream in scheduler.stream_comms.values():
         stream.recent_message_log.clear()  # a debugging aid, which would hold up to 1 MB of each job's input
