@@ -34,6 +34,7 @@ RUNS_IN_A_ROW = 2
 FEWEST_RUNS = 4
 JOBS = 1000
 JOBS_AT_ONCE = 10
+SMALL_ITEMS = 2
 WATCH_S = 1.0
 SHORT_LOGS = {
     "distributed.admin.low-level-log-length": 10,
@@ -138,9 +139,9 @@ def scheduler_sizes(dask_scheduler: Scheduler) -> tuple[float, float, int]:
 
 
 def memory_by_jobs(service: gpuqueue.Service) -> dict[int, tuple[float, float, int]]:
-    expected, sizes = submit(service, 1000).result()["total"][0], {}
+    expected, sizes = submit(service, SMALL_ITEMS).result()["total"][0], {}
     for jobs in range(JOBS_AT_ONCE, JOBS + 1, JOBS_AT_ONCE):
-        results = service.client.gather([submit(service, 1000) for _ in range(JOBS_AT_ONCE)])
+        results = service.client.gather([submit(service, SMALL_ITEMS) for _ in range(JOBS_AT_ONCE)])
         if any(result["total"][0] != expected for result in results):
             raise SystemExit("the answers differ")
         if jobs % (JOBS // 5) == 0:
