@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpuqueue.cluster.launcher import read_address
 from gpuqueue.core.errors import GpuQueueError, InputError
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Connection:
 
         quiet_dask()
         timeout_s = self.connect_timeout_s or _CLIENT_TIMEOUT_S
-        address, security = self.address or self._read_address(timeout_s), self.security()
+        address, security = self.address or read_address(str(self.scheduler_file), timeout_s), self.security()
         try:
             return Client(address, security=security, timeout=timeout_s)
         except ValueError as error:
@@ -94,18 +95,6 @@ class Connection:
             raise GpuQueueError(
                 f"cannot connect to {address}: {error.__cause__ or error}. "
                 "Check the address, that the scheduler runs, and the TLS settings"
-            ) from None
-
-    def _read_address(self, timeout_s: float) -> str:
-        """Dask's client would wait for the file for ever."""
-        from distributed.utils import json_load_robust
-
-        try:
-            return json_load_robust(self.scheduler_file, timeout=timeout_s)["address"]
-        except (OSError, KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{self.scheduler_file} gave no scheduler address in {timeout_s:g} s; "
-                "start `dask scheduler --scheduler-file` with a path that this machine sees"
             ) from None
 
 

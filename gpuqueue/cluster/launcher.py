@@ -47,7 +47,7 @@ def run_workers(
         raise InputError(f"host={host!r} and interface={interface!r} both say where to listen; give one")
     gpu_ids = plan_workers(workers, device)
     start_fork_server(len(gpu_ids))
-    address = address or _read_address(str(scheduler_file), death_timeout_s)
+    address = address or read_address(str(scheduler_file), death_timeout_s)
     if not host and not interface and _is_loopback(address):
         host = LOOPBACK
 
@@ -122,12 +122,13 @@ async def _serve_until_signal(nannies: list[Nanny]) -> None:
     await asyncio.gather(*(nanny.close() for nanny in nannies), finished)
 
 
-def _read_address(scheduler_file: str, timeout_s: float) -> str:
+def read_address(scheduler_file: str, timeout_s: float) -> str:
+    """Dask's client would wait for the file for ever."""
     from distributed.utils import json_load_robust
 
     try:
         return json_load_robust(scheduler_file, timeout=timeout_s)["address"]
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{scheduler_file} gave no scheduler address in {timeout_s:g} s; "
             "start `dask scheduler --scheduler-file` with a path that this machine sees"

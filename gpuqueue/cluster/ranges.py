@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -62,3 +63,9 @@ class RangeSet:
     def _replace(self, low: int, high: int, spans: list[Span]) -> None:
         self.items += sum(span.items for span in spans) - sum(span.items for span in self._spans[low:high])
         self._spans[low:high] = spans
+
+
+def most_at_once(spans: Iterable[Span]) -> int:
+    """The most spans that share a point, and at least 1."""
+    edges = sorted(edge for span in spans for edge in ((span.start, 1), (span.stop, -1)))
+    return max(1, *accumulate((change for _, change in edges), initial=0))

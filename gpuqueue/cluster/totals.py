@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.cluster.job import Plan
-from gpuqueue.cluster.ranges import Span
+from gpuqueue.cluster.ranges import Span, most_at_once
 from gpuqueue.cluster.report import Origin, Report
 from gpuqueue.core.errors import InputError, ItemError
 from gpuqueue.core.outcome import Outcome, lowest_failures
@@ -28,6 +28,7 @@ class Snapshot:
     atomics: Mapping[str, NDArray[Any]]
     failures: tuple[ItemError, ...] = ()
     workers: dict[str, Stats] = field(default_factory=dict)
+    active_ms: dict[str, Span] = field(default_factory=dict)  # from each worker's first chunk to its last
     suspects: frozenset[Span] = frozenset()
     device: str = ""
     origins: dict[int, Origin] = field(default_factory=dict)  # of the Dask blocks begun, by first row
@@ -84,6 +85,8 @@ class Totals:
         earlier = [snapshot.workers[report.worker]] if report.worker in snapshot.workers else []
         stats = merge_stats([*earlier, outcome.stats])
         snapshot.workers[report.worker] = stats
+        ran, active = report.span_ms, snapshot.active_ms.get(report.worker, report.span_ms)
+        snapshot.active_ms[report.worker] = Span(min(active.start, ran.start), max(active.stop, ran.stop))
         piece = Piece(report.span, outcome.columns, outcome.failed_indices)
         self._place(piece)
         return piece
@@ -99,7 +102,8 @@ class Totals:
         snapshot = self.snapshot
         wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
         merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.device)])
-        stats = replace(merged, wall_s=wall_s, workers=snapshot.workers)
+        devices = most_at_once(snapshot.active_ms.values())
+        stats = merged.but(wall_s=wall_s, devices=devices, workers=snapshot.workers)
         failed_indices = np.sort(np.concatenate(self._failed_indices))
         whole = Outcome(
             0,

@@ -47,7 +47,7 @@ class Run:
 
 
 def find_bottleneck(stats: Stats) -> Bottleneck:
-    return run_bottleneck(Run(stats, len(stats.workers) or 1))
+    return run_bottleneck(Run(stats, stats.devices))
 
 
 def run_bottleneck(run: Run) -> Bottleneck:

@@ -9,7 +9,8 @@ KEPT_FAILURES = 1_000
 MAX_COLUMNS = 100_000  # of an input table
 MAX_HEADER_LINE = 1_000  # of a CSV file
 MAX_CSV_ROW_CHARACTERS = 16 * 2**20
-MAX_GATHERED_BYTES = 2 * 2**30  # of a job's columns with no output; Dask's setting gpuqueue.gather-limit moves it
+# Of a job's columns with no output. Dask's setting gpuqueue.gather-limit moves it.
+MAX_GATHERED_BYTES = 2 * 2**30
 
 # The size of a unit. A helper counts once for each place that calls it.
 MAX_UNIT_NODES = 50_000  # names, numbers, operators and statements

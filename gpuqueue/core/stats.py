@@ -18,6 +18,7 @@ class Stats:
     device: str = ""  # gpu, cpu or python
     device_name: str = ""
     kind: str = ""  # the queue that ran the most items
+    devices: int = 1  # the most that worked at one time; `workers` also lists those that they replaced
     items: int = 0
     failed: int = 0
     spawned: int = 0

@@ -36,7 +36,6 @@ class Job:
         self._resumed_items = started.items_done
         self._stats = Stats()
         self._final_stats: Stats | None = None
-        self._final_workers = 0
         self._items_by_kind: Counter[str] = Counter()
         self._samples = deque([(started.at, started.items_done)], maxlen=SPEED_SAMPLES)
 
@@ -62,7 +61,6 @@ class Job:
         self.error = ended.error[:KEPT_ERROR_CHARACTERS]
         if ended.stats is not None:
             self._final_stats = replace(ended.stats, workers={})
-            self._final_workers = len(ended.stats.workers)
             self.items = self.items_done = max(self.items, ended.stats.items)
             self.failed = ended.stats.failed
 
@@ -81,7 +79,7 @@ class Job:
     @property
     def run(self) -> Run:
         stats = self.stats
-        devices = max(self.timeline.most_workers or self._final_workers, 1)
+        devices = self.timeline.most_workers or stats.devices
         if self._final_stats is not None or not stats.items:
             return Run(stats, devices)
         return Run(stats, devices, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from gpuqueue import DeviceError
 from gpuqueue.cluster.ledger import Ledger
 from gpuqueue.cluster.policy import IN_FLIGHT, Policy
-from gpuqueue.cluster.ranges import RangeSet, Span
+from gpuqueue.cluster.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.sizing import ChunkRules
 
 spans = st.tuples(st.integers(0, 30), st.integers(1, 8)).map(lambda s: Span(s[0], s[0] + s[1]))
@@ -142,3 +142,10 @@ def test_a_range_that_keeps_killing_workers_fails_the_job():
             policy.add_worker("worker")
             policy.next_chunk(0.0)
             policy.remove_worker("worker")
+
+
+def test_workers_that_replace_each_other_count_as_one_device():
+    first_run, resumed = [Span(0, 50), Span(2, 49)], [Span(50, 90), Span(61, 95)]
+    assert most_at_once(first_run + resumed) == 2
+    assert most_at_once([*first_run, Span(10, 20)]) == 3
+    assert most_at_once([]) == 1

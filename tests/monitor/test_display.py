@@ -51,7 +51,7 @@ def test_the_bottleneck_is_named(stats, name, words):
 
 def test_times_are_shared_among_the_workers():
     assert find_bottleneck(gpu_stats(wall_s=10.0, kernel_s=9.0)).name == "none"
-    four = gpu_stats(wall_s=10.0, kernel_s=9.0, workers=dict.fromkeys("abcd", Stats()))
+    four = gpu_stats(wall_s=10.0, kernel_s=9.0, devices=4, workers=dict.fromkeys("abcd", Stats()))
     assert find_bottleneck(four).name == "waiting"
 
 
