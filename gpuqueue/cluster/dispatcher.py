@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from gpuqueue.cluster.chunk import Failure, Order, Refusal
 from gpuqueue.cluster.events import ChunkAccepted, ChunkReissued, WorkerLost, WorkerRestarted
+from gpuqueue.cluster.host import Host
 from gpuqueue.cluster.job import Plan
 from gpuqueue.cluster.link import Link
 from gpuqueue.cluster.partitions import Partitions
@@ -27,7 +28,7 @@ STARTS_AT_ONCE = 8  # then answers are read, so that later chunks are sized from
 class Dispatcher:
     def __init__(
         self,
-        address: str,
+        host: Host,
         tasks: ChunkTasks,
         plan: Plan,
         link: Link,
@@ -35,7 +36,7 @@ class Dispatcher:
         totals: Totals,
         partitions: Partitions | None,
     ) -> None:
-        self._address = address
+        self._host = host
         self._plan = plan
         self._link = link
         self._policy = policy
@@ -92,6 +93,8 @@ class Dispatcher:
 
     def _start_chunks(self) -> bool:
         """Whether there may be more to start."""
+        if self._host.restart_reason:
+            return False  # this driver would not live to hear that a suspect ruined another worker
         snapshot = self._totals.snapshot
         for _ in range(STARTS_AT_ONCE):
             chunk = self._policy.next_chunk(time.monotonic())
@@ -104,7 +107,7 @@ class Dispatcher:
                 self._plan.key,
                 self._link.epoch,
                 chunk.number,
-                self._address,
+                self._host.worker.address,
                 chunk.span,
                 snapshot.device,
                 chunk.alone,

@@ -104,7 +104,7 @@ def _run(host: Host, job: Job, link: Link, stop: StopSignal) -> Result:
         stack.enter_context(host.driving(plan, link.epoch, source))
         policy = Policy(ledger, _sized(rules, job, totals), totals.snapshot.suspects)
         tasks = ChunkTasks(worker, client, plan.priority)
-        dispatcher = Dispatcher(worker.address, tasks, plan, link, policy, totals, partitions)
+        dispatcher = Dispatcher(host, tasks, plan, link, policy, totals, partitions)
         dispatcher.run(lock.renew if lock else lambda: None)
         if plan.output is not None and totals.snapshot.ended_at is None:
             link.flush()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -29,7 +30,9 @@ from gpuqueue.engine.gpus import gpu_memory
 if TYPE_CHECKING:
     from gpuqueue.streams.source import Source
 
-RESTART_DELAY_S = 1.0  # for the drivers to learn which chunks were running
+RESTART_PATIENCE_S = 10.0  # for the drivers to read which chunks were running
+RESTART_DELAY_S = 1.0  # for a driver here to save that
+_RESTART_POLL_S = 0.05
 _ENDED_JOBS_KEPT = 1000
 
 
@@ -146,6 +149,10 @@ class Host:
             self._publish(WorkerMetric(name=self._metric.name, problem=problem))
 
     async def _restart(self) -> None:
+        # A guilty chunk whose answer is lost would be run again, and ruin worker after worker.
+        give_up_s = time.monotonic() + RESTART_PATIENCE_S
+        while any(map(keys.is_chunk, self.worker.state.tasks)) and time.monotonic() < give_up_s:
+            await asyncio.sleep(_RESTART_POLL_S)
         await asyncio.sleep(RESTART_DELAY_S)
         # A heartbeat after the scheduler has let the worker go would close its Nanny too.
         self.worker.periodic_callbacks["heartbeat"].stop()

@@ -16,6 +16,7 @@ import gpuqueue
 from benchmarks.cluster_stand_ins import Cost, StandIn
 from gpuqueue import DeviceFaultError
 from gpuqueue.cluster import events
+from gpuqueue.cluster.host import RESTART_DELAY_S
 from tests.cluster.support import (
     WAIT_S,
     Hooked,
@@ -148,9 +149,12 @@ class Fragile(StandIn):
     """Item 100 of `square` ruins it for good, as an illegal address ruins a CUDA context."""
 
     ruined = False
+    guilty_lag_s = 0.0
 
     def run(self, work, batch, options, stop):
-        self.ruined |= work.program.name == "square" and batch.start <= 100 < batch.stop
+        if work.program.name == "square" and batch.start <= 100 < batch.stop:
+            self.ruined = True
+            time.sleep(self.guilty_lag_s)
         with contextlib.suppress(gpuqueue.StoppedError):
             outcome = None if self.ruined else super().run(work, batch, options, stop)
         if self.ruined:
@@ -162,8 +166,12 @@ class Fragile(StandIn):
 class MakeFragile(WorkerPlugin):
     name = "stand-ins"
 
+    def __init__(self, guilty_lag_s=0.0):
+        self.guilty_lag_s = guilty_lag_s
+
     def setup(self, worker):
-        host_of(worker).engines["cpu"] = Fragile(Cost(COUNT, 12.0), 1.0, None)
+        host_of(worker).engines["cpu"] = engine = Fragile(Cost(COUNT, 12.0), 1.0, None)
+        engine.guilty_lag_s = self.guilty_lag_s
 
 
 def test_a_ruined_context_restarts_two_workers_and_fails_only_its_own_job(service):
@@ -179,6 +187,20 @@ def test_a_ruined_context_restarts_two_workers_and_fails_only_its_own_job(servic
     )
     assert_same_draws(innocent.result(WAIT_S), COUNT)
     wait_until(lambda: len(set(process_ids(service).values()) - before) == 2)
+
+
+def test_the_guilty_job_fails_though_a_chunk_beside_it_meets_the_fault_long_before(service):
+    service.client.register_plugin(MakeFragile(guilty_lag_s=1.5 * RESTART_DELAY_S))
+    innocent = submit_draws(service, COUNT)
+    wait_for_progress(innocent)
+    with pytest.raises(DeviceFaultError, match=r"ruined .* twice"):
+        service.submit(square, {"x": range(COUNT)}).result(WAIT_S)
+    assert_same_draws(innocent.result(WAIT_S), COUNT)
+    wait_until(lambda: not any(service.client.run(is_ruined, on_error="ignore").values()))
+
+
+def is_ruined(dask_worker):
+    return bool(host_of(dask_worker).fault)
 
 
 class Deadly(WorkerPlugin):

@@ -31,7 +31,7 @@ def cuda_errors(what: str) -> Iterator[None]:
             raise DeviceMemoryError(f"{what} does not fit in the GPU's memory; {remedy}") from None
         if error.status in _CONTEXT_RUINED:
             raise DeviceFaultError(
-                f"{what} ruined this process's CUDA context ({error}); only a new process can use the GPU. "
+                f"the CUDA context was ruined while {what} ran ({error}); only a new process can use it. "
                 "If the unit is a CudaUnit, run it under compute-sanitizer to find the line"
             ) from None
         raise DeviceError(f"CUDA failed while running {what}: {error}") from None
