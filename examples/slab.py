@@ -48,10 +48,10 @@ def main() -> None:
         gpuqueue.progress(future)
         result = future.result()
 
-    print(f"\n{'':22}{'measured':>20}{'published':>12}")
+    print(f"\n{'':22}{'measured':>21}{'published':>12}")
     for (name, published), count in zip(PUBLISHED.items(), result["fates"], strict=False):
         share = count / photons
-        print(f"{name:22}{share:10.5f} ± {math.sqrt(share * (1 - share) / photons):.5f}{published:12.5f}")
+        print(f"{name:22}{share:10.6f} ± {math.sqrt(share * (1 - share) / photons):.6f}{published:12.5f}")
     print(f"\n{result.stats}")
 
 
