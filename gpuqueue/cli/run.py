@@ -20,7 +20,6 @@ from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedEr
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
 from gpuqueue.core.result import Result
-from gpuqueue.core.types import Role
 from gpuqueue.streams.csv_file import CsvFile
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.source import Source
@@ -137,17 +136,9 @@ def _output_paths(path: str | None, overwrite: bool, program: Program, source: S
     """The paths that the job may write, once it is known that it can."""
     if path is None:
         return []
-    from gpuqueue.streams.output import open_output
+    from gpuqueue.streams.output import open_job_output
 
-    output = open_output(
-        path,
-        {column.name: column.dtype for column in program.outputs},
-        [parameter.name for parameter in (*program.having(Role.TALLY), *program.having(Role.ATOMIC))],
-        count=source.count,
-        kept=source.kept(0, 0),
-        overwrite=overwrite,
-        input_path=source.path,
-    )
+    output = open_job_output(path, overwrite, program, source)
     output.abandon()
     return output.paths
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 from dask.utils import parse_bytes
@@ -19,17 +19,13 @@ from gpuqueue.cluster.job import Job, Plan, check_gathered
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_GATHERED_BYTES
-from gpuqueue.core.options import QueueOptions, RunOptions
+from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
 from gpuqueue.core.types import Role
 from gpuqueue.streams.binding import Request
 from gpuqueue.streams.open import kept_names, open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import as_unit
-from gpuqueue.units.work import Work
-
-if TYPE_CHECKING:
-    from gpuqueue.streams.output import Output
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def describe_job(
     priority: int,
 ) -> Job:
     unit = as_unit(unit)
-    constant_names = frozenset(constants) if isinstance(constants, Mapping) else frozenset()
+    constant_names = frozenset(check_constants(constants))
     request = Request(unit.parameters, constant_names, kept_names(storage.keep))
     if request.keep and storage.output is None:
         raise InputError(
@@ -81,7 +77,9 @@ def describe_job(
         if storage.output is None:
             check_gathered(plan.gathered_bytes(count), limit_bytes)
         else:
-            output = _open_output(storage.output, storage.overwrite, work, source)
+            from gpuqueue.streams.output import open_job_output
+
+            output = open_job_output(storage.output, storage.overwrite, work.program, source)
             undo.callback(output.abandon)
             plan = replace(plan, output=output)
         identity = None
@@ -102,21 +100,6 @@ def _on_host(given: Any) -> Any:
     if isinstance(given, Mapping):
         return {name: to_host(value) for name, value in given.items()}
     return to_host(given)
-
-
-def _open_output(path: str | os.PathLike[str], overwrite: bool, work: Work, source: Source | None) -> Output:
-    from gpuqueue.streams.output import open_output
-
-    program = work.program
-    return open_output(
-        path,
-        {column.name: column.dtype for column in program.outputs},
-        [parameter.name for parameter in program.parameters if parameter.role in (Role.TALLY, Role.ATOMIC)],
-        count=source.count if source else 0,  # the driver measures a Dask stream
-        kept=source.kept(0, min(source.count, 1)) if source else None,
-        overwrite=overwrite,
-        input_path=source.path if source else None,
-    )
 
 
 def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuqueue.core.batch import is_cupy
+from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.display import result_html, result_text
 from gpuqueue.core.errors import ItemError
 from gpuqueue.core.outcome import Outcome
@@ -68,4 +68,4 @@ def _beside(array: AnyArray, other: AnyArray) -> AnyArray:
         import cupy
 
         return cupy.asarray(array)
-    return array.get() if is_cupy(array) else array
+    return to_host(array)

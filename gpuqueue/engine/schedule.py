@@ -19,9 +19,7 @@ class Schedule:
     kind: str
     burst: int  # the steps between two votes
     claim: int = WARP_LANES  # the items that a warp takes at once
-    block_threads: int = (
-        1024  # the larger the block, the fuller the warps that its last items are packed into
-    )
+    block_threads: int = 1024  # a larger block packs its last items into fuller warps
     resident_warps: int = 64  # on one multiprocessor, at most
     min_utilization: float = 0.75
     round_bursts: int = 16  # the bursts between two looks at the stop flag, and between two compactions

@@ -35,7 +35,10 @@ from gpuqueue.core.batch import to_host
 from gpuqueue.core.errors import InputError, OutputError
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.result import Result
+from gpuqueue.core.types import Role
+from gpuqueue.streams.source import Source
 from gpuqueue.streams.writers import WRITERS, CsvWriter, NpyWriter, ParquetWriter
+from gpuqueue.units.program import Program
 
 FORMAT_VERSION = 1
 _JOINED_ROWS = 2**18
@@ -297,6 +300,21 @@ def open_output(
             f"cannot write in {final.parent}: {error.strerror}; create that folder, or choose another output"
         ) from None
     return output
+
+
+def open_job_output(
+    path: str | os.PathLike[str], overwrite: bool, program: Program, source: Source | None
+) -> Output:
+    """`open_output` for a program's results. A Dask stream has no `source`: its driver measures it later."""
+    return open_output(
+        path,
+        {column.name: column.dtype for column in program.outputs},
+        [parameter.name for parameter in program.parameters if parameter.role in (Role.TALLY, Role.ATOMIC)],
+        count=source.count if source else 0,
+        kept=source.kept(0, min(source.count, 1)) if source else None,
+        overwrite=overwrite,
+        input_path=source.path if source else None,
+    )
 
 
 def _schema(columns: Mapping[str, np.dtype[Any]], kept: pa.Table | None, suffix: str) -> pa.Schema:
