@@ -2,10 +2,11 @@
 
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from tests import waiting
 
 BOUND_S = 120
 
@@ -31,7 +32,4 @@ def finish(process, status):
 
 
 def wait_until(condition):
-    deadline_s = time.monotonic() + BOUND_S
-    while not condition():
-        assert time.monotonic() < deadline_s, "the condition never held"
-        time.sleep(0.05)
+    return waiting.wait_until(condition, BOUND_S, poll_s=0.05)

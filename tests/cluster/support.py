@@ -1,7 +1,6 @@
 """Clusters for tests, and ways to watch and disturb them."""
 
 import logging
-import time
 
 import numpy as np
 from distributed import LocalCluster
@@ -11,17 +10,14 @@ from benchmarks.cluster_stand_ins import Cost, StandIns
 from gpuqueue.cluster import events
 from gpuqueue.cluster.bootstrap import PLUGIN_NAME
 from gpuqueue.engine.devices import open_engine
+from tests import waiting
 from tests.cluster.units import draw, visits
 
 WAIT_S = 90
 
 
 def wait_until(condition):
-    deadline_s = time.monotonic() + WAIT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, "the condition never held"
-        time.sleep(0.03)
-    return value
+    return waiting.wait_until(condition, WAIT_S, poll_s=0.03)
 
 
 def threaded_cluster(workers=2, **options):

@@ -5,11 +5,12 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
+from tests import waiting
 
 ROOT = Path(__file__).resolve().parents[2]
 WAIT_S = 90
@@ -33,11 +34,7 @@ def run(*words, **options):
 
 
 def wait_until(condition):
-    deadline_s = time.monotonic() + WAIT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, "the condition never held"
-        time.sleep(0.2)
-    return value
+    return waiting.wait_until(condition, WAIT_S, poll_s=0.2)
 
 
 def free_ports(count):

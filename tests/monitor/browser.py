@@ -2,9 +2,10 @@
 
 import os
 import shutil
-import time
 
 import pytest
+
+from tests import waiting
 
 _FIND = """
 const found = [], selector = arguments[0];
@@ -33,11 +34,7 @@ def start_chromium():
 
 def eventually(read, timeout_s=90):
     """The first true value that `read` returns."""
-    deadline = time.monotonic() + timeout_s
-    while not (value := read()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
-    return value
+    return waiting.wait_until(read, timeout_s, poll_s=0.2)
 
 
 def each(browser, selector, expression="element.textContent.trim()"):
