@@ -29,15 +29,15 @@ from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit
 
 if TYPE_CHECKING:
-    from gpuqueue.monitor.progress import progress
-    from gpuqueue.monitor.report import write_report
+    from gpuqueue.monitor.page.report import write_report
+    from gpuqueue.monitor.terminal.progress import progress
     from gpuqueue.service import Service
 
 # These load Dask or Bokeh, so each is imported when it is first used.
 _LAZY = {
     "Service": "gpuqueue.service",
-    "progress": "gpuqueue.monitor.progress",
-    "write_report": "gpuqueue.monitor.report",
+    "progress": "gpuqueue.monitor.terminal.progress",
+    "write_report": "gpuqueue.monitor.page.report",
 }
 
 __version__ = "0.1.0"

@@ -196,7 +196,7 @@ def _follow(service: Service, future: Future[Result]) -> Result:
     from distributed import KilledWorker
 
     try:
-        from gpuqueue.monitor.progress import progress  # slow enough for a signal to come meanwhile
+        from gpuqueue.monitor.terminal.progress import progress  # slow enough for a signal to come meanwhile
 
         progress(future)
         return future.result()
@@ -213,13 +213,13 @@ def _follow(service: Service, future: Future[Result]) -> Result:
 
 def _write_report(future: Future[Result], path: str | None) -> None:
     if path is not None:
-        from gpuqueue.monitor.report import write_report
+        from gpuqueue.monitor.page.report import write_report
 
         write_report(future, path)
 
 
 def _write_stats(result: Result, path: str | None) -> None:
     if path is not None:
-        from gpuqueue.monitor.stats_json import stats_json
+        from gpuqueue.monitor.terminal.stats_json import stats_json
 
         Path(path).write_text(stats_json(result.stats), encoding="utf-8")

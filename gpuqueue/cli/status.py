@@ -14,8 +14,8 @@ from gpuqueue.cli.connection import Connection, connection_options
 def status(connection: Connection, as_json: bool) -> None:
     """Show the jobs and GPUs of the scheduler at ADDRESS."""
     connection.require_scheduler()
-    from gpuqueue.monitor.fetch import fetch_status
-    from gpuqueue.monitor.terminal import print_status, status_json
+    from gpuqueue.monitor.state.fetch import fetch_status
+    from gpuqueue.monitor.terminal.status import print_status, status_json
 
     with connection.client() as client:
         cluster = fetch_status(client)

@@ -34,7 +34,7 @@ class Bottleneck:
 
 
 @dataclass(frozen=True)
-class Run:
+class DeviceUsage:
     """`stats.wall_s` is the run's own. The other times are sums over its devices."""
 
     stats: Stats
@@ -47,16 +47,16 @@ class Run:
 
 
 def find_bottleneck(stats: Stats) -> Bottleneck:
-    return run_bottleneck(Run(stats, stats.devices))
+    return usage_bottleneck(DeviceUsage(stats, stats.devices))
 
 
-def run_bottleneck(run: Run) -> Bottleneck:
+def usage_bottleneck(usage: DeviceUsage) -> Bottleneck:
     """The finding of the first rule that applies."""
-    stats = run.stats
+    stats = usage.stats
     if not stats.items:
         return Bottleneck("no_items", "note", "No items ran.")
     for rule in _RULES:
-        if found := rule(run):
+        if found := rule(usage):
             return found
     if stats.device != "gpu":
         return Bottleneck(
@@ -69,13 +69,13 @@ def run_bottleneck(run: Run) -> Bottleneck:
         "none",
         "good",
         f"Well used: {percent(stats.lane_utilization)} of lanes are busy, and kernels run "
-        f"{percent(run.time_share(stats.kernel_s))} of the time.",
+        f"{percent(usage.time_share(stats.kernel_s))} of the time.",
         "To go faster, add GPUs or make the unit's steps cheaper.",
     )
 
 
-def _interpreted(run: Run) -> Bottleneck | None:
-    stats = run.stats
+def _interpreted(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
     if stats.device != "python":
         return None
     return Bottleneck(
@@ -86,9 +86,9 @@ def _interpreted(run: Run) -> Bottleneck | None:
     )
 
 
-def _compiling(run: Run) -> Bottleneck | None:
-    stats = run.stats
-    share = run.time_share(stats.compile_s)
+def _compiling(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
+    share = usage.time_share(stats.compile_s)
     if share < 0.4:
         return None
     return Bottleneck(
@@ -96,12 +96,12 @@ def _compiling(run: Run) -> Bottleneck | None:
     )
 
 
-def _long_items(run: Run) -> Bottleneck | None:
+def _long_items(usage: DeviceUsage) -> Bottleneck | None:
     """The longest item runs in one lane, so it sets the time once it outlasts a lane's fair share."""
-    stats = run.stats
-    lanes = run.devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
+    stats = usage.stats
+    lanes = usage.devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
     stands_out = stats.steps_max > LONG_ITEM_TIMES_MEAN * max(stats.steps_mean, 1)
-    if not stands_out or stats.steps_max < stats.steps / run.done_share / lanes:
+    if not stands_out or stats.steps_max < stats.steps / usage.done_share / lanes:
         return None
     return Bottleneck(
         "long_items",
@@ -112,21 +112,21 @@ def _long_items(run: Run) -> Bottleneck | None:
     )
 
 
-def _few_items(run: Run) -> Bottleneck | None:
-    stats = run.stats
-    items = round((stats.items + stats.spawned) / run.done_share)
-    if stats.device != "gpu" or items >= LANES_PER_GPU * run.devices:
+def _few_items(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
+    items = round((stats.items + stats.spawned) / usage.done_share)
+    if stats.device != "gpu" or items >= LANES_PER_GPU * usage.devices:
         return None
     return Bottleneck(
         "few_items",
         "warning",
-        f"Too few items: {items:,} cannot fill {counted(run.devices, 'GPU')}.",
+        f"Too few items: {items:,} cannot fill {counted(usage.devices, 'GPU')}.",
         "Give each GPU 100,000 or more at once, or use device='cpu'.",
     )
 
 
-def _small_passes(run: Run) -> Bottleneck | None:
-    stats = run.stats
+def _small_passes(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
     if stats.device != "gpu" or not stats.spawned or not stats.passes:
         return None
     items_per_pass = (stats.items + stats.spawned) / stats.passes
@@ -140,9 +140,9 @@ def _small_passes(run: Run) -> Bottleneck | None:
     )
 
 
-def _copies(run: Run) -> Bottleneck | None:
-    stats = run.stats
-    share = run.time_share(stats.copy_s)
+def _copies(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
+    share = usage.time_share(stats.copy_s)
     if stats.device != "gpu" or stats.copy_s <= stats.kernel_s or share < 0.25:
         return None
     return Bottleneck(
@@ -153,9 +153,9 @@ def _copies(run: Run) -> Bottleneck | None:
     )
 
 
-def _waiting(run: Run) -> Bottleneck | None:
-    stats = run.stats
-    busy = run.time_share(stats.kernel_s + stats.copy_s + stats.compile_s)
+def _waiting(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
+    busy = usage.time_share(stats.kernel_s + stats.copy_s + stats.compile_s)
     if busy >= GOOD_BUSY_SHARE:
         return None
     if stats.wall_s < SHORT_RUN_S:
@@ -174,8 +174,8 @@ def _waiting(run: Run) -> Bottleneck | None:
     )
 
 
-def _idle_lanes(run: Run) -> Bottleneck | None:
-    stats = run.stats
+def _idle_lanes(usage: DeviceUsage) -> Bottleneck | None:
+    stats = usage.stats
     busy = stats.lane_utilization
     if busy is None or busy >= GOOD_LANE_UTILIZATION:
         return None
@@ -202,7 +202,7 @@ def _idle_lanes(run: Run) -> Bottleneck | None:
     )
 
 
-_RULES: tuple[Callable[[Run], Bottleneck | None], ...] = (
+_RULES: tuple[Callable[[DeviceUsage], Bottleneck | None], ...] = (
     _interpreted,
     _compiling,
     _long_items,

@@ -10,8 +10,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gpuqueue.monitor.model import ClusterModel
-from gpuqueue.monitor.status import describe_workers
+from gpuqueue.monitor.state.model import ClusterModel
+from gpuqueue.monitor.state.status import describe_workers
 
 _UNIT_COUNTERS = {
     "items": "Items accepted. An item that ran twice counts once.",

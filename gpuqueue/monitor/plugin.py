@@ -12,9 +12,9 @@ from distributed.metrics import time
 from tornado.ioloop import PeriodicCallback
 
 from gpuqueue.cluster.events import TOPIC, ChunkAccepted, decode
-from gpuqueue.monitor import dask_internals
-from gpuqueue.monitor.model import ClusterModel
-from gpuqueue.monitor.status import describe_cluster, describe_job
+from gpuqueue.monitor.state import dask_internals
+from gpuqueue.monitor.state.model import ClusterModel
+from gpuqueue.monitor.state.status import describe_cluster, describe_job
 
 if TYPE_CHECKING:
     from bokeh.document import Document
@@ -57,10 +57,10 @@ class MonitorPlugin(SchedulerPlugin):
         if stop := dask_internals.add_page(self._scheduler, self._fill_page):
             self._cleanup.callback(stop)
             # Imported now, so that a Bokeh that does not fit is reported here and not on each visit.
-            from gpuqueue.monitor import page  # noqa: F401
+            from gpuqueue.monitor.page import layout  # noqa: F401
 
     def _fill_page(self, document: Document) -> None:
-        from gpuqueue.monitor.page import fill_live_page
+        from gpuqueue.monitor.page.layout import fill_live_page
 
         fill_live_page(document, self.model, time)
 

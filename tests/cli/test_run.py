@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gpuqueue import Service
-from gpuqueue.monitor.fetch import fetch_status
+from gpuqueue.monitor.state.fetch import fetch_status
 from tests.cli.processes import finish, started, wait_until
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuqueue import ItemError, Result, Stats
-from gpuqueue.core.bottleneck import Run, find_bottleneck, run_bottleneck
+from gpuqueue.core.bottleneck import DeviceUsage, find_bottleneck, usage_bottleneck
 from gpuqueue.core.figures import duration, rounded
 from gpuqueue.core.outcome import Outcome
 from tests.monitor.simulation import HOSTILE, gpu_stats
@@ -56,7 +56,9 @@ def test_times_are_shared_among_the_workers():
 
 
 def test_the_first_chunks_of_a_large_job_are_not_too_few():
-    assert run_bottleneck(Run(gpu_stats(items=500, steps_max=5000), 1, done_share=1e-6)).name == "none"
+    assert (
+        usage_bottleneck(DeviceUsage(gpu_stats(items=500, steps_max=5000), 1, done_share=1e-6)).name == "none"
+    )
 
 
 def test_stats_print_their_figures():

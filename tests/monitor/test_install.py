@@ -8,8 +8,8 @@ from distributed import Client
 import gpuqueue
 from gpuqueue.cluster.events import TOPIC, JobEnded, JobStarted, encode
 from gpuqueue.monitor import install
-from gpuqueue.monitor.fetch import MonitorError, fetch_status
 from gpuqueue.monitor.install import install_monitor
+from gpuqueue.monitor.state.fetch import MonitorError, fetch_status
 from tests.monitor.clusters import get, http_root, local_cluster, publish
 from tests.monitor.simulation import gpu_stats
 

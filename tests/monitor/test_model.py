@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuqueue.cluster.events import JobEnded, JobStarted, WorkerLost, WorkerMetric, WorkerRestarted
-from gpuqueue.monitor import timeline
-from gpuqueue.monitor.history import job_history
-from gpuqueue.monitor.model import KEPT_FINISHED_JOBS, VANISHED_AFTER_S
-from gpuqueue.monitor.status import describe_cluster, describe_job
-from gpuqueue.monitor.totals import KEPT_UNITS
+from gpuqueue.monitor.state import timeline
+from gpuqueue.monitor.state.history import job_history
+from gpuqueue.monitor.state.model import KEPT_FINISHED_JOBS, VANISHED_AFTER_S
+from gpuqueue.monitor.state.status import describe_cluster, describe_job
+from gpuqueue.monitor.state.totals import KEPT_UNITS
 from tests.monitor.simulation import GIB, address, chunk, finish, gpu_stats, gpus, job_events, model_of
 
 MILLION = 1_000_000
@@ -207,6 +207,6 @@ def test_the_model_holds_as_much_after_a_thousand_jobs_as_after_three_hundred():
 
 
 def test_the_model_needs_neither_dask_nor_bokeh():
-    code = "import sys, gpuqueue.monitor.status, gpuqueue.monitor.history; print(*sys.modules)"
+    code = "import sys, gpuqueue.monitor.state.status, gpuqueue.monitor.state.history; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"dask", "distributed", "bokeh", "tornado"}

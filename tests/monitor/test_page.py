@@ -9,8 +9,8 @@ from distributed import Client
 import gpuqueue
 from gpuqueue.cluster.events import JobEnded
 from gpuqueue.core.outcome import Outcome
-from gpuqueue.monitor import dask_internals
 from gpuqueue.monitor.install import install_monitor
+from gpuqueue.monitor.state import dask_internals
 from tests.monitor.browser import console_errors, each, eventually, loaded_urls, open_page, plotted, tiles
 from tests.monitor.clusters import http_root, local_cluster, publish
 from tests.monitor.simulation import HOSTILE, address, gpu_stats, gpus, job_events

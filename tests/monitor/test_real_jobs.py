@@ -12,7 +12,7 @@ import pytest
 
 import gpuqueue
 from gpuqueue.core.figures import duration, percent, rounded
-from gpuqueue.monitor.fetch import fetch_job, fetch_model, fetch_status
+from gpuqueue.monitor.state.fetch import fetch_job, fetch_model, fetch_status
 from tests.monitor.browser import console_errors, each, eventually, open_page, plotted, tiles
 from tests.monitor.clusters import get, http_root
 from tests.monitor.prometheus import DEPLOY, program, scraping

@@ -7,10 +7,10 @@ from rich.console import Console
 
 import gpuqueue
 from gpuqueue.cluster.events import JobStarted
-from gpuqueue.monitor.progress_views import LogLines, TerminalBar, open_view
-from gpuqueue.monitor.stats_json import stats_json
-from gpuqueue.monitor.status import describe_cluster
-from gpuqueue.monitor.terminal import print_status, status_json
+from gpuqueue.monitor.state.status import describe_cluster
+from gpuqueue.monitor.terminal.progress_views import LogLines, TerminalBar, open_view
+from gpuqueue.monitor.terminal.stats_json import stats_json
+from gpuqueue.monitor.terminal.status import print_status, status_json
 from tests.monitor.simulation import HOSTILE, chunk, gpu_stats, model_of
 
 

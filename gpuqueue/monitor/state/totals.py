@@ -12,7 +12,7 @@ JOB_STATUSES = ("done", "failed", "cancelled", "stopped")
 REISSUE_REASONS = ("straggler", "lost", "memory", "fault")
 
 
-class Totals:
+class ClusterTotals:
     def __init__(self) -> None:
         self.by_unit: dict[str, dict[str, float]] = {}
         self.jobs = Counter(dict.fromkeys(JOB_STATUSES, 0))

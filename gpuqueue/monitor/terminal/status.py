@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuqueue.core.figures import one_line
-from gpuqueue.monitor.status import Status
-from gpuqueue.monitor.tables import TEXT_COLUMNS, advice_line, job_cells, worker_cells
+from gpuqueue.monitor.state.status import Status
+from gpuqueue.monitor.state.tables import TEXT_COLUMNS, advice_line, job_cells, worker_cells
 
 UNWRAPPED_COLUMNS = 10_000
 

@@ -6,7 +6,7 @@ import math
 
 from gpuqueue.core.display import MESSAGE_CHARACTERS
 from gpuqueue.core.figures import UNKNOWN, duration, one_line, percent, rounded
-from gpuqueue.monitor.status import Status
+from gpuqueue.monitor.state.status import Status
 
 GIB = 2**30
 TEXT_COLUMNS = frozenset({"Unit", "Status", "Queue", "Worker", "Device"})  # the others align right

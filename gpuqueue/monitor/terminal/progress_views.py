@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuqueue.core.figures import duration, one_line, percent, rounded
-from gpuqueue.monitor.status import Status
-from gpuqueue.monitor.tables import advice_line, progress_percent
+from gpuqueue.monitor.state.status import Status
+from gpuqueue.monitor.state.tables import advice_line, progress_percent
 
 # A log's lines are a tenth of the time so far apart, within these bounds: a day's job writes about 350.
 SHORTEST_LOG_GAP_S = 5.0

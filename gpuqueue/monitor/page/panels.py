@@ -9,8 +9,8 @@ from jinja2 import Environment
 
 from gpuqueue.core.bottleneck import GOOD_BUSY_SHARE, GOOD_LANE_UTILIZATION
 from gpuqueue.core.figures import UNKNOWN, counted, duration, one_line, percent, rounded
-from gpuqueue.monitor.status import Status
-from gpuqueue.monitor.tables import TEXT_COLUMNS, job_cells, progress_percent, worker_cells
+from gpuqueue.monitor.state.status import Status
+from gpuqueue.monitor.state.tables import TEXT_COLUMNS, job_cells, progress_percent, worker_cells
 
 STYLE = """
 :host { font-family: Helvetica, Arial, sans-serif; font-size: 14px; color: #222; }

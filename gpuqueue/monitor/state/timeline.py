@@ -16,7 +16,7 @@ KEPT_MARKS = 256
 FINEST_RESOLUTION_S = 0.001
 
 
-class Span(NamedTuple):
+class ChunkSpan(NamedTuple):
     """One chunk on one worker, or several that ended close together. The fields after the third are sums."""
 
     started_at: float
@@ -30,7 +30,7 @@ class Span(NamedTuple):
     lanes: int
 
     @classmethod
-    def of(cls, chunk: ChunkAccepted, memory_share: float) -> Span:
+    def of(cls, chunk: ChunkAccepted, memory_share: float) -> ChunkSpan:
         stats = chunk.stats
         # As in Stats.lane_utilization: a unit with no loop takes no steps, so its fetches count.
         lanes = stats.lane_steps or stats.lane_fetches
@@ -39,8 +39,8 @@ class Span(NamedTuple):
         items = chunk.stop - chunk.start
         return cls(chunk.started_at, chunk.ended_at, memory_share, 1, items, *times, busy_lanes, lanes)
 
-    def joined(self, other: Span) -> Span:
-        return Span._make(
+    def joined(self, other: ChunkSpan) -> ChunkSpan:
+        return ChunkSpan._make(
             (
                 min(self.started_at, other.started_at),
                 max(self.ended_at, other.ended_at),
@@ -62,7 +62,7 @@ class Track:
     """One worker's part in a job."""
 
     name: str
-    spans: list[Span] = field(default_factory=list)
+    spans: list[ChunkSpan] = field(default_factory=list)
     # After this, a chunk that is still running may have used the device, so its idle time is not known yet.
     settled_at: float = 0.0
     left_at: float | None = None
@@ -93,7 +93,7 @@ class Timeline:
         changes += [(track.left_at, -1) for track in tracks if track.left_at is not None]
         return max(accumulate(change for _, change in sorted(changes)), default=0)
 
-    def add(self, track: Track, span: Span) -> None:
+    def add(self, track: Track, span: ChunkSpan) -> None:
         previous_end = track.spans[-1].ended_at if track.spans else span.started_at
         track.settled_at = previous_end if span.started_at < previous_end else span.ended_at
         self._extend(track, [span])
@@ -104,7 +104,7 @@ class Timeline:
                 spans, coarser.spans = coarser.spans, []
                 self._extend(coarser, spans)
 
-    def _extend(self, track: Track, spans: Iterable[Span]) -> None:
+    def _extend(self, track: Track, spans: Iterable[ChunkSpan]) -> None:
         for span in spans:
             if track.spans and self._slot(span) <= self._slot(track.spans[-1]):
                 track.spans[-1] = track.spans[-1].joined(span)
@@ -112,5 +112,5 @@ class Timeline:
                 track.spans.append(span)
                 self._span_count += 1
 
-    def _slot(self, span: Span) -> float:
+    def _slot(self, span: ChunkSpan) -> float:
         return (span.ended_at - self._started_at) // self._resolution_s

@@ -16,9 +16,9 @@ from gpuqueue.cluster.events import (
     WorkerMetric,
     WorkerRestarted,
 )
-from gpuqueue.monitor.job import KEPT_NAME_CHARACTERS, Job
-from gpuqueue.monitor.timeline import Mark, Span, Track
-from gpuqueue.monitor.totals import OTHER_UNITS, Totals
+from gpuqueue.monitor.state.job import KEPT_NAME_CHARACTERS, JobRecord
+from gpuqueue.monitor.state.timeline import ChunkSpan, Mark, Track
+from gpuqueue.monitor.state.totals import OTHER_UNITS, ClusterTotals
 
 KEPT_FINISHED_JOBS = 20
 RECENT_CHUNKS = 64
@@ -28,10 +28,10 @@ VANISHED_AFTER_S = 15.0
 
 
 @dataclass
-class Worker:
+class WorkerRecord:
     name: str
     metric: WorkerMetric
-    recent: deque[Span] = field(default_factory=lambda: deque(maxlen=RECENT_CHUNKS))
+    recent: deque[ChunkSpan] = field(default_factory=lambda: deque(maxlen=RECENT_CHUNKS))
 
     @property
     def memory_share(self) -> float:
@@ -49,20 +49,20 @@ class _Counted:
 
 class ClusterModel:
     def __init__(self) -> None:
-        self.running: dict[str, Job] = {}
-        self.finished: dict[str, Job] = {}  # oldest first
-        self.workers: dict[str, Worker] = {}  # those connected now, by address
-        self.totals = Totals()
+        self.running: dict[str, JobRecord] = {}
+        self.finished: dict[str, JobRecord] = {}  # oldest first
+        self.workers: dict[str, WorkerRecord] = {}  # those connected now, by address
+        self.totals = ClusterTotals()
         self._counted: dict[str, _Counted] = {}
         self._missing_since: dict[str, float] = {}
         self._departures: deque[str] = deque(maxlen=REMEMBERED_DEPARTURES)
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[JobRecord]:
         """Those that run, oldest first, then those that ended, newest first."""
         return [*self.running.values(), *reversed(self.finished.values())]
 
-    def job(self, key: str) -> Job | None:
+    def job(self, key: str) -> JobRecord | None:
         return self.running.get(key) or self.finished.get(key)
 
     def handle(self, event: Event) -> None:
@@ -87,7 +87,9 @@ class ClusterModel:
                 if (track := job.timeline.tracks.get(address)) and track.spans and track.left_at is None:
                     track.left_at = track.spans[-1].ended_at
         for address, (name, metric) in connected.items():
-            self.workers.setdefault(address, Worker(name[:KEPT_NAME_CHARACTERS], metric)).metric = metric
+            self.workers.setdefault(
+                address, WorkerRecord(name[:KEPT_NAME_CHARACTERS], metric)
+            ).metric = metric
 
     def see_tasks(self, live_keys: Container[str], now: float) -> None:
         """End the jobs whose task is gone, where no driver was left to say so."""
@@ -104,7 +106,7 @@ class ClusterModel:
             job.restart(event)
         else:
             self.finished.pop(event.job, None)
-            job = self.running[event.job] = Job(event)
+            job = self.running[event.job] = JobRecord(event)
             self._counted[job.key] = _Counted(job.items_done, job.failed)
             if len(self.running) > 1:
                 # Those in between were marked when they started.
@@ -113,7 +115,7 @@ class ClusterModel:
 
     def _accept(self, event: ChunkAccepted) -> None:
         worker = self.workers.get(event.worker)
-        span = Span.of(event, worker.memory_share if worker else 0.0)
+        span = ChunkSpan.of(event, worker.memory_share if worker else 0.0)
         if worker:
             worker.recent.append(span)
         if job := self.running.get(event.job):
@@ -155,7 +157,7 @@ class ClusterModel:
             return
         job = self.running.pop(event.job, None)
         if job is None:  # it never started, so only its key can name it
-            job = Job(JobStarted(event.job, event.at, unit=event.job, items=0))
+            job = JobRecord(JobStarted(event.job, event.at, unit=event.job, items=0))
         job.end(event)
         if job.key in self._counted:
             self._count_progress(job)
@@ -165,11 +167,11 @@ class ClusterModel:
         if len(self.finished) > KEPT_FINISHED_JOBS:
             del self.finished[next(iter(self.finished))]
 
-    def _track(self, job: Job, address: str) -> Track:
+    def _track(self, job: JobRecord, address: str) -> Track:
         worker = self.workers.get(address)
         return job.timeline.track(address, worker.name if worker else address)
 
-    def _count_progress(self, job: Job) -> None:
+    def _count_progress(self, job: JobRecord) -> None:
         before = self._counted[job.key]
         after = _Counted(max(before.items, job.items_done), max(before.failed, job.failed))
         self.totals.add(job.unit, items=after.items - before.items, items_failed=after.failed - before.failed)

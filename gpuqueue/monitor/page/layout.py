@@ -10,15 +10,15 @@ from typing import Any
 from bokeh.document import Document
 from bokeh.models import Column, Div, InlineStyleSheet, Range1d, Row
 
-from gpuqueue.monitor import panels
-from gpuqueue.monitor.advice import idle_advice
-from gpuqueue.monitor.history import job_history
-from gpuqueue.monitor.item_plots import ItemPlots
-from gpuqueue.monitor.job import Job
-from gpuqueue.monitor.model import ClusterModel
-from gpuqueue.monitor.share_plots import SharePlots
-from gpuqueue.monitor.status import describe_job, describe_workers
-from gpuqueue.monitor.worker_plots import WorkerPlots
+from gpuqueue.monitor.page import panels
+from gpuqueue.monitor.page.item_plots import ItemPlots
+from gpuqueue.monitor.page.share_plots import SharePlots
+from gpuqueue.monitor.page.worker_plots import WorkerPlots
+from gpuqueue.monitor.state.advice import idle_advice
+from gpuqueue.monitor.state.history import job_history
+from gpuqueue.monitor.state.job import JobRecord
+from gpuqueue.monitor.state.model import ClusterModel
+from gpuqueue.monitor.state.status import describe_job, describe_workers
 
 REFRESH_MS = 1000
 # The page is drawn on the scheduler's event loop. A large one refreshes less often, to leave that free.
@@ -52,7 +52,7 @@ class Page:
         )  # fmt: skip
         self._drawn: tuple[str, float | None] | None = None
 
-    def show_job(self, job: Job, model: ClusterModel, now: float, *, is_live: bool = False) -> None:
+    def show_job(self, job: JobRecord, model: ClusterModel, now: float, *, is_live: bool = False) -> None:
         _write(self._headline, panels.job_headline(describe_job(job, model, now)))
         if not job.is_running and self._drawn == (job.key, job.ended_at):
             return  # nothing has changed, and a redraw would undo the reader's zoom

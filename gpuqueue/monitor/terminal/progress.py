@@ -12,9 +12,9 @@ from distributed import Future
 
 from gpuqueue.cluster.future import stopping_on_interrupt
 from gpuqueue.core.errors import InputError
-from gpuqueue.monitor.fetch import MonitorError, NoMonitorError, fetch_job
-from gpuqueue.monitor.progress_views import ProgressView, open_view
-from gpuqueue.monitor.status import Status
+from gpuqueue.monitor.state.fetch import MonitorError, NoMonitorError, fetch_job
+from gpuqueue.monitor.state.status import Status
+from gpuqueue.monitor.terminal.progress_views import ProgressView, open_view
 
 REFRESH_S = 0.25
 

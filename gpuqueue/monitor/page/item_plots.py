@@ -6,7 +6,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, CustomJSTickFormatter, DataRange1d, HoverTool, NumeralTickFormatter
 
 from gpuqueue.core.stats import Stats
-from gpuqueue.monitor.look import AMBER, BLUE, lift_legend, new_plot
+from gpuqueue.monitor.page.look import AMBER, BLUE, lift_legend, new_plot
 
 HEIGHT = 200
 _METRIC = """

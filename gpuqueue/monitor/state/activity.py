@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuqueue.monitor.timeline import Span
+from gpuqueue.monitor.state.timeline import ChunkSpan
 
 Floats = NDArray[np.float64]
 SHORTEST_SPAN_S = 1e-5
@@ -24,13 +24,13 @@ class Activity(NamedTuple):
     memory: Floats
 
 
-def measure_activity(spans: Sequence[Span], edges: Floats) -> Activity:
+def measure_activity(spans: Sequence[ChunkSpan], edges: Floats) -> Activity:
     """Spreads each span's work evenly over its time, and sums it between neighbouring `edges`.
 
     A copy that runs beside a kernel costs no time, so the three shares of time add up to 1.
     """
-    table = np.array(spans, np.float64).reshape(-1, len(Span._fields))
-    column = dict(zip(Span._fields, table.T[:, :, None], strict=True))
+    table = np.array(spans, np.float64).reshape(-1, len(ChunkSpan._fields))
+    column = dict(zip(ChunkSpan._fields, table.T[:, :, None], strict=True))
     ends = column["ended_at"]
     starts = np.minimum(column["started_at"], ends - SHORTEST_SPAN_S)
     weights = np.maximum(np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1]), 0) / (ends - starts)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bokeh.models import ColumnDataSource, HoverTool, Range1d
 
-from gpuqueue.monitor.activity import Activity, mean_of_known
-from gpuqueue.monitor.history import History
-from gpuqueue.monitor.look import AMBER, BLUE, GREEN, GREY, PURPLE, lift_legend, new_share_plot
+from gpuqueue.monitor.page.look import AMBER, BLUE, GREEN, GREY, PURPLE, lift_legend, new_share_plot
+from gpuqueue.monitor.state.activity import Activity, mean_of_known
+from gpuqueue.monitor.state.history import History
 
 HEIGHT = 200
 SHOWN_LINES = 128

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.core.figures import one_line
-from gpuqueue.monitor.activity import Activity, Floats, measure_activity
-from gpuqueue.monitor.job import Job
-from gpuqueue.monitor.status import name_order
-from gpuqueue.monitor.timeline import Span, Track
+from gpuqueue.monitor.state.activity import Activity, Floats, measure_activity
+from gpuqueue.monitor.state.job import JobRecord
+from gpuqueue.monitor.state.status import name_order
+from gpuqueue.monitor.state.timeline import ChunkSpan, Track
 
 INTERVALS = 60
 LABEL_CHARACTERS = 28
@@ -23,11 +23,11 @@ class History:
     labels: list[str]  # one for each worker, which is a row of the plots
     edges_s: Floats
     activity: Activity  # each share is an array of rows by intervals, and counts every job on the worker
-    chunks: dict[str, Any]  # columns: the fields of a Span, `row`, `left_s`, `right_s` and `own`
+    chunks: dict[str, Any]  # columns: the fields of a ChunkSpan, `row`, `left_s`, `right_s` and `own`
     marks: dict[str, Any]  # columns: `at_s`, `row`, `kind` and `note`
 
 
-def job_history(job: Job, all_jobs: Iterable[Job], now: float) -> History:
+def job_history(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> History:
     ended_at = max(now if job.ended_at is None else job.ended_at, job.started_at + 1e-3)
     edges = np.linspace(job.started_at, ended_at, INTERVALS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
@@ -61,7 +61,7 @@ def job_history(job: Job, all_jobs: Iterable[Job], now: float) -> History:
             previous_end_s[own] = span.ended_at - job.started_at
             drawn.append((*span, row, left_s, previous_end_s[own], own))
 
-    names = (*Span._fields, "row", "left_s", "right_s", "own")
+    names = (*ChunkSpan._fields, "row", "left_s", "right_s", "own")
     rows = {address: row for row, (address, _) in enumerate(tracks)}
     marks = [mark for mark in job.timeline.marks if mark.worker in rows or not mark.worker]
     return History(
@@ -78,7 +78,7 @@ def job_history(job: Job, all_jobs: Iterable[Job], now: float) -> History:
     )
 
 
-def _untangled(track: Track) -> Iterator[Span]:
+def _untangled(track: Track) -> Iterator[ChunkSpan]:
     """A merged span's first chunk overlaps the span before it, which would show as a ripple."""
     previous_end = 0.0
     for span in track.spans:

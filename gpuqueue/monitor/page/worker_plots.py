@@ -19,8 +19,7 @@ from bokeh.models import (
     Tabs,
 )
 
-from gpuqueue.monitor.history import History
-from gpuqueue.monitor.look import (
+from gpuqueue.monitor.page.look import (
     BLUE,
     DARK_GREY,
     NONE_TO_MUCH,
@@ -29,6 +28,7 @@ from gpuqueue.monitor.look import (
     lift_legend,
     new_plot,
 )
+from gpuqueue.monitor.state.history import History
 
 FRAME_HEIGHT = 95  # the title and the axis
 ROW_HEIGHT = 28

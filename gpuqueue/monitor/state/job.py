@@ -6,9 +6,9 @@ from collections import Counter, deque
 from dataclasses import replace
 
 from gpuqueue.cluster.events import ChunkAccepted, JobEnded, JobStarted
-from gpuqueue.core.bottleneck import Run
+from gpuqueue.core.bottleneck import DeviceUsage
 from gpuqueue.core.stats import Stats, merge_stats
-from gpuqueue.monitor.timeline import Mark, Timeline
+from gpuqueue.monitor.state.timeline import Mark, Timeline
 
 KEPT_NAME_CHARACTERS = 200
 KEPT_ERROR_CHARACTERS = 2000
@@ -17,7 +17,7 @@ SPEED_SAMPLES = 32
 SPEED_SAMPLE_S = 0.5
 
 
-class Job:
+class JobRecord:
     def __init__(self, started: JobStarted) -> None:
         self.key = started.job
         self.unit = started.unit[:KEPT_NAME_CHARACTERS]
@@ -77,12 +77,12 @@ class Job:
         return replace(self._stats, kind=kind, wall_s=self.progressed_at - self.started_at)
 
     @property
-    def run(self) -> Run:
+    def usage(self) -> DeviceUsage:
         stats = self.stats
         devices = self.timeline.most_workers or stats.devices
         if self._final_stats is not None or not stats.items:
-            return Run(stats, devices)
-        return Run(stats, devices, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))
+            return DeviceUsage(stats, devices)
+        return DeviceUsage(stats, devices, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))
 
     def elapsed_s(self, now: float) -> float:
         if self._final_stats is not None:

@@ -15,9 +15,9 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
-from gpuqueue.monitor.job import Job
-from gpuqueue.monitor.model import ClusterModel
-from gpuqueue.monitor.page import Page
+from gpuqueue.monitor.page.layout import Page
+from gpuqueue.monitor.state.job import JobRecord
+from gpuqueue.monitor.state.model import ClusterModel
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -48,14 +48,14 @@ def write_report(source: Future | Result, path: str | os.PathLike[str], *, unit:
     return source.client.sync(_write_from_cluster, source, path)
 
 
-def report_html(job: Job, model: ClusterModel, now: float) -> str:
+def report_html(job: JobRecord, model: ClusterModel, now: float) -> str:
     page = Page()
     page.show_job(job, model, now)
     return file_html(page.root, INLINE, f"gpuqueue: {one_line(job.unit)}", template=_TEMPLATE)
 
 
 async def _write_from_cluster(future: Future, path: str | os.PathLike[str]) -> None:
-    from gpuqueue.monitor.fetch import MonitorError, fetch_model
+    from gpuqueue.monitor.state.fetch import MonitorError, fetch_model
 
     try:
         model, now = await fetch_model(future.client)
@@ -72,8 +72,8 @@ async def _write_from_cluster(future: Future, path: str | os.PathLike[str]) -> N
     _write(path, report_html(job, model, now))
 
 
-def _job_of(stats: Stats, unit: str) -> tuple[Job, ClusterModel]:
-    job = Job(JobStarted(unit, 0.0, unit, stats.items))
+def _job_of(stats: Stats, unit: str) -> tuple[JobRecord, ClusterModel]:
+    job = JobRecord(JobStarted(unit, 0.0, unit, stats.items))
     job.end(JobEnded(unit, stats.wall_s, "done", stats=stats))
     return job, ClusterModel()
 

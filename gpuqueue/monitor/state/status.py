@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.monitor.activity import measure_activity
-from gpuqueue.monitor.advice import job_advice
-from gpuqueue.monitor.job import Job
-from gpuqueue.monitor.model import ClusterModel, Worker
+from gpuqueue.monitor.state.activity import measure_activity
+from gpuqueue.monitor.state.advice import job_advice
+from gpuqueue.monitor.state.job import JobRecord
+from gpuqueue.monitor.state.model import ClusterModel, WorkerRecord
 
 STATUS_FORMAT = "gpuqueue-status"
 STATUS_VERSION = 1
@@ -30,9 +30,9 @@ def describe_cluster(model: ClusterModel, now: float) -> Status:
     }
 
 
-def describe_job(job: Job, model: ClusterModel, now: float) -> Status:
-    run = job.run
-    stats = run.stats
+def describe_job(job: JobRecord, model: ClusterModel, now: float) -> Status:
+    usage = job.usage
+    stats = usage.stats
     return {
         "job": job.key,
         "unit": job.unit,
@@ -50,12 +50,12 @@ def describe_job(job: Job, model: ClusterModel, now: float) -> Status:
         "device": stats.device,
         "device_name": stats.device_name,
         "kind": stats.kind,
-        "workers": run.devices if stats.items else 0,
+        "workers": usage.devices if stats.items else 0,
         "reissues": job.reissues,
         "steps_mean": stats.steps_mean,
         "steps_max": stats.steps_max,
         "lane_utilization": stats.lane_utilization,
-        "kernel_share": run.time_share(stats.kernel_s) if stats.items else None,
+        "kernel_share": usage.time_share(stats.kernel_s) if stats.items else None,
         "bottleneck": asdict(job_advice(job, model, now)),
     }
 
@@ -83,7 +83,7 @@ def name_order(name: str) -> tuple[int, str]:
     return len(name), name
 
 
-def _recent_shares(worker: Worker, now: float, *, jobs_run: bool) -> dict[str, float | None]:
+def _recent_shares(worker: WorkerRecord, now: float, *, jobs_run: bool) -> dict[str, float | None]:
     """The last RECENT_S seconds. While jobs run, silence may be a long chunk, so it is not taken as idle."""
     spans = [span for span in worker.recent if span.ended_at > now - RECENT_S]
     since = max(min((span.started_at for span in spans), default=-math.inf), now - RECENT_S)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from gpuqueue.core.bottleneck import SHORT_RUN_S, Bottleneck, run_bottleneck
+from gpuqueue.core.bottleneck import SHORT_RUN_S, Bottleneck, usage_bottleneck
 from gpuqueue.core.display import MESSAGE_CHARACTERS
 from gpuqueue.core.figures import duration, one_line
-from gpuqueue.monitor.job import Job
-from gpuqueue.monitor.model import ClusterModel
+from gpuqueue.monitor.state.job import JobRecord
+from gpuqueue.monitor.state.model import ClusterModel
 
 STALLED_AFTER_S = 30.0
 
 
-def job_advice(job: Job, model: ClusterModel, now: float) -> Bottleneck:
+def job_advice(job: JobRecord, model: ClusterModel, now: float) -> Bottleneck:
     if job.status == "failed":
         return Bottleneck("failed", "warning", f"The job failed: {one_line(job.error, MESSAGE_CHARACTERS)}")
     if job.status in ("cancelled", "stopped"):
@@ -23,7 +23,7 @@ def job_advice(job: Job, model: ClusterModel, now: float) -> Bottleneck:
         )
     if job.is_running and (hindrance := _no_workers(model) or _no_progress(job, now)):
         return hindrance
-    found = run_bottleneck(job.run)
+    found = usage_bottleneck(job.usage)
     if job.shared and found.name == "waiting":
         return Bottleneck(
             "shared", "note", "The job shares its workers with others.", "A higher priority puts it first."
@@ -52,7 +52,7 @@ def _no_workers(model: ClusterModel) -> Bottleneck | None:
     return None
 
 
-def _no_progress(job: Job, now: float) -> Bottleneck | None:
+def _no_progress(job: JobRecord, now: float) -> Bottleneck | None:
     quiet_s = now - job.progressed_at
     if quiet_s >= STALLED_AFTER_S:
         remedy = "If an item may never end, set max_steps."

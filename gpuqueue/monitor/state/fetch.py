@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Client
 
 from gpuqueue.core.errors import GpuQueueError
-from gpuqueue.monitor.dask_internals import request
+from gpuqueue.monitor.state.dask_internals import request
 
 
 class MonitorError(GpuQueueError):

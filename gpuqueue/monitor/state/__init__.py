@@ -1,0 +1,1 @@
+"""What the monitor knows of jobs and workers, and how a client asks for it. It draws nothing."""
