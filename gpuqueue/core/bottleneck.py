@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gpuqueue.core.figures import counted, duration, percent, rounded
-
-if TYPE_CHECKING:
-    from gpuqueue.core.stats import Stats
+from gpuqueue.core.measurements import Measurements
 
 # About the lanes that a data-centre GPU steps at once. With fewer items running, part of it stands still.
 LANES_PER_GPU = 16_384
@@ -37,7 +35,7 @@ class Bottleneck:
 class DeviceUsage:
     """`stats.wall_s` is the run's own. The other times are sums over its devices."""
 
-    stats: Stats
+    stats: Measurements
     devices: int
     done_share: float = 1.0  # the part of the stream that the stats cover so far
 
@@ -46,7 +44,7 @@ class DeviceUsage:
         return min(seconds / (self.stats.wall_s * self.devices), 1.0) if self.stats.wall_s else 0.0
 
 
-def find_bottleneck(stats: Stats) -> Bottleneck:
+def find_bottleneck(stats: Measurements) -> Bottleneck:
     return usage_bottleneck(DeviceUsage(stats, stats.devices))
 
 

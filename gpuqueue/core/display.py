@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.bottleneck import find_bottleneck
+from gpuqueue.core.errors import ItemError
 from gpuqueue.core.figures import counted, duration, one_line, percent, rounded
+from gpuqueue.core.measurements import Measurements
 from gpuqueue.core.types import AnyArray
-
-if TYPE_CHECKING:
-    from gpuqueue.core.result import Result
-    from gpuqueue.core.stats import Stats
 
 SHOWN_VALUES = 3  # at each end of an array
 SHOWN_FAILURES = 3
@@ -25,38 +22,38 @@ MESSAGE_CHARACTERS = 200
 Rows = Sequence[Sequence[str]]
 
 
-def stats_text(stats: Stats) -> str:
+def stats_text(stats: Measurements) -> str:
     blocks = [_heading(stats), _text_table(_figure_rows(stats)), _text_table(_worker_rows(stats))]
     return "\n".join(filter(None, [*blocks, str(find_bottleneck(stats))]))
 
 
-def stats_html(stats: Stats) -> str:
+def stats_html(stats: Measurements) -> str:
     return (
         f"<div><b>{escape(_heading(stats))}</b>{_html_table(_figure_rows(stats))}"
         f"{_html_table(_worker_rows(stats))}<p>{escape(str(find_bottleneck(stats)))}</p></div>"
     )
 
 
-def result_text(result: Result) -> str:
-    blocks = [f"Result of {_heading(result.stats)}", _text_table(_array_rows(result))]
-    return "\n".join(filter(None, [*blocks, _text_table(_failure_rows(result))]))
+def result_text(arrays: Mapping[str, AnyArray], stats: Measurements, failures: Sequence[ItemError]) -> str:
+    blocks = [f"Result of {_heading(stats)}", _text_table(_array_rows(arrays))]
+    return "\n".join(filter(None, [*blocks, _text_table(_failure_rows(stats, failures))]))
 
 
-def result_html(result: Result) -> str:
+def result_html(arrays: Mapping[str, AnyArray], stats: Measurements, failures: Sequence[ItemError]) -> str:
     return (
-        f"<div><b>Result of {escape(_heading(result.stats))}</b>"
-        f"{_html_table(_array_rows(result))}{_html_table(_failure_rows(result))}"
-        f"<details><summary>Stats</summary>{stats_html(result.stats)}</details></div>"
+        f"<div><b>Result of {escape(_heading(stats))}</b>"
+        f"{_html_table(_array_rows(arrays))}{_html_table(_failure_rows(stats, failures))}"
+        f"<details><summary>Stats</summary>{stats_html(stats)}</details></div>"
     )
 
 
-def _heading(stats: Stats) -> str:
+def _heading(stats: Measurements) -> str:
     failed = f" ({stats.failed:,} failed)" if stats.failed else ""
     device = f" on {one_line(stats.device_name or stats.device)}" if stats.device else ""
     return f"{counted(stats.items, 'item')}{failed} in {duration(stats.wall_s)}{device}"
 
 
-def _figure_rows(stats: Stats) -> Rows:
+def _figure_rows(stats: Measurements) -> Rows:
     times = {"kernels": stats.kernel_s, "copies": stats.copy_s, "compiling": stats.compile_s}
     rows = [
         ("device", stats.device),
@@ -75,7 +72,7 @@ def _figure_rows(stats: Stats) -> Rows:
     return [row for row in rows if row[1]]
 
 
-def _worker_rows(stats: Stats) -> Rows:
+def _worker_rows(stats: Measurements) -> Rows:
     if len(stats.workers) < 2:
         return []
     workers = sorted(stats.workers.items(), key=lambda entry: -entry[1].items)
@@ -89,14 +86,14 @@ def _worker_rows(stats: Stats) -> Rows:
     return rows
 
 
-def _array_rows(result: Result) -> Rows:
+def _array_rows(arrays: Mapping[str, AnyArray]) -> Rows:
     return [
         (
             one_line(name),
             f"{array.dtype}[{', '.join(map(str, array.shape))}]{' on the GPU' if is_cupy(array) else ''}",
             _preview(array),
         )
-        for name, array in result.items()
+        for name, array in arrays.items()
     ]
 
 
@@ -111,11 +108,11 @@ def _value(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, np.floating) else one_line(str(value))
 
 
-def _failure_rows(result: Result) -> Rows:
-    shown = result.failures[:SHOWN_FAILURES]
+def _failure_rows(stats: Measurements, failures: Sequence[ItemError]) -> Rows:
+    shown = failures[:SHOWN_FAILURES]
     rows = [(one_line(str(failure), MESSAGE_CHARACTERS),) for failure in shown]
-    if result.stats.failed > len(shown):
-        rows.append((f"and {result.stats.failed - len(shown):,} more: see .failures and .valid",))
+    if stats.failed > len(shown):
+        rows.append((f"and {stats.failed - len(shown):,} more: see .failures and .valid",))
     return rows
 
 

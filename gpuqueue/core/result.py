@@ -52,10 +52,10 @@ class Result(Mapping[str, AnyArray]):
         return len(self._arrays)
 
     def __repr__(self) -> str:
-        return result_text(self)
+        return result_text(self, self.stats, self.failures)
 
     def _repr_html_(self) -> str:
-        return result_html(self)
+        return result_html(self, self.stats, self.failures)
 
     # Mapping's comparison would ask NumPy for the truth of an array.
     __eq__ = object.__eq__

@@ -1,4 +1,4 @@
-"""What a run measured. The fields are sums, so that chunks and workers merge exactly."""
+"""What a run measured, and how the stats of chunks and workers merge."""
 
 from __future__ import annotations
 
@@ -9,50 +9,16 @@ from itertools import zip_longest
 from typing import Any
 
 from gpuqueue.core.display import stats_html, stats_text
+from gpuqueue.core.measurements import Measurements
 
 KEPT_PASSES = 4096
 
 
-@dataclass(frozen=True)
-class Stats:
-    device: str = ""  # gpu, cpu or python
-    device_name: str = ""
-    kind: str = ""  # the queue that ran the most items
-    devices: int = 1  # the most that worked at one time; `workers` also lists those that they replaced
-    items: int = 0
-    failed: int = 0
-    spawned: int = 0
-    steps: int = 0
-    steps_max: int = 0
-    lane_steps: int = 0  # the steps that the warps issued, times their 32 lanes
-    lane_fetches: int = 0  # the times that a warp fetched items, times its 32 lanes
-    passes: int = 0
-    kernel_s: float = 0.0
-    copy_s: float = 0.0
-    compile_s: float = 0.0
-    wall_s: float = 0.0
-    # Entry b estimates, from a sample, the items whose step count has b bits: 0, 1, 2-3, 4-7, ...
-    steps_histogram: tuple[int, ...] = ()
-    pass_sizes: tuple[int, ...] = ()  # the items of each of the first KEPT_PASSES ping-pong passes
+@dataclass(frozen=True, repr=False)
+class Stats(Measurements):
+    """What a run measured. It prints as a table, with advice."""
+
     workers: Mapping[str, Stats] = field(default_factory=dict)
-
-    @property
-    def steps_mean(self) -> float:
-        return self.steps / (self.items + self.spawned) if self.items else 0.0
-
-    @property
-    def items_per_s(self) -> float:
-        return self.items / self.wall_s if self.wall_s else 0.0
-
-    @property
-    def fetch_utilization(self) -> float | None:
-        """The share of lanes that took an item when their warp fetched. None off the GPU."""
-        return (self.items + self.spawned) / self.lane_fetches if self.lane_fetches else None
-
-    @property
-    def lane_utilization(self) -> float | None:
-        """The share of lanes that were busy while their warp ran steps. None off the GPU."""
-        return self.steps / self.lane_steps if self.lane_steps else self.fetch_utilization
 
     def but(self, **changes: Any) -> Stats:
         """As `dataclasses.replace`, which would take a tenth of the time of a small `consume`."""

@@ -51,7 +51,7 @@ def chunk(job, at, start, stop, worker=0, seconds=1.0, **changes):
 
 
 def job_events(job, workers, seconds, *, at=0.0, unit="escape", done_share=1.0, troubles=False):
-    """Each worker ends a chunk about every second, with two in flight. WorkerRecord 3 keeps few lanes busy."""
+    """Each worker ends a chunk about every second, with two in flight. Worker 3 keeps few lanes busy."""
     draw = random.Random(1)
     ends = sorted(
         (at + second + 2 + draw.uniform(-0.1, 0.1), worker)
