@@ -23,7 +23,7 @@ from gpuqueue.engine.headers import include_dir
 from gpuqueue.engine.ping_pong import PingPongQueues
 from gpuqueue.engine.sync_blocks import SyncBlocks
 from gpuqueue.engine.work_queue import WorkQueue
-from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit

@@ -20,7 +20,7 @@ from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedEr
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
 from gpuqueue.core.result import Result
-from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.units.prepare import prepare
@@ -136,7 +136,7 @@ def _output_paths(path: str | None, overwrite: bool, program: Program, source: S
     """The paths that the job may write, once it is known that it can."""
     if path is None:
         return []
-    from gpuqueue.streams.output import open_job_output
+    from gpuqueue.streams.outputs.open import open_job_output
 
     output = open_job_output(path, overwrite, program, source)
     output.abandon()

@@ -8,7 +8,7 @@ from gpuqueue.cli.unit_file import load_unit
 from gpuqueue.cli.values import parse_constants, set_option
 from gpuqueue.core.options import KINDS
 from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.streams.binding import Request
+from gpuqueue.streams.columns.binding import ColumnRequest
 
 
 @click.command()
@@ -22,6 +22,6 @@ def show(target: str, kind: str, settings: tuple[str, ...]) -> None:
     or a --set.
     """
     unit = load_unit(target)
-    request = Request(unit.parameters, parse_constants(settings, unit.parameters))
+    request = ColumnRequest(unit.parameters, parse_constants(settings, unit.parameters))
     program = unit.program(frozenset(parameter.name for parameter in request.needed_parameters))
     click.echo(kernel_source(program, kind), nl=False)

@@ -13,7 +13,7 @@ from gpuqueue.cluster.ranges import Span
 from gpuqueue.cluster.report import Origin
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Role
-from gpuqueue.streams.binding import Request
+from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.source import HeldSource, Source
 
@@ -30,13 +30,13 @@ class Block:
     origin: Origin
 
 
-def _open_rows(block: Any, request: Request, first_row: int = 0) -> Source:
+def _open_rows(block: Any, request: ColumnRequest, first_row: int = 0) -> Source:
     return open_stream(
         block, request.parameters, request.constant_names, keep=request.keep, first_row=first_row
     )
 
 
-def block_length(block: Any, request: Request) -> int:
+def block_length(block: Any, request: ColumnRequest) -> int:
     # Opening checks the values, and would name a bad one's row without knowing where the block starts.
     if hasattr(block, "iloc"):
         return len(block)
@@ -45,7 +45,7 @@ def block_length(block: Any, request: Request) -> int:
     return _open_rows(block, request).count
 
 
-def open_block(block: Any, request: Request, column_names: frozenset[str], span: Span) -> Block:
+def open_block(block: Any, request: ColumnRequest, column_names: frozenset[str], span: Span) -> Block:
     source = _open_rows(block, request, span.start)
     if source.count != span.items:
         raise InputError(

@@ -36,7 +36,7 @@ from gpuqueue.units.work import Work
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gpuqueue.streams.output import Output
+    from gpuqueue.streams.outputs.output import Output
 
 FORMAT_VERSION = 1
 _PART_NAME = re.compile(r"([0-9]+)-([0-9]+)\.npz")

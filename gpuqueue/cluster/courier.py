@@ -13,7 +13,7 @@ from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 
 if TYPE_CHECKING:
-    from gpuqueue.streams.output import Output
+    from gpuqueue.streams.outputs.output import Output
     from gpuqueue.streams.source import Source
 
 

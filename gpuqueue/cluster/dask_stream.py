@@ -14,8 +14,8 @@ from dask.delayed import Delayed
 from distributed import Future, futures_of
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.binding import Request
-from gpuqueue.streams.columns import as_sliceable
+from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.columns.convert import as_sliceable
 from gpuqueue.streams.npy import column_indices
 
 
@@ -23,7 +23,7 @@ from gpuqueue.streams.npy import column_indices
 class DaskStream:
     blocks: Sequence[Any]  # each a Delayed that gives a stream in memory
     lengths: Sequence[int] | None  # None when only computing the blocks can tell
-    request: Request
+    request: ColumnRequest
     column_names: frozenset[str]
     token: str  # Dask's name for the data
     futures: Sequence[Future[Any]]  # what is persisted; optimizing the blocks leaves only their keys
@@ -36,7 +36,7 @@ def is_on_cluster(stream: Any) -> bool:
     return any(map(_is_lazy, stream.values() if isinstance(stream, Mapping) else [stream]))
 
 
-def open_dask_stream(stream: Any, request: Request, *, whole: bool) -> DaskStream:
+def open_dask_stream(stream: Any, request: ColumnRequest, *, whole: bool) -> DaskStream:
     """With `whole`, there is one block."""
     if _is_opaque(stream):
         # Its columns are not known yet. Workers fill in the default of any parameter that it lacks.
@@ -52,7 +52,7 @@ def open_dask_stream(stream: Any, request: Request, *, whole: bool) -> DaskStrea
     return _open_columns({name: _column_of(stream, at) for name, at in indices.items()}, request, whole)
 
 
-def _open_frame(frame: Any, request: Request, whole: bool) -> DaskStream:
+def _open_frame(frame: Any, request: ColumnRequest, whole: bool) -> DaskStream:
     index = [] if frame.index.name is None or frame.index.name in frame.columns else [frame.index.name]
     names, used = _bind(request, [*index, *frame.columns])
     frame = frame[[label for label in frame.columns if str(label) in used]]
@@ -60,7 +60,7 @@ def _open_frame(frame: Any, request: Request, whole: bool) -> DaskStream:
     return DaskStream(blocks, None, request, names, _token(frame), futures_of(frame))
 
 
-def _open_columns(columns: Mapping[str, Any], request: Request, whole: bool) -> DaskStream:
+def _open_columns(columns: Mapping[str, Any], request: ColumnRequest, whole: bool) -> DaskStream:
     names, used = _bind(request, list(columns))
     # With no column in use, any one still gives the number of items.
     columns = {name: v for name, v in columns.items() if name in used} or dict(list(columns.items())[:1])
@@ -69,7 +69,7 @@ def _open_columns(columns: Mapping[str, Any], request: Request, whole: bool) -> 
     return DaskStream(*_column_blocks(columns, whole), request, names, token, futures)
 
 
-def _bind(request: Request, labels: Sequence[Any]) -> tuple[frozenset[str], set[str]]:
+def _bind(request: ColumnRequest, labels: Sequence[Any]) -> tuple[frozenset[str], set[str]]:
     """The parameters that columns give, and the columns that are used or kept."""
     binding = request.bind([str(label) for label in labels])
     used = {name for _, name in (*binding.columns, *binding.kept)}

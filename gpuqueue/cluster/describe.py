@@ -21,7 +21,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_GATHERED_BYTES
 from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
 from gpuqueue.core.types import Role
-from gpuqueue.streams.binding import Request
+from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.open import kept_names, open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.units.prepare import prepare
@@ -50,7 +50,7 @@ def describe_job(
 ) -> Job:
     unit = as_unit(unit)
     constant_names = frozenset(check_constants(constants))
-    request = Request(unit.parameters, constant_names, kept_names(storage.keep))
+    request = ColumnRequest(unit.parameters, constant_names, kept_names(storage.keep))
     if request.keep and storage.output is None:
         raise InputError(
             "keep copies columns into an output, but there is none; add output= (-o), or drop keep"
@@ -77,7 +77,7 @@ def describe_job(
         if storage.output is None:
             check_gathered(plan.gathered_bytes(count), limit_bytes)
         else:
-            from gpuqueue.streams.output import open_job_output
+            from gpuqueue.streams.outputs.open import open_job_output
 
             output = open_job_output(storage.output, storage.overwrite, work.program, source)
             undo.callback(output.abandon)

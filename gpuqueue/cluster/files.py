@@ -17,7 +17,7 @@ from gpuqueue.core.stop import StopSignal
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gpuqueue.streams.output import Output
+    from gpuqueue.streams.outputs.output import Output
     from gpuqueue.streams.source import Source
 
 
@@ -29,7 +29,7 @@ def read_rows(worker: Any, plan: Plan, span: Span, stop: StopSignal) -> Source:
 
 
 def write_rows(worker: Any, plan: Plan, table: pa.Table, span: Span, stop: StopSignal) -> None:
-    from gpuqueue.streams.arrow import compact
+    from gpuqueue.streams.columns.arrow import compact
 
     assert plan.output is not None
     if plan.output.is_visible():
@@ -83,7 +83,7 @@ def _cut(files: JobFiles, span: Span) -> Source:
 
 
 def _write_part(_: JobFiles | None, output: Output, rows: pa.Buffer, span: Span) -> None:
-    from gpuqueue.streams.arrow import expand
+    from gpuqueue.streams.columns.arrow import expand
 
     output.write_part(expand(rows), *span)
 

@@ -15,7 +15,7 @@ from gpuqueue.units.work import Work
 if TYPE_CHECKING:
     from gpuqueue.cluster.checkpoint import Checkpoint
     from gpuqueue.cluster.dask_stream import DaskStream
-    from gpuqueue.streams.output import Output
+    from gpuqueue.streams.outputs.output import Output
     from gpuqueue.streams.source import Source
 
 

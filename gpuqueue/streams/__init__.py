@@ -1,1 +1,1 @@
-"""Where items come from (open.py, source.py) and where results go (output.py)."""
+"""Where items come from (open.py, source.py) and where results go (outputs/)."""

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Role
-from gpuqueue.streams.binding import Request
-from gpuqueue.streams.table import FileStamp, Table
+from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.columns.table import FileStamp, Table
 
 
 def map_npy(path: Path) -> NDArray[Any]:
@@ -28,7 +28,7 @@ def map_npy(path: Path) -> NDArray[Any]:
         ) from None
 
 
-def column_indices(array: Any, request: Request) -> dict[str, Any]:
+def column_indices(array: Any, request: ColumnRequest) -> dict[str, Any]:
     """For each column's name, the subscript that takes it out of `array`.
 
     Fields are columns by name. Otherwise the parameters that need a column take them in order.
@@ -59,7 +59,7 @@ def column_indices(array: Any, request: Request) -> dict[str, Any]:
 
 
 class NpyTable(Table):
-    def __init__(self, path: Path, request: Request) -> None:
+    def __init__(self, path: Path, request: ColumnRequest) -> None:
         self.files = (FileStamp.of(path),)
         array = map_npy(path)
         self._indices = column_indices(array, request)

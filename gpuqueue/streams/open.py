@@ -16,12 +16,13 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.options import check_integer
 from gpuqueue.core.types import Parameter
-from gpuqueue.streams.binding import Binding, Request
-from gpuqueue.streams.columns import as_sliceable, library_of
-from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.columns.binding import Binding, ColumnRequest
+from gpuqueue.streams.columns.convert import as_sliceable
+from gpuqueue.streams.columns.table import MemoryTable, Table
+from gpuqueue.streams.columns.values import library_of
+from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.npy import NpyTable, column_indices
 from gpuqueue.streams.source import HeldSource, Source, TableSource
-from gpuqueue.streams.table import MemoryTable, Table
 
 # Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
 _EAGER_ROWS = 2**24
@@ -44,7 +45,7 @@ def open_stream(
     """
     if isinstance(stream, Source):  # opened early, to be checked before a cluster starts
         return stream
-    request = Request(parameters, constant_names, kept_names(keep))
+    request = ColumnRequest(parameters, constant_names, kept_names(keep))
     if isinstance(stream, numbers.Integral):
         count = check_integer("count", stream, 0, MAX_ITEMS)
         request.bind(())
@@ -57,7 +58,7 @@ def open_stream(
     values = {name: as_sliceable(columns[name], name) for name in used}
     for _, name in binding.kept:
         if isinstance(values[name], list | tuple) and count > _EAGER_ROWS:
-            from gpuqueue.streams.arrow import to_arrow
+            from gpuqueue.streams.columns.arrow import to_arrow
 
             values[name] = to_arrow(values[name], name)  # so that all ranges get one type
     return _source(MemoryTable(values, count), binding, first_row)
@@ -86,7 +87,7 @@ def _source(table: Table, binding: Binding, first_row: int) -> Source:
     return source
 
 
-def _memory_columns(stream: Any, request: Request) -> tuple[Sequence[str], Any, int]:
+def _memory_columns(stream: Any, request: ColumnRequest) -> tuple[Sequence[str], Any, int]:
     """The columns' names, something that gives a column for a name, and the number of rows."""
     if isinstance(stream, Mapping):
         return _mapping_names(stream), stream, _common_length(stream)
@@ -152,7 +153,7 @@ def _length(values: Any, name: str) -> int:
     )
 
 
-def _open_file(stream: str | os.PathLike[str] | CsvFile, request: Request, first_row: int) -> Source:
+def _open_file(stream: str | os.PathLike[str] | CsvFile, request: ColumnRequest, first_row: int) -> Source:
     named = stream.path if isinstance(stream, CsvFile) else stream
     if not isinstance(named, str | os.PathLike) or not os.fspath(named):
         raise InputError(f"the input's path {named!r} is empty, or is no path; name a file or a folder")
@@ -168,12 +169,12 @@ def _open_file(stream: str | os.PathLike[str] | CsvFile, request: Request, first
     return source
 
 
-def _open_table(path: Path, options: CsvFile | None, request: Request) -> tuple[Table, Binding]:
+def _open_table(path: Path, options: CsvFile | None, request: ColumnRequest) -> tuple[Table, Binding]:
     suffix = path.suffix.lower()
     if suffix in _UNREAD_SUFFIXES and not path.is_dir():
         raise InputError(f"{path} is a {suffix} file, which is not read; save it as CSV, Parquet or NPY")
     if not (path.is_dir() or suffix in (".npy", *_PARQUET_SUFFIXES)):
-        from gpuqueue.streams.csv_table import read_csv
+        from gpuqueue.streams.csv.read import read_csv
 
         return read_csv(path, options or CsvFile(path), request)
     if options is not None:
@@ -181,7 +182,7 @@ def _open_table(path: Path, options: CsvFile | None, request: Request) -> tuple[
     if suffix == ".npy" and not path.is_dir():
         array = NpyTable(path, request)
         return array, request.bind(array.names)
-    from gpuqueue.streams.parquet import ParquetTable
+    from gpuqueue.streams.parquet.table import ParquetTable
 
     parquet = ParquetTable(path)
     return parquet, request.bind(parquet.names)

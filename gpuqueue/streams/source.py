@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpuqueue.core.batch import Batch, RaggedColumn, to_host
-from gpuqueue.streams.binding import Binding
-from gpuqueue.streams.columns import to_column
-from gpuqueue.streams.table import Table
+from gpuqueue.streams.columns.binding import Binding
+from gpuqueue.streams.columns.convert import to_column
+from gpuqueue.streams.columns.table import Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -95,7 +95,7 @@ class Source(abc.ABC):
                 for part in _buffers(column):
                     digest.update(part)
             if (kept := self.kept(start, stop)) is not None:
-                from gpuqueue.streams.arrow import compact
+                from gpuqueue.streams.columns.arrow import compact
 
                 digest.update(compact(kept))
         return digest.hexdigest()
@@ -131,14 +131,14 @@ class HeldSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         if self._kept is None:
             return vars(self)
-        from gpuqueue.streams.arrow import compact
+        from gpuqueue.streams.columns.arrow import compact
 
         return {**vars(self), "_kept": compact(self._kept)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self._kept is not None:
-            from gpuqueue.streams.arrow import expand
+            from gpuqueue.streams.columns.arrow import expand
 
             self._kept = expand(self._kept)
 
@@ -167,7 +167,7 @@ class TableSource(Source):
             return None
         import pyarrow as pa
 
-        from gpuqueue.streams.arrow import to_arrow
+        from gpuqueue.streams.columns.arrow import to_arrow
 
         values = self._values([name for _, name in self._binding.kept], start, stop)
         return pa.table({wanted: to_arrow(values[name], name) for wanted, name in self._binding.kept})

@@ -14,7 +14,7 @@ from distributed import get_worker
 
 from gpuqueue import InputError, ItemError
 from gpuqueue.cluster import files
-from gpuqueue.streams.output import Output
+from gpuqueue.streams.outputs.output import Output
 from gpuqueue.streams.source import TableSource
 from tests.cluster.support import pace, wait_until
 from tests.cluster.units import largest, share, square

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 
 from gpuqueue import CsvFile, InputError
 from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS
-from gpuqueue.streams import csv_rows, csv_table, spool
+from gpuqueue.streams.csv import read as csv_table
+from gpuqueue.streams.csv import rows as csv_rows
 from gpuqueue.streams.open import open_stream
+from gpuqueue.streams.parquet import spool
 from tests.streams.reading import as_lists, ragged, read, read_kept, scalar
 
 X, N = scalar("x"), scalar("n", int)

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gpuqueue import CsvFile, InputError
-from gpuqueue.streams import parquet
 from gpuqueue.streams.open import open_stream
+from gpuqueue.streams.parquet import table as parquet
 from tests.streams.reading import as_lists, ragged, read, read_kept, scalar
 
 N = scalar("n", int)

@@ -11,8 +11,8 @@ import pytest
 
 from gpuqueue import InputError, ItemError, OutputError, Result
 from gpuqueue.core.outcome import Outcome
-from gpuqueue.streams.output import open_output
-from gpuqueue.streams.writers import ParquetWriter
+from gpuqueue.streams.outputs.open import open_output
+from gpuqueue.streams.outputs.writers import ParquetWriter
 from tests.streams.reading import read, scalar
 
 COLUMNS = {"x": np.dtype("f8"), "n": np.dtype("i4")}

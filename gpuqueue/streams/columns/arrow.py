@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.batch import to_host
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.columns import Nulls, check_takes_text, library_of, range_array
+from gpuqueue.streams.columns.values import Nulls, check_takes_text, library_of, range_array
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())

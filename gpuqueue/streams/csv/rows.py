@@ -15,13 +15,13 @@ import pyarrow.csv as arrow_csv
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS
-from gpuqueue.streams.csv_header import Header
+from gpuqueue.streams.csv.header import Header
 
 _BLOCK_CHARACTERS = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     fields: dict[int, pa.Array]  # the text of each wanted column, by its place in the header
     lines: Sequence[int]
     last_row: Sequence[str]  # all of its fields
@@ -36,7 +36,7 @@ def read_line(text: TextIO) -> str:
     return line
 
 
-def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequence[int]) -> Iterator[Block]:
+def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequence[int]) -> Iterator[RowBlock]:
     """The rows of `below_header` and then of `text`, less the empty ones. No block is empty."""
     pending, line = below_header, header.last_line + 1
     while True:
@@ -58,7 +58,7 @@ def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequenc
             )
 
 
-def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> Block | None:
+def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> RowBlock | None:
     """Arrow's fast reading, if each line is one full row."""
     last_line = text[text.rfind("\n", 0, -1) + 1 :]
     last_row = next(csv.reader([last_line], delimiter=header.delimiter))
@@ -86,11 +86,13 @@ def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[in
     for column in fields.values():
         maybe_empty = pc.and_(maybe_empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
         if not pc.any(maybe_empty).as_py():
-            return Block(fields, range(first_line, first_line + len(table)), last_row)
+            return RowBlock(fields, range(first_line, first_line + len(table)), last_row)
     return None
 
 
-def _irregular_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> tuple[Block, str]:
+def _irregular_block(
+    text: str, first_line: int, header: Header, wanted: Sequence[int]
+) -> tuple[RowBlock, str]:
     """The whole rows of `text`, and the lines of a last row whose quotes are still open."""
     lines = io.StringIO(text).readlines()
     reader = csv.reader([*lines, "\n"], delimiter=header.delimiter, skipinitialspace=header.is_padded)
@@ -116,7 +118,7 @@ def _irregular_block(text: str, first_line: int, header: Header, wanted: Sequenc
         row_lines.append(first_line + at_line)
         last_row = row
     fields = {at: pa.array(column, pa.string()) for at, column in columns.items()}
-    return Block(fields, row_lines, last_row), "".join(lines[done:])
+    return RowBlock(fields, row_lines, last_row), "".join(lines[done:])
 
 
 def _check_quotes(lines: Sequence[str], line: int, header: Header) -> None:

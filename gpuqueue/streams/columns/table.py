@@ -42,7 +42,7 @@ class Table(abc.ABC):
 
     @abc.abstractmethod
     def read(self, names: tuple[str, ...], start: int, stop: int) -> dict[str, Any]:
-        """These rows of each column, in a form that `columns.to_column` takes."""
+        """These rows of each column, in a form that `convert.to_column` takes."""
 
     @property
     def is_small(self) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from gpuqueue.core.casts import cast_array, cast_scalar
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.columns import first_refused
+from gpuqueue.streams.columns.values import first_refused
 
 _OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}

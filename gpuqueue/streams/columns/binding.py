@@ -21,7 +21,7 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """What a job asks of its stream."""
 
     parameters: Sequence[Parameter]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from gpuqueue.streams.arrow import is_number, is_text
+from gpuqueue.streams.columns.arrow import is_number, is_text
 
 _ROW_GROUP_BYTES = 16 * 2**20
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.binding import Request, loosely
-from gpuqueue.streams.csv_file import CsvFile
+from gpuqueue.streams.columns.binding import ColumnRequest, loosely
+from gpuqueue.streams.csv.options import CsvFile
 
 _DELIMITERS = ",;\t|"
 _LINES_OF_A_HEADER = 20  # a quoted name may hold line breaks
@@ -23,7 +23,7 @@ class Header:
     is_padded: bool  # a space follows each delimiter, and is no part of the next field
 
 
-def find_header(lines: Sequence[str], options: CsvFile, request: Request) -> Header:
+def find_header(lines: Sequence[str], options: CsvFile, request: ColumnRequest) -> Header:
     """The first line with all the names that the job needs; failing that, the likeliest line."""
     needed = {loosely(name) for name in (*(p.name for p in request.needed_parameters), *request.keep)}
     wanted = needed | {loosely(p.name) for p in request.open_parameters}

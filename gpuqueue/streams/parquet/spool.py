@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.parquet import ParquetTable
-from gpuqueue.streams.table import MemoryTable, Table
+from gpuqueue.streams.columns.table import MemoryTable, Table
+from gpuqueue.streams.parquet.table import ParquetTable
 
 _MEMORY_BYTES = 64 * 2**20
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,13 +15,7 @@ from gpuqueue.core.batch import Column, RaggedColumn, is_cupy, to_host
 from gpuqueue.core.casts import as_array, cast_array, cast_scalar
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Parameter, Role
-
-Nulls = NDArray[np.bool_] | None
-
-
-def library_of(value: object) -> str:
-    """The top-level package of a value's type, so that no library is imported just to ask."""
-    return type(value).__module__.partition(".")[0]
+from gpuqueue.streams.columns.values import Nulls, check_takes_text, first_refused, library_of, range_array
 
 
 def as_sliceable(values: Any, name: str) -> Any:
@@ -77,7 +71,7 @@ def _scalars(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tu
     if isinstance(values, range):
         return _from_range(values, dtype, what, first_row), None
     if library_of(values) == "pyarrow":
-        from gpuqueue.streams.arrow import unpack_scalars
+        from gpuqueue.streams.columns.arrow import unpack_scalars
 
         values, nulls = unpack_scalars(values, what)
     elif isinstance(values, np.ndarray) and type(values) is not np.ndarray:
@@ -113,17 +107,10 @@ def _from_range(values: range, dtype: np.dtype[Any], what: str, first_row: int) 
     return cast_array(range_array(values), dtype, what, first_row)
 
 
-def range_array(values: range) -> NDArray[Any]:
-    if max(abs(values.start), abs(values.stop), abs(values.step)) >= 2**62:
-        return np.array(values, object)
-    # arange(start, stop, step) counts in floating point, and can be one short.
-    return np.arange(len(values), dtype=np.int64) * values.step + values.start
-
-
 def _ragged(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tuple[Column, Nulls]:
     nulls: Nulls
     if library_of(values) == "pyarrow":
-        from gpuqueue.streams.arrow import unpack_rows
+        from gpuqueue.streams.columns.arrow import unpack_rows
 
         flat, offsets, nulls = unpack_rows(values, dtype, what)
     elif getattr(values, "ndim", 1) == 2:
@@ -174,14 +161,6 @@ def _join_rows(
     return flat, offsets, nulls
 
 
-def check_takes_text(dtype: np.dtype[Any], what: str) -> None:
-    if dtype.kind not in "iu":
-        raise InputError(
-            f"{what} is text, but its parameter is Ragged[{dtype}]; give lists of numbers, "
-            "or use Ragged[np.uint8] for the text's bytes"
-        )
-
-
 def _is_null(value: Any) -> bool:
     return (
         value is None or value is np.ma.masked or type(value).__name__ == "NAType"
@@ -192,16 +171,3 @@ def _is_null_row(row: Any) -> bool:
     if isinstance(row, list | tuple):
         return any(map(_is_null, row))
     return _is_null(row) or (isinstance(row, np.ndarray) and np.ma.is_masked(row))
-
-
-def first_refused(values: Any, convert: Callable[[Any], object]) -> int:
-    """The first value for which `convert`, which takes a slice, raises ValueError. There must be one."""
-    low, high = 0, len(values)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            convert(values[low:middle])
-            low = middle
-        except ValueError:
-            high = middle
-    return low

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.table import FileStamp, Table
+from gpuqueue.streams.columns.table import FileStamp, Table
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_ROWS = 2**20

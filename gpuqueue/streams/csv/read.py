@@ -20,20 +20,20 @@ import pyarrow.compute as pc
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS, MAX_HEADER_LINE
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.streams.binding import Binding, Request
-from gpuqueue.streams.csv_file import CsvFile
-from gpuqueue.streams.csv_header import Header, find_header
-from gpuqueue.streams.csv_numbers import NumberReader
-from gpuqueue.streams.csv_rows import Block, read_blocks, read_line
-from gpuqueue.streams.spool import spool
-from gpuqueue.streams.table import Table
+from gpuqueue.streams.columns.binding import Binding, ColumnRequest
+from gpuqueue.streams.columns.table import Table
+from gpuqueue.streams.csv.header import Header, find_header
+from gpuqueue.streams.csv.numbers import NumberReader
+from gpuqueue.streams.csv.options import CsvFile
+from gpuqueue.streams.csv.rows import RowBlock, read_blocks, read_line
+from gpuqueue.streams.parquet.spool import spool
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _TOTAL_LABEL = re.compile(r"\s*(grand )?(totals?|sum)\b", re.IGNORECASE)
 
 
-def read_csv(path: Path, options: CsvFile, request: Request) -> tuple[Table, Binding]:
+def read_csv(path: Path, options: CsvFile, request: ColumnRequest) -> tuple[Table, Binding]:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_CSV_ROW_CHARACTERS))
     with _open_text(path, options) as text:
         try:
@@ -84,7 +84,7 @@ def _head(text: TextIO) -> list[str]:
     return lines
 
 
-def _bind(header: Header, request: Request) -> Binding:
+def _bind(header: Header, request: ColumnRequest) -> Binding:
     try:
         return request.bind(header.names)
     except InputError as error:
@@ -106,12 +106,12 @@ class _Columns:
         self._ids: set[str] = set()  # kept columns in which a number such as 007 would lose its zeros
         self._sums = dict.fromkeys(self._scalars, 0.0)
         self._rows = 0
-        self._last: tuple[Block, pa.Table] | None = None
+        self._last: tuple[RowBlock, pa.Table] | None = None
         fields = [(parameter.name, _stored_type(parameter, name)) for parameter, name in binding.columns]
         fields += [(_text_name(wanted), pa.string()) for wanted, _ in binding.kept]
         self.schema = pa.schema(fields or [("no column", pa.bool_())])
 
-    def convert(self, block: Block) -> pa.Table:
+    def convert(self, block: RowBlock) -> pa.Table:
         texts = {name: block.fields[at] for name, at in self._place.items()}
         self._numbers.settle({name: texts[name] for name in self._scalars}, block.lines)
         arrays = [

@@ -1,0 +1,1 @@
+"""Reads CSV files as programs, people and spreadsheets write them."""

@@ -1,0 +1,49 @@
+"""Which format a path asks for, and the columns that it then holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.streams.outputs.writers import WRITERS
+
+FORMAT_VERSION = 1
+
+
+def choose_format(path: str | os.PathLike[str]) -> tuple[Path, bool]:
+    """The output's real path, and whether it is a folder of Parquet parts."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "://" in str(path):
+        raise InputError(
+            f"output={path!r} is not a local path; name a .csv, .parquet or .npy file, or a folder"
+        )
+    final = Path(os.path.realpath(Path(path).expanduser()))
+    is_folder = os.fspath(path).endswith(os.sep) or not final.suffix or os.path.isdir(final)
+    if not final.name or not (is_folder or final.suffix.lower() in WRITERS):
+        raise InputError(
+            f"the output {path} has no known format; end it in .csv, .parquet or .npy, "
+            "or in / for a folder of Parquet parts"
+        )
+    return final, is_folder
+
+
+def output_schema(columns: Mapping[str, np.dtype[Any]], kept: pa.Table | None, suffix: str) -> pa.Schema:
+    fields = [] if kept is None else [pa.field(field.name, field.type) for field in kept.schema]
+    for field in fields:
+        if field.name in columns:
+            raise InputError(
+                f"the kept column {field.name!r} has the name of one of the unit's results; "
+                "rename the result, or do not keep the column"
+            )
+        if not WRITERS[suffix].holds(field.type):
+            raise InputError(
+                f"a {suffix} file cannot hold the kept column {field.name!r} of type {field.type}; "
+                "write another format, or do not keep the column"
+            )
+    fields += [pa.field(name, pa.from_numpy_dtype(dtype)) for name, dtype in columns.items()]
+    return pa.schema(fields, metadata={"gpuqueue.format": str(FORMAT_VERSION)})

@@ -1,0 +1,80 @@
+"""Checks that an output can be written, before a job starts."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.types import Role
+from gpuqueue.streams.outputs.formats import choose_format, output_schema
+from gpuqueue.streams.outputs.output import Output
+from gpuqueue.streams.outputs.writers import NpyWriter
+from gpuqueue.streams.source import Source
+from gpuqueue.units.program import Program
+
+
+def open_output(
+    path: str | os.PathLike[str],
+    columns: Mapping[str, np.dtype[Any]],
+    array_names: Sequence[str] = (),
+    *,
+    count: int,
+    kept: pa.Table | None = None,
+    overwrite: bool = False,
+    input_path: Path | None = None,
+) -> Output:
+    """Checks that the output can be written, and makes its working folder. Publish or abandon it.
+
+    `columns` are the unit's, `array_names` its tallies and atomics, and `kept` any range of the kept
+    columns, even an empty one.
+    """
+    final, is_folder = choose_format(path)
+    working_folder = final.with_name(f".{final.name}.partial-{secrets.token_hex(4)}")
+    schema = output_schema(columns, kept, ".parquet" if is_folder else final.suffix.lower())
+    output = Output(final, is_folder, schema, tuple(array_names), count, bool(overwrite), working_folder)
+    if not output.has_rows and not array_names:
+        raise InputError("the unit returns nothing and has no tally, so there is nothing to write")
+    if "valid" in array_names and output.has_rows and final.suffix.lower() == ".npy":
+        raise InputError(
+            f"the tally 'valid' clashes with {NpyWriter.valid_path(final)}; rename the parameter"
+        )
+    if input_path is not None:
+        _check_apart(output, input_path.resolve())
+    try:
+        output.check_free()
+        working_folder.mkdir()
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {final.parent}: {error.strerror}; create that folder, or choose another output"
+        ) from None
+    return output
+
+
+def open_job_output(
+    path: str | os.PathLike[str], overwrite: bool, program: Program, source: Source | None
+) -> Output:
+    """`open_output` for a program's results. A Dask stream has no `source`: its driver measures it later."""
+    return open_output(
+        path,
+        {column.name: column.dtype for column in program.outputs},
+        [parameter.name for parameter in program.parameters if parameter.role in (Role.TALLY, Role.ATOMIC)],
+        count=source.count if source else 0,
+        kept=source.kept(0, min(source.count, 1)) if source else None,
+        overwrite=overwrite,
+        input_path=source.path if source else None,
+    )
+
+
+def _check_apart(output: Output, input_path: Path) -> None:
+    for path in output.paths:
+        if path.is_relative_to(input_path) or input_path.is_relative_to(path):
+            raise InputError(
+                f"the output {path} would replace or change the input {input_path}; choose another"
+            )

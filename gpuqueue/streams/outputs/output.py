@@ -1,0 +1,118 @@
+"""Where a job's rows go.
+
+All is written in a hidden working folder beside the output, and renamed into place when it is whole:
+
+    output = open_output(path, columns, arrays, count=source.count, kept=source.kept(0, 0), ...)
+    table = output.table(outcome, source.kept(start, stop))
+
+    part = output.write_part(table, start, stop)   # from any worker, in any order, any number of times
+    output.assemble(accepted_parts_in_order)
+    # or, from one process and in order:
+    with output.writer() as append:
+        append(table)
+
+    output.publish(result)                         # or output.abandon()
+"""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpuqueue.core.outcome import Outcome
+from gpuqueue.streams.outputs.formats import output_schema
+from gpuqueue.streams.outputs.publish import StagedOutput
+from gpuqueue.streams.outputs.rows import outcome_table
+from gpuqueue.streams.outputs.writers import WRITERS, ParquetWriter
+
+_JOINED_ROWS = 2**18
+
+
+@dataclass(frozen=True)
+class Output(StagedOutput):
+    """Takes a job's rows, in order or as parts. Made by `open_output`; it pickles, and holds no open file."""
+
+    def resized(self, count: int, kept: pa.Table | None) -> Output:
+        """For an output that was opened with no kept columns, before its stream could be measured."""
+        columns = {field.name: np.dtype(field.type.to_pandas_dtype()) for field in self.schema}
+        schema = output_schema(columns, kept, ".parquet" if self.is_folder else self.path.suffix.lower())
+        return replace(self, count=count, schema=schema)
+
+    def table(self, outcome: Outcome, kept: pa.Table | None) -> pa.Table:
+        return outcome_table(self.schema, outcome, kept)
+
+    def write_part(self, table: pa.Table, start: int, stop: int) -> Path:
+        """Stores one range as a Parquet file, atomically, at `part_path(start, stop)`."""
+        part = self.part_path(start, stop)
+        unfinished = self.working_folder / f"{secrets.token_hex(8)}.tmp"
+        with self._writing():
+            with closing(ParquetWriter(unfinished, self.schema, len(table))) as writer:
+                writer.append(table)
+            unfinished.replace(part)
+        return part
+
+    def part_path(self, start: int, stop: int) -> Path:
+        return self.working_folder / f"{start}-{stop}.parquet"
+
+    def assemble(self, parts: Sequence[Path]) -> None:
+        """Makes the output of Parquet files that hold each row once, in order. They are left as they are.
+
+        Parts that are not listed, such as the loser of a reissued range, are left out.
+        """
+        if not self.is_folder or not self.count:
+            with self.writer() as append:
+                for part in parts:
+                    with pq.ParquetFile(part, pre_buffer=False) as file:
+                        for batch in file.iter_batches(_JOINED_ROWS):
+                            append(pa.Table.from_batches([batch]).cast(self.schema))
+            return
+        with self._writing():
+            self._clear_staged()
+            self._staged.mkdir()
+            row = 0
+            for part in parts:
+                if rows := pq.read_metadata(part).num_rows:
+                    _link_or_copy(part, self._staged / _part_name(row))
+                    row += rows
+            self._check_rows(row)
+
+    @contextmanager
+    def writer(self) -> Iterator[Callable[[pa.Table], None]]:
+        """Gives a function that appends the stream's next rows. Starts from the first row each time."""
+        rows = 0
+
+        def append(table: pa.Table) -> None:
+            nonlocal rows
+            with self._writing():
+                file.append(table)
+            rows += len(table)
+
+        with self._writing():
+            self._clear_staged()
+            if self.is_folder:
+                self._staged.mkdir()
+            path = self._staged / _part_name(0) if self.is_folder else self._staged
+            file = WRITERS[path.suffix.lower()](path, self.schema, self.count)
+            with closing(file):
+                yield append
+        self._check_rows(rows)
+
+
+def _part_name(first_row: int) -> str:
+    return f"part-{first_row:015d}.parquet"  # readers that sort by name get the rows in order
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # another file system, or one with no hard links
+        shutil.copyfile(source, target)

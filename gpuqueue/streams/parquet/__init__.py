@@ -1,0 +1,1 @@
+"""Reads Parquet files and folders, and holds large parsed tables in one."""
