@@ -13,7 +13,7 @@ from numpy import uint32 as u32
 import gpuqueue
 from benchmarks.table import print_heading, print_row
 from benchmarks.workloads import photon
-from gpuqueue.cluster.bootstrap import PLUGIN_NAME
+from gpuqueue.cluster.protocol.keys import PLUGIN_NAME
 
 CANCELS = 5
 
@@ -74,12 +74,12 @@ class Watched:
 
 
 def watch_engines(dask_worker: Any) -> None:
-    engines = dask_worker.plugins[PLUGIN_NAME].host.engines
+    engines = dask_worker.plugins[PLUGIN_NAME].runtime.engines
     engines.update({device: Watched(engine) for device, engine in engines.items()})
 
 
 def idle_since(dask_worker: Any) -> float | None:
-    [watched] = dask_worker.plugins[PLUGIN_NAME].host.engines.values()
+    [watched] = dask_worker.plugins[PLUGIN_NAME].runtime.engines.values()
     return None if watched.calls else watched.idle_at
 
 

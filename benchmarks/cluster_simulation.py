@@ -17,9 +17,9 @@ import time
 from benchmarks.cluster_stand_ins import Cost, chunk_cost_s
 from benchmarks.table import print_heading, print_row
 from gpuqueue import Service
-from gpuqueue.cluster.ledger import Ledger
-from gpuqueue.cluster.policy import Chunk, Policy
-from gpuqueue.cluster.sizing import GPU_LANES, ChunkRules
+from gpuqueue.cluster.policy.chunks import Chunk, ChunkPolicy
+from gpuqueue.cluster.policy.ledger import Ledger
+from gpuqueue.cluster.policy.sizing import GPU_LANES, ChunkRules
 
 IDEAL_S = 600.0
 ITEMS_PER_GPU_S = 10**9
@@ -34,7 +34,7 @@ def simulate(gpus: int, task_s: float, round_trip_s: float, ideal_s: float = IDE
     work_s = ideal_s * sum(speeds.values())
     count = int(work_s * ITEMS_PER_GPU_S)
     cost = Cost(count, work_s, rise=100)
-    policy = Policy(Ledger(count), ChunkRules())
+    policy = ChunkPolicy(Ledger(count), ChunkRules())
     policy.keeps_spare = True
     for worker in speeds:
         policy.add_worker(worker, GPU_LANES)

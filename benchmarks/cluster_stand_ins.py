@@ -12,7 +12,7 @@ import numpy as np
 from distributed import WorkerPlugin
 
 import gpuqueue
-from gpuqueue.cluster.bootstrap import PLUGIN_NAME
+from gpuqueue.cluster.protocol.keys import PLUGIN_NAME
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.engine.devices import open_engine
 
@@ -81,7 +81,7 @@ class StandIns(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         stand_in = StandIn(self._cost, self._slowness.get(worker.address, 1.0), self._log)
-        worker.plugins[PLUGIN_NAME].host.engines["cpu"] = stand_in
+        worker.plugins[PLUGIN_NAME].runtime.engines["cpu"] = stand_in
 
 
 def warm_up(service: gpuqueue.Service) -> None:
@@ -102,7 +102,7 @@ def chunk_cost_s(service: gpuqueue.Service, chunks: int = 1000) -> float:
 
 
 def _make_chunks_single() -> None:
-    from gpuqueue.cluster.ranges import Span
-    from gpuqueue.cluster.sizing import Sizer
+    from gpuqueue.cluster.policy.ranges import Span
+    from gpuqueue.cluster.policy.sizing import Sizer
 
     Sizer.cut = lambda _, worker, free, free_items: Span(free.start, free.start + 1)

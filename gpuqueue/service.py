@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from gpuqueue.cluster.local import LocalProcesses
+from gpuqueue.cluster.processes.local import LocalProcesses
 from gpuqueue.core.errors import GpuQueueError, InputError
 from gpuqueue.core.options import QueueOptions, RunOptions, check_integer
 from gpuqueue.core.result import Result
@@ -67,7 +67,7 @@ class Service:
         # Imported while the cluster's processes start.
         from distributed import Client
 
-        import gpuqueue.cluster.submit
+        import gpuqueue.cluster.client.submit
         import gpuqueue.monitor.install  # noqa: F401
 
         assert self._processes is not None
@@ -81,7 +81,7 @@ class Service:
             self.client.sync(self._install)
 
     async def _install(self) -> None:
-        from gpuqueue.cluster.install import install_plugins
+        from gpuqueue.cluster.client.install import install_plugins
         from gpuqueue.monitor.install import install_monitor
 
         await self.client
@@ -122,8 +122,8 @@ class Service:
         stops `timeout_s` after this call, and one of higher `priority` goes first. As with any Dask future,
         dropping it cancels the job.
         """
-        from gpuqueue.cluster.describe import Storage, describe_job
-        from gpuqueue.cluster.submit import submit_job
+        from gpuqueue.cluster.client.describe import Destinations, describe_job
+        from gpuqueue.cluster.client.submit import submit_job
 
         if self._is_closed:
             raise GpuQueueError("this Service is closed; make a new one")
@@ -144,7 +144,7 @@ class Service:
             constants,
             RunOptions(seed, max_steps, on_error),
             QueueOptions(kind, device, capacity, min_utilization),
-            Storage(output, keep, overwrite, checkpoint),
+            Destinations(output, keep, overwrite, checkpoint),
             check_integer("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),
         )
         future = submit_job(self.client, job, timeout_s, self._installing)
@@ -157,7 +157,7 @@ class Service:
         The future raises `StoppedError` once the job has let go of its checkpoint, which then holds every
         range that finished. A job that finishes first keeps its result.
         """
-        from gpuqueue.cluster.submit import stop_job
+        from gpuqueue.cluster.client.submit import stop_job
 
         stop_job(self.client, str(future.key), self._installing)
 
@@ -176,9 +176,9 @@ class Service:
         finally:
             self._processes.close()
             if client is not None:
-                from gpuqueue.cluster.courier import Courier
+                from gpuqueue.cluster.client.file_server import FileServer
 
-                Courier.of(client).close_all()
+                FileServer.of(client).close_all()
 
     def __enter__(self) -> Service:
         return self

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpuqueue.cluster.launcher import read_address
+from gpuqueue.cluster.processes.launcher import read_address
 from gpuqueue.core.errors import GpuQueueError, InputError
 
 if TYPE_CHECKING:

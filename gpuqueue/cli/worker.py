@@ -33,7 +33,7 @@ def worker(
     With no GPU, it starts one CPU worker. Each runs under a Nanny, which restarts it if it dies.
     """
     connection.require_scheduler()
-    from gpuqueue.cluster.launcher import run_workers
+    from gpuqueue.cluster.processes.launcher import run_workers
 
     run_workers(
         connection.address,

@@ -11,7 +11,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.metrics import time
 from tornado.ioloop import PeriodicCallback
 
-from gpuqueue.cluster.events import TOPIC, ChunkAccepted, decode
+from gpuqueue.cluster.protocol.events import TOPIC, ChunkAccepted, decode
 from gpuqueue.monitor.state import dask_internals
 from gpuqueue.monitor.state.model import ClusterModel
 from gpuqueue.monitor.state.status import describe_cluster, describe_job

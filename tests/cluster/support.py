@@ -7,8 +7,8 @@ from distributed import LocalCluster
 
 import gpuqueue
 from benchmarks.cluster_stand_ins import Cost, StandIns
-from gpuqueue.cluster import events
-from gpuqueue.cluster.bootstrap import PLUGIN_NAME
+from gpuqueue.cluster.protocol import events
+from gpuqueue.cluster.protocol.keys import PLUGIN_NAME
 from gpuqueue.engine.devices import open_engine
 from tests import waiting
 from tests.cluster.units import draw, visits
@@ -36,7 +36,7 @@ def threaded_cluster(workers=2, **options):
 
 
 def host_of(worker):
-    return worker.plugins[PLUGIN_NAME].host
+    return worker.plugins[PLUGIN_NAME].runtime
 
 
 def job_events(future, kind=object):

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gpuqueue import InputError, ItemError, OutputError, StoppedError
-from gpuqueue.cluster import events, keys
-from gpuqueue.cluster.checkpoint import Checkpoint
+from gpuqueue.cluster.protocol import events, keys
+from gpuqueue.cluster.storage.checkpoint import Checkpoint
 from tests.cluster.support import (
     accepted_items,
     assert_same_draws,

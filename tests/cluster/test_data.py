@@ -13,7 +13,7 @@ import pytest
 from distributed import get_worker
 
 from gpuqueue import InputError, ItemError
-from gpuqueue.cluster import files
+from gpuqueue.cluster.worker import files
 from gpuqueue.streams.outputs.output import Output
 from gpuqueue.streams.source import TableSource
 from tests.cluster.support import pace, wait_until

@@ -14,7 +14,7 @@ from distributed import Client, Future, as_completed, fire_and_forget, wait
 
 import gpuqueue
 from gpuqueue import InputError, ItemError, StoppedError
-from gpuqueue.cluster import events
+from gpuqueue.cluster.protocol import events
 from tests.cluster.support import (
     WAIT_S,
     accepted_items,
@@ -265,7 +265,7 @@ def test_nothing_is_kept_of_jobs_that_are_gone(service, cluster, tmp_path):
     del futures
     gc.collect()
     scheduler, hosts = cluster.scheduler, [host_of(worker) for worker in cluster.workers.values()]
-    wait_until(lambda: {*scheduler.tasks, *scheduler.plugins["gpuqueue-keeper"]._records} <= earlier)
+    wait_until(lambda: {*scheduler.tasks, *scheduler.plugins["gpuqueue-jobs"]._records} <= earlier)
     wait_until(lambda: not any(host._plans or host._signals or host._driven for host in hosts))
     assert not [client for client in scheduler.clients if client.startswith("gpuqueue")]
 

@@ -7,7 +7,7 @@ import pytest
 
 import gpuqueue
 from gpuqueue import DeviceFaultError, DeviceMemoryError, StoppedError
-from gpuqueue.cluster import events
+from gpuqueue.cluster.protocol import events
 from tests.cluster.support import WAIT_S, accepted_items, job_events, wait_until
 from tests.cluster.units import draw, endless, square, visits
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from gpuqueue import DeviceError
-from gpuqueue.cluster.ledger import Ledger
-from gpuqueue.cluster.policy import IN_FLIGHT, Policy
-from gpuqueue.cluster.ranges import RangeSet, Span, most_at_once
-from gpuqueue.cluster.sizing import ChunkRules
+from gpuqueue.cluster.policy.chunks import IN_FLIGHT, ChunkPolicy
+from gpuqueue.cluster.policy.ledger import Ledger
+from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
+from gpuqueue.cluster.policy.sizing import ChunkRules
 
 spans = st.tuples(st.integers(0, 30), st.integers(1, 8)).map(lambda s: Span(s[0], s[0] + s[1]))
 
@@ -48,7 +48,7 @@ class Cluster(RuleBasedStateMachine):
     )
     def begin(self, count, edges, spare):
         self.rules = ChunkRules(edges=sorted(edges), within_edges=len(edges) % 2 == 0)
-        self.policy = Policy(Ledger(count), self.rules)
+        self.policy = ChunkPolicy(Ledger(count), self.rules)
         self.policy.keeps_spare = spare
         self.accepted = np.zeros(count, int)
         self.issued = []
@@ -105,7 +105,7 @@ class Cluster(RuleBasedStateMachine):
     @rule()
     def restart_the_driver(self):
         ledger = Ledger(len(self.accepted), self.policy.ledger.done)
-        self.policy = Policy(ledger, self.rules, self.policy.suspects)
+        self.policy = ChunkPolicy(ledger, self.rules, self.policy.suspects)
 
     @invariant()
     def no_item_is_accepted_twice(self):
@@ -136,7 +136,7 @@ TestCluster.settings = settings(TestCluster.settings, max_examples=100, stateful
 
 
 def test_a_range_that_keeps_killing_workers_fails_the_job():
-    policy = Policy(Ledger(1), ChunkRules())
+    policy = ChunkPolicy(Ledger(1), ChunkRules())
     with pytest.raises(DeviceError, match="items 0 to 0 were lost 8 times"):
         for _ in range(8):
             policy.add_worker("worker")

@@ -13,7 +13,8 @@ from distributed import Client, Security
 
 import gpuqueue
 from gpuqueue import InputError
-from gpuqueue.cluster import events, launcher
+from gpuqueue.cluster.processes import launcher
+from gpuqueue.cluster.protocol import events
 from gpuqueue.engine.gpus import Gpu
 from tests.cluster.support import (
     WAIT_S,
@@ -95,7 +96,7 @@ def test_a_tls_cluster_runs_a_unit_that_workers_cannot_import_and_closes_whole(t
 
 WORKER_SCRIPT = """
 import sys
-from gpuqueue.cluster.launcher import run_workers
+from gpuqueue.cluster.processes.launcher import run_workers
 
 if __name__ == "__main__":
     run_workers(scheduler_file=sys.argv[1], device="cpu", silence_logs=50)

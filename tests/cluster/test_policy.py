@@ -6,10 +6,10 @@ import pytest
 
 from benchmarks.cluster_simulation import simulate
 from gpuqueue import DeviceError, DeviceFaultError, DeviceMemoryError
-from gpuqueue.cluster.ledger import Ledger
-from gpuqueue.cluster.policy import Policy
-from gpuqueue.cluster.sizing import GPU_LANES, TARGET_S, ChunkRules
-from gpuqueue.cluster.worker_table import (
+from gpuqueue.cluster.policy.chunks import ChunkPolicy
+from gpuqueue.cluster.policy.ledger import Ledger
+from gpuqueue.cluster.policy.sizing import GPU_LANES, TARGET_S, ChunkRules
+from gpuqueue.cluster.policy.workers import (
     AWAY,
     BROKEN,
     OPENING,
@@ -21,7 +21,7 @@ from gpuqueue.cluster.worker_table import (
 
 
 def policy_for(count, workers, lanes=1, **rules):
-    policy = Policy(Ledger(count), ChunkRules(**rules))
+    policy = ChunkPolicy(Ledger(count), ChunkRules(**rules))
     for worker in workers:
         policy.add_worker(worker, lanes)
     return policy

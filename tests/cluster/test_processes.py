@@ -15,8 +15,8 @@ from distributed import WorkerPlugin
 import gpuqueue
 from benchmarks.cluster_stand_ins import Cost, StandIn
 from gpuqueue import DeviceFaultError
-from gpuqueue.cluster import events
-from gpuqueue.cluster.host import RESTART_DELAY_S
+from gpuqueue.cluster.protocol import events
+from gpuqueue.cluster.worker.runtime import RESTART_DELAY_S
 from tests.cluster.support import (
     WAIT_S,
     Hooked,

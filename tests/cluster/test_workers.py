@@ -11,7 +11,8 @@ from distributed.protocol import pickle
 
 import gpuqueue
 from gpuqueue import DeviceError, DeviceFaultError, DeviceMemoryError, GpuQueueError
-from gpuqueue.cluster import bootstrap, events
+from gpuqueue.cluster.protocol import events
+from gpuqueue.cluster.worker import bootstrap
 from tests.cluster.support import (
     WAIT_S,
     Hooked,
@@ -123,7 +124,7 @@ def test_a_scheduler_of_another_version_is_named(service, monkeypatch):
 
 
 def test_the_bootstrap_needs_no_gpuqueue(service, monkeypatch):
-    check, plugin = map(pickle.dumps, (bootstrap.version_problem, bootstrap.HostPlugin("0.1.0", "metric")))
+    check, plugin = map(pickle.dumps, (bootstrap.version_problem, bootstrap.RuntimePlugin("0.1.0", "metric")))
     for name in [name for name in sys.modules if name.partition(".")[0] == "gpuqueue"]:
         monkeypatch.setitem(sys.modules, name, None)
     assert "cannot import gpuqueue" in pickle.loads(check)("0.1.0")

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import gpuqueue
-from gpuqueue.cluster.checkpoint import Checkpoint
+from gpuqueue.cluster.storage.checkpoint import Checkpoint
 from tests.cluster.units import square
 
 

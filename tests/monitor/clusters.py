@@ -4,7 +4,7 @@ import urllib.request
 
 from distributed import LocalCluster
 
-from gpuqueue.cluster.events import TOPIC, encode
+from gpuqueue.cluster.protocol.events import TOPIC, encode
 
 
 def local_cluster(**options):

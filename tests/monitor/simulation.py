@@ -2,7 +2,7 @@
 
 import random
 
-from gpuqueue.cluster.events import (
+from gpuqueue.cluster.protocol.events import (
     ChunkAccepted,
     ChunkReissued,
     JobEnded,

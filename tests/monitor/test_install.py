@@ -6,7 +6,7 @@ import pytest
 from distributed import Client
 
 import gpuqueue
-from gpuqueue.cluster.events import TOPIC, JobEnded, JobStarted, encode
+from gpuqueue.cluster.protocol.events import TOPIC, JobEnded, JobStarted, encode
 from gpuqueue.monitor import install
 from gpuqueue.monitor.install import install_monitor
 from gpuqueue.monitor.state.fetch import MonitorError, fetch_status

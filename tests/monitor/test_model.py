@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuqueue.cluster.events import JobEnded, JobStarted, WorkerLost, WorkerMetric, WorkerRestarted
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted, WorkerLost, WorkerMetric, WorkerRestarted
 from gpuqueue.monitor.state import timeline
 from gpuqueue.monitor.state.history import job_history
 from gpuqueue.monitor.state.model import KEPT_FINISHED_JOBS, VANISHED_AFTER_S

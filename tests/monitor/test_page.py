@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 
 import gpuqueue
-from gpuqueue.cluster.events import JobEnded
+from gpuqueue.cluster.protocol.events import JobEnded
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.monitor.install import install_monitor
 from gpuqueue.monitor.state import dask_internals

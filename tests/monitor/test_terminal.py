@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 import gpuqueue
-from gpuqueue.cluster.events import JobStarted
+from gpuqueue.cluster.protocol.events import JobStarted
 from gpuqueue.monitor.state.status import describe_cluster
 from gpuqueue.monitor.terminal.progress_views import LogLines, TerminalBar, open_view
 from gpuqueue.monitor.terminal.stats_json import stats_json

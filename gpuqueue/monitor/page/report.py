@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bokeh.embed import file_html
 from bokeh.resources import INLINE
 
-from gpuqueue.cluster.events import JobEnded, JobStarted
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.result import Result

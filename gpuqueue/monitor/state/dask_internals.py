@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tornado.ioloop import IOLoop
 
-from gpuqueue.cluster.events import WorkerMetric, read_metric
+from gpuqueue.cluster.protocol.events import WorkerMetric, read_metric
 
 if TYPE_CHECKING:
     from bokeh.document import Document

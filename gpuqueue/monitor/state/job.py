@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from dataclasses import replace
 
-from gpuqueue.cluster.events import ChunkAccepted, JobEnded, JobStarted
+from gpuqueue.cluster.protocol.events import ChunkAccepted, JobEnded, JobStarted
 from gpuqueue.core.bottleneck import DeviceUsage
 from gpuqueue.core.stats import Stats, merge_stats
 from gpuqueue.monitor.state.timeline import Mark, Timeline

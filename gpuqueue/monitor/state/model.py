@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
-from gpuqueue.cluster.events import (
+from gpuqueue.cluster.protocol.events import (
     ChunkAccepted,
     ChunkReissued,
     Event,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from gpuqueue.cluster.events import ChunkAccepted
+from gpuqueue.cluster.protocol.events import ChunkAccepted
 
 KEPT_SPANS = 4096
 KEPT_WORKERS = 1024

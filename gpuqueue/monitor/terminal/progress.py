@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from distributed import Future
 
-from gpuqueue.cluster.future import stopping_on_interrupt
+from gpuqueue.cluster.client.future import stopping_on_interrupt
 from gpuqueue.core.errors import InputError
 from gpuqueue.monitor.state.fetch import MonitorError, NoMonitorError, fetch_job
 from gpuqueue.monitor.state.status import Status

@@ -1,0 +1,117 @@
+"""On the client: checks what the user gave, translates the unit, and opens the files of a job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+
+from gpuqueue.cluster.client.dask_input import is_on_cluster, open_dask_stream
+from gpuqueue.cluster.driver.job import JobSpec, check_gathered
+from gpuqueue.cluster.protocol import keys
+from gpuqueue.cluster.protocol.dask_stream import DaskStream
+from gpuqueue.cluster.storage.checkpoint import Checkpoint, job_identity
+from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.core.batch import is_cupy, to_host
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_GATHERED_BYTES
+from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
+from gpuqueue.core.types import Role
+from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.open import kept_names, open_stream
+from gpuqueue.streams.source import Source
+from gpuqueue.units.prepare import prepare
+from gpuqueue.units.unit import as_unit
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """Where a job's results go."""
+
+    output: str | os.PathLike[str] | None
+    keep: str | Iterable[str] | None
+    overwrite: bool
+    checkpoint: str | os.PathLike[str] | None
+
+
+def describe_job(
+    client: str,
+    unit: Any,
+    stream: Any,
+    constants: Mapping[str, Any] | None,
+    run: RunOptions,
+    queue: QueueOptions,
+    storage: Destinations,
+    priority: int,
+) -> JobSpec:
+    unit = as_unit(unit)
+    constant_names = frozenset(check_constants(constants))
+    request = ColumnRequest(unit.parameters, constant_names, kept_names(storage.keep))
+    if request.keep and storage.output is None:
+        raise InputError(
+            "keep copies columns into an output, but there is none; add output= (-o), or drop keep"
+        )
+    wants_cupy = _has_cupy(stream) or _has_cupy(constants)
+    if wants_cupy:
+        stream, constants = _on_host(stream), _on_host(constants)
+    with ExitStack() as undo:
+        opened: Source | DaskStream
+        if is_on_cluster(stream):
+            is_atomic = any(parameter.role is Role.ATOMIC for parameter in unit.parameters)
+            opened = open_dask_stream(stream, request, whole=is_atomic)
+            source, count, item_bytes = None, sum(opened.lengths or ()), 0.0
+        else:
+            opened = source = open_stream(stream, unit.parameters, constant_names, keep=request.keep)
+            undo.callback(source.close)
+            count, item_bytes = source.count, source.item_bytes()
+        work = prepare(unit, opened.column_names, constants, run)
+        in_plan = source is not None and source.is_small
+        plan = Plan(
+            keys.new_job_key(), client, work, queue, priority, source if in_plan else None, None, None
+        )
+        limit_bytes = parse_bytes(dask.config.get("gpuqueue.gather-limit", MAX_GATHERED_BYTES))
+        if storage.output is None:
+            check_gathered(plan.gathered_bytes(count), limit_bytes)
+        else:
+            from gpuqueue.streams.outputs.open import open_job_output
+
+            output = open_job_output(storage.output, storage.overwrite, work.program, source)
+            undo.callback(output.abandon)
+            plan = replace(plan, output=output)
+        identity = None
+        if storage.checkpoint is not None:
+            checkpoint = _checkpoint(storage.checkpoint, plan)
+            identity = job_identity(work, opened.fingerprint(), plan.output is not None)
+            checkpoint.check(identity)
+            plan = replace(plan, checkpoint=checkpoint)
+        undo.pop_all()
+    return JobSpec(plan, None if in_plan else opened, item_bytes, limit_bytes, identity, wants_cupy)
+
+
+def _has_cupy(given: Any) -> bool:
+    return any(map(is_cupy, given.values() if isinstance(given, Mapping) else [given]))
+
+
+def _on_host(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: to_host(value) for name, value in given.items()}
+    return to_host(given)
+
+
+def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or "://" in str(folder):
+        raise InputError(f"checkpoint={folder!r} is not a local path; name a folder")
+    if plan.work.is_atomic:
+        raise InputError(
+            "a unit with an Atomic parameter runs as one chunk, so it takes no checkpoint; drop it"
+        )
+    path = Path(folder).expanduser().resolve()
+    if plan.output is not None and path.is_relative_to(plan.output.path):
+        raise InputError(f"the checkpoint {path} is in the output's place; give a folder beside it")
+    return Checkpoint(path)

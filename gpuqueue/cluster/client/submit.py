@@ -1,0 +1,92 @@
+"""On the client: hands a job to the cluster, and later asks it to stop."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import warnings
+from collections.abc import Awaitable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import Future
+
+from gpuqueue.cluster.client.file_server import FileServer
+from gpuqueue.cluster.client.future import JobFuture
+from gpuqueue.cluster.driver.drive import drive
+from gpuqueue.cluster.driver.job import JobSpec
+from gpuqueue.cluster.protocol import keys
+from gpuqueue.cluster.scheduler.history import in_our_span
+from gpuqueue.cluster.storage.job_files import JobFiles
+from gpuqueue.core.result import Result
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Notes the futures in what it pickles."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.future_keys: set[Any] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Future):
+            self.future_keys.add(value.key)
+        return super().reducer_override(value)
+
+
+def submit_job(
+    client: Any, job: JobSpec, timeout_s: float | None, installing: Awaitable[None] | None
+) -> Future[Result]:
+    """`installing` is for an asynchronous client whose cluster may not have the plugins yet."""
+    plan = job.plan
+    files = JobFiles(plan.source if plan.source and plan.source.is_file_backed else None, plan.output)
+    try:
+        # Pickled here and now: the caller may change its arrays later, and the scheduler need not open it.
+        buffer = io.BytesIO()
+        pickler = _Pickler(buffer)
+        pickler.dump(job)
+        payload = np.frombuffer(buffer.getbuffer(), np.uint8)
+        with warnings.catch_warnings(), in_our_span():
+            warnings.filterwarnings("ignore", "Sending large graph")  # there, the rows outlive any worker
+            future = client.submit(
+                drive, plan.key, payload, key=plan.key, workers=[keys.UNPLACED], priority=plan.priority
+            )
+    except BaseException:
+        files.close()
+        raise
+    if pickler.future_keys:
+        # As the driver's dependencies, they would all be copied to its worker.
+        holder = keys.input_holder(plan.key)
+        client._send_to_scheduler(
+            {"op": "client-desires-keys", "keys": list(pickler.future_keys), "client": holder}
+        )
+    has_file_server = files.source is not None or files.output is not None
+    if has_file_server:
+        FileServer.of(client).add(client, plan.key, files, installing)
+    _tell_scheduler(
+        client,
+        installing,
+        op="gpuqueue-adopt",
+        job=plan.key,
+        timeout_s=timeout_s,
+        has_file_server=has_file_server,
+    )
+    return JobFuture(future.key, client)
+
+
+def stop_job(client: Any, key: str, installing: Awaitable[None] | None) -> None:
+    _tell_scheduler(client, installing, op="gpuqueue-stop", job=key)
+
+
+def _tell_scheduler(client: Any, installing: Awaitable[None] | None, **message: Any) -> None:
+    """On the client's own stream, where it cannot overtake the job's graph."""
+
+    async def when_installed(installed: Awaitable[None]) -> None:
+        await installed
+        client._send_to_scheduler(message)
+
+    if installing is None:
+        client._send_to_scheduler(message)
+    else:
+        client.loop.add_callback(when_installed, installing)

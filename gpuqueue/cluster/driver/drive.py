@@ -1,0 +1,144 @@
+"""The Dask task that is a job. It may start many times, and goes on from what the scheduler kept."""
+
+from __future__ import annotations
+
+import pickle
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+from distributed import Reschedule, secede
+
+from gpuqueue.cluster.driver.dispatcher import Dispatcher
+from gpuqueue.cluster.driver.job import JobSpec, check_gathered
+from gpuqueue.cluster.driver.partial_result import ChunkRows, PartialResult
+from gpuqueue.cluster.driver.partitions import Partitions
+from gpuqueue.cluster.driver.publishing import publish
+from gpuqueue.cluster.driver.scheduler_link import Dismissed, SchedulerLink
+from gpuqueue.cluster.driver.tasks import ChunkTasks
+from gpuqueue.cluster.policy.chunks import ChunkPolicy
+from gpuqueue.cluster.policy.ledger import Ledger
+from gpuqueue.cluster.policy.ranges import RangeSet
+from gpuqueue.cluster.policy.sizing import ChunkRules
+from gpuqueue.cluster.protocol.dask_stream import DaskStream
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
+from gpuqueue.cluster.protocol.wire import wait_on
+from gpuqueue.cluster.storage.folder_lock import FolderLock
+from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.cluster.worker.runtime import WorkerRuntime, current_runtime
+from gpuqueue.core.errors import StoppedError
+from gpuqueue.core.limits import MAX_ITEMS
+from gpuqueue.core.result import Result
+from gpuqueue.core.stop import StopSignal
+
+CHUNK_BYTES = 32 * 2**20
+SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
+STORED_TALLY_BYTES_PER_S = 1e6  # likewise, when each chunk's stay in a checkpoint
+
+
+def drive(key: str, pickled_job: Any) -> Result:
+    runtime = current_runtime()
+    stop = runtime.stop_signal(key)
+    secede()
+    job: JobSpec = pickle.loads(pickled_job)
+    link = SchedulerLink(runtime.worker, key, stop)
+    try:
+        return _run(runtime, job, link, stop)
+    except Exception as error:
+        if not (stop.is_set() or isinstance(error, Dismissed)) and _report_failure(link, key, error):
+            _abandon(job.plan)
+            raise
+    if link.was_cancelled():
+        _abandon(job.plan)
+    # Dask drops this if the task is no longer ours. If it gave the task back to this worker, it starts anew.
+    raise Reschedule
+
+
+def _report_failure(link: SchedulerLink, key: str, error: Exception) -> bool:
+    """Whether this driver still has the say."""
+    status = "stopped" if isinstance(error, StoppedError) else "failed"
+    link.add(JobEnded(key, link.now_at(), status, str(error)))
+    with suppress(Dismissed, StoppedError):
+        link.flush()
+        return True
+    return False
+
+
+def _abandon(plan: Plan) -> None:
+    if plan.output is not None:
+        plan.output.abandon()
+
+
+def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSignal) -> Result:
+    worker = runtime.worker
+    handover = link.open()
+    client = wait_on(worker, runtime.client(), stop)
+    with ExitStack() as stack:
+        plan, partitions, source = job.plan, None, None
+        if isinstance(job.held, DaskStream):
+            partitions = stack.enter_context(Partitions(client, job.held, plan))
+            partitions.measure(link.poll)
+            plan = replace(
+                plan, output=plan.output and plan.output.resized(partitions.count, partitions.kept)
+            )
+            count, rules = partitions.count, ChunkRules(edges=partitions.edges, within_edges=True)
+        else:
+            source = job.held or plan.source
+            assert source is not None
+            count, rules = source.count, ChunkRules(edges=source.boundaries)
+        check_gathered(plan.gathered_bytes(count), job.gather_limit_bytes)
+        if memory_bytes := worker.memory_manager.memory_limit:
+            check_gathered(plan.gathered_bytes(count), memory_bytes // 2, "half of a worker's memory")
+
+        partial = PartialResult(plan, count, handover.snapshot, handover.chunk_rows)
+        handover.chunk_rows.clear()
+        lock = plan.checkpoint and stack.enter_context(FolderLock(plan.checkpoint.folder, plan.key))
+        resumed = _resume(job, partial, link) if handover.snapshot is None else []
+        partial.check_blocks(rules.edges)
+        link.snapshot = partial.snapshot
+        ledger = Ledger(count, partial.spans)
+        facts = count, ledger.done.items, partial.failed, plan.priority, handover.restarts
+        link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts), *resumed)
+        del resumed
+        may_be_published = ledger.is_complete and handover.restarts > 0
+
+        stack.enter_context(runtime.driving(plan, link.epoch, source))
+        policy = ChunkPolicy(ledger, _sized(rules, job, partial), partial.snapshot.suspects)
+        tasks = ChunkTasks(worker, client, plan.priority)
+        dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions)
+        dispatcher.run(lock.renew if lock else lambda: None)
+        if plan.output is not None and partial.snapshot.ended_at is None:
+            link.flush()
+            publish(worker, plan, sorted(partial.spans), partial.result(0.0), may_be_published, stop)
+        partial.snapshot.ended_at = partial.snapshot.ended_at or link.now_at()
+        result = partial.result(partial.snapshot.ended_at, cupy=job.wants_cupy)
+        link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
+        link.flush()
+        return result
+
+
+def _resume(job: JobSpec, partial: PartialResult, link: SchedulerLink) -> list[ChunkRows]:
+    checkpoint = job.plan.checkpoint
+    if checkpoint is None or job.identity is None:
+        return []
+    checkpoint.begin(job.identity)
+    chunk_rows, busy_ms = [], RangeSet()
+    # An item that was skipped must fail again if errors are now to be raised.
+    for report in checkpoint.read_parts(with_failures=job.plan.work.options.on_error == "skip"):
+        link.poll()
+        chunk_rows.append(partial.add(report))
+        busy_ms.add(report.span_ms)
+    partial.snapshot.earlier_s = busy_ms.items / 1000
+    return chunk_rows
+
+
+def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult) -> ChunkRules:
+    plan = job.plan
+    item_bytes = job.item_bytes + plan.row_bytes
+    tally_bytes_per_s = STORED_TALLY_BYTES_PER_S if plan.checkpoint else SENT_TALLY_BYTES_PER_S
+    return replace(
+        rules,
+        max_items=max(int(CHUNK_BYTES / item_bytes), 1) if item_bytes else MAX_ITEMS,
+        shortest_s=partial.tally_bytes / tally_bytes_per_s / 2,
+        whole=plan.work.is_atomic,
+    )

@@ -1,0 +1,33 @@
+"""A job as it travels from the client to the driver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from dask.utils import format_bytes
+
+from gpuqueue.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gpuqueue.cluster.protocol.dask_stream import DaskStream
+    from gpuqueue.streams.source import Source
+from gpuqueue.cluster.worker.plan import Plan
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    plan: Plan
+    held: Source | DaskStream | None  # the input, when it is not in the plan
+    item_bytes: float
+    gather_limit_bytes: int
+    identity: dict[str, Any] | None  # what its checkpoint must have been written for
+    wants_cupy: bool
+
+
+def check_gathered(size_bytes: int, limit_bytes: int, limit_name: str = "the limit") -> None:
+    if size_bytes > limit_bytes:
+        raise InputError(
+            f"the result would take {format_bytes(size_bytes)} of memory, and {limit_name} is "
+            f"{format_bytes(limit_bytes)}; write it to files with output= (-o on the command line)"
+        )

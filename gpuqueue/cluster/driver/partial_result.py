@@ -1,0 +1,147 @@
+"""A job's answer so far, in a form that the next driver can take over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuqueue.cluster.policy.ranges import Span, most_at_once
+from gpuqueue.cluster.protocol.report import Origin, Report
+from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.core.errors import InputError, ItemError
+from gpuqueue.core.outcome import Outcome, lowest_failures
+from gpuqueue.core.result import Result
+from gpuqueue.core.stats import Stats, merge_stats
+from gpuqueue.core.types import AnyArray, Role
+
+
+@dataclass
+class Snapshot:
+    """What is merged. Each save replaces the one before."""
+
+    tallies: dict[str, NDArray[Any]]
+    atomics: Mapping[str, NDArray[Any]]
+    failures: tuple[ItemError, ...] = ()
+    workers: dict[str, Stats] = field(default_factory=dict)
+    active_ms: dict[str, Span] = field(default_factory=dict)  # from each worker's first chunk to its last
+    suspects: frozenset[Span] = frozenset()
+    device: str = ""
+    origins: dict[int, Origin] = field(default_factory=dict)  # of the Dask blocks begun, by first row
+    began_at: float | None = None
+    ended_at: float | None = None  # once the output is published. Dask may still lose the result
+    earlier_s: float = 0.0  # the time of the runs that wrote the checkpoint
+
+
+@dataclass(frozen=True)
+class ChunkRows:
+    """What is kept of each accepted chunk. It is saved once."""
+
+    span: Span
+    columns: Mapping[str, NDArray[Any]]
+    failed_indices: NDArray[np.int64]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.columns.values(), self.failed_indices))
+
+
+class PartialResult:
+    def __init__(
+        self, plan: Plan, count: int, snapshot: Snapshot | None, chunk_rows: Iterable[ChunkRows]
+    ) -> None:
+        self._work = work = plan.work
+        self._count = count
+        self.snapshot = snapshot or Snapshot(
+            tallies={p.name: np.zeros_like(work.constants[p.name]) for p in work.program.having(Role.TALLY)},
+            atomics={p.name: work.constants[p.name] for p in work.program.having(Role.ATOMIC)},
+        )
+        gathered = () if plan.output else work.program.outputs
+        self._columns = {column.name: np.empty(count, column.dtype) for column in gathered}
+        self._failed_indices = [np.empty(0, np.int64)]
+        self.spans: list[Span] = []
+        for rows in chunk_rows:
+            self._place(rows)
+
+    @property
+    def failed(self) -> int:
+        return sum(map(len, self._failed_indices))
+
+    @property
+    def tally_bytes(self) -> int:
+        return sum(tally.nbytes for tally in self.snapshot.tallies.values())
+
+    def add(self, report: Report) -> ChunkRows:
+        outcome, snapshot = report.outcome, self.snapshot
+        if (origin := report.origin) and snapshot.origins.setdefault(origin.start, origin) != origin:
+            raise _changed(origin.start)
+        for name, sums in outcome.tallies.items():
+            snapshot.tallies[name] += sums
+        snapshot.atomics = outcome.atomics or snapshot.atomics
+        if outcome.failures:
+            snapshot.failures = lowest_failures((*snapshot.failures, *outcome.failures))
+        earlier = [snapshot.workers[report.worker]] if report.worker in snapshot.workers else []
+        stats = merge_stats([*earlier, outcome.stats])
+        snapshot.workers[report.worker] = stats
+        ran, active = report.span_ms, snapshot.active_ms.get(report.worker, report.span_ms)
+        snapshot.active_ms[report.worker] = Span(min(active.start, ran.start), max(active.stop, ran.stop))
+        rows = ChunkRows(report.span, outcome.columns, outcome.failed_indices)
+        self._place(rows)
+        return rows
+
+    def check_blocks(self, edges: Sequence[int]) -> None:
+        """Refuses to go on if a Dask stream's blocks no longer lie where an earlier run found them."""
+        blocks = set(pairwise(edges))
+        for origin in self.snapshot.origins.values():
+            if (origin.start, origin.stop) not in blocks:
+                raise _changed(origin.start)
+
+    def result(self, now_at: float, *, cupy: bool = False) -> Result:
+        snapshot = self.snapshot
+        wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
+        merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.device)])
+        devices = most_at_once(snapshot.active_ms.values())
+        stats = merged.but(wall_s=wall_s, devices=devices, workers=snapshot.workers)
+        failed_indices = np.sort(np.concatenate(self._failed_indices))
+        whole = Outcome(
+            0,
+            self._count,
+            self._columns,
+            snapshot.tallies,
+            snapshot.atomics,
+            failed_indices,
+            snapshot.failures,
+            stats,
+        )
+        return _CupyResult(whole, self._work.constants, masked=False) if cupy else self._work.result(whole)
+
+    def _place(self, rows: ChunkRows) -> None:
+        if rows.span.stop > self._count:
+            raise _changed(rows.span.start)
+        for name, column in self._columns.items():
+            column[rows.span.start : rows.span.stop] = rows.columns[name]
+        if len(rows.failed_indices):
+            self._failed_indices.append(rows.failed_indices)
+        self.spans.append(rows.span)
+
+
+def _changed(row: int) -> InputError:
+    return InputError(
+        f"Dask computed the partition at row {row:,} anew, and its rows or their order changed, as "
+        "after a shuffle, so items would be lost or doubled; sort each partition or save the input as "
+        "Parquet, and start over"
+    )
+
+
+class _CupyResult(Result):
+    """For CuPy input. It travels in host memory, and an array moves to the GPU where it is first read."""
+
+    def __getitem__(self, name: str) -> AnyArray:
+        import cupy
+
+        self._arrays[name] = cupy.asarray(super().__getitem__(name))
+        return self._arrays[name]

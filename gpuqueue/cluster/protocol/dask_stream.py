@@ -1,0 +1,25 @@
+"""A Dask collection or future as it travels from the client to the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dask.base import tokenize
+from distributed import Future
+
+from gpuqueue.streams.columns.binding import ColumnRequest
+
+
+@dataclass(frozen=True)
+class DaskStream:
+    blocks: Sequence[Any]  # each a Delayed that gives a stream in memory
+    lengths: Sequence[int] | None  # None when only computing the blocks can tell
+    request: ColumnRequest
+    column_names: frozenset[str]
+    token: str  # Dask's name for the data
+    futures: Sequence[Future[Any]]  # what is persisted; optimizing the blocks leaves only their keys
+
+    def fingerprint(self) -> str:
+        return f"dask-{self.token}-{tokenize(list(self.request.keep))}"

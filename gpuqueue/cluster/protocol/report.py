@@ -1,0 +1,35 @@
+"""What a finished chunk gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpuqueue.cluster.policy.ranges import Span
+from gpuqueue.core.outcome import Outcome
+
+
+class Origin(NamedTuple):
+    """The block of a Dask stream that a chunk read. One that Dask computes anew may come out otherwise."""
+
+    start: int
+    stop: int
+    sample: str  # a digest of some of its rows
+
+
+@dataclass(frozen=True)
+class Report:
+    outcome: Outcome  # with no columns when they went to a file
+    worker: str
+    started_at: float
+    ended_at: float
+    origin: Origin | None = None
+
+    @property
+    def span(self) -> Span:
+        return Span(self.outcome.start, self.outcome.stop)
+
+    @property
+    def span_ms(self) -> Span:
+        """When it ran, in Unix milliseconds."""
+        return Span(int(self.started_at * 1000), int(max(self.started_at, self.ended_at) * 1000))

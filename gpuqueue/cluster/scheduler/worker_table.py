@@ -1,0 +1,37 @@
+"""Reads the table of workers from their heartbeats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+
+from gpuqueue.cluster.policy.workers import AWAY, BROKEN, OPENING, READY, WorkerRow, WorkerTable
+from gpuqueue.cluster.protocol.events import WorkerMetric, read_metric
+
+
+def silence_s() -> float:
+    """A worker that sends no heartbeat for this long is frozen."""
+    return parse_timedelta(dask.config.get("gpuqueue.worker-silence", "20s"))
+
+
+def read_table(scheduler: Any) -> WorkerTable:
+    """The workers that answer. A frozen one is left out, as if it had died."""
+    # Against the latest heartbeat, not the clock: a stalled scheduler hears from nobody.
+    since_s = max((worker.last_seen for worker in scheduler.workers.values()), default=0.0) - silence_s()
+    return {
+        address: _row(worker.status.name, read_metric(worker.metrics) or WorkerMetric())
+        for address, worker in scheduler.workers.items()
+        if worker.last_seen > since_s
+    }
+
+
+def _row(status: str, metric: WorkerMetric) -> WorkerRow:
+    if metric.problem:
+        state = BROKEN
+    elif metric.restarting or status not in ("running", "init"):
+        state = AWAY
+    else:
+        state = READY if metric.device and status == "running" else OPENING
+    return WorkerRow(state, metric.device, metric.lanes, metric.problem or metric.gpu_problem)

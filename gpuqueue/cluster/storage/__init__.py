@@ -1,0 +1,1 @@
+"""A job's files: its checkpoint, and the input and output that its client opened."""

@@ -1,0 +1,1 @@
+"""What runs in every worker: its runtime, and the task that runs one chunk."""

@@ -1,0 +1,107 @@
+"""The Dask task that runs one range of a job on one worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from distributed import secede
+from distributed.metrics import time
+
+from gpuqueue.cluster.policy.ranges import Span
+from gpuqueue.cluster.protocol import keys
+from gpuqueue.cluster.protocol.report import Report
+from gpuqueue.cluster.worker import files
+from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.cluster.worker.runtime import WorkerRuntime, current_runtime
+from gpuqueue.core.errors import DeviceFaultError, DeviceMemoryError, GpuQueueError
+from gpuqueue.core.stop import StopSignal
+
+if TYPE_CHECKING:
+    from gpuqueue.cluster.worker.block import InputBlock
+    from gpuqueue.streams.source import Source
+
+
+@dataclass(frozen=True)
+class Order:
+    job: str
+    epoch: int
+    number: int
+    driver: str  # the address of the driver's worker
+    span: Span
+    device: str
+    alone: bool
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return keys.CHUNK, self.job, self.epoch, self.number
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Returned, not raised: what to do about it is the driver's choice, not Dask's."""
+
+    error: Exception
+    restart_reason: str = ""  # why the worker is about to restart, if it is
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The chunk did not start, because the worker's CUDA context was already ruined."""
+
+    restart_reason: str
+
+
+def run_chunk(order: Order, block: InputBlock | None = None) -> Report | Failure | Refusal:
+    runtime = current_runtime()
+    stop = runtime.stop_signal(order.key)
+    secede()  # the device lock limits the chunks that run, however many threads the worker has
+    try:
+        plan = runtime.plan(order.job, order.epoch, order.driver, stop)
+        if block is not None:
+            rows = block.rows
+        elif plan.source is None:
+            rows = runtime.fetch(order.job, order.epoch, order.driver, stop, order.span)
+        else:
+            rows = files.read_rows(runtime.worker, plan, order.span, stop)
+        report = _run(runtime, plan, order, rows, stop)
+        if isinstance(report, Refusal):
+            return report
+        return _store(runtime, plan, replace(report, origin=block.origin if block else None), rows, stop)
+    except GpuQueueError as error:
+        return Failure(error, runtime.restart_reason)
+    except MemoryError:
+        return Failure(DeviceMemoryError(f"the worker {runtime.worker.address} ran out of memory"))
+
+
+def _run(
+    runtime: WorkerRuntime, plan: Plan, order: Order, rows: Source, stop: StopSignal
+) -> Report | Refusal:
+    engine = runtime.engine(order.device)
+    batch = rows.read(*order.span)
+    with runtime.device_lock.turn(order.job, plan.priority, order.alone, stop) as turn:
+        if runtime.fault:
+            return Refusal(runtime.restart_reason)
+        started_at = time() + runtime.worker.scheduler_delay
+        try:
+            outcome = engine.run(plan.work, batch, replace(plan.queue, device=order.device), stop)
+        except DeviceFaultError as error:
+            runtime.report_fault(str(error))
+            raise
+    outcome = replace(outcome, stats=replace(outcome.stats, wall_s=turn.busy_s))
+    return Report(outcome, runtime.worker.address, started_at, time() + runtime.worker.scheduler_delay)
+
+
+def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, stop: StopSignal) -> Report:
+    """Puts the rows where they outlive this worker and the driver, before the driver hears of them."""
+    span = report.span
+    if plan.output is not None and plan.output.has_rows:
+        table = plan.output.table(report.outcome, rows.kept(*span))
+        report = replace(report, outcome=replace(report.outcome, columns={}))
+        if plan.checkpoint is None:
+            files.write_rows(runtime.worker, plan, table, span, stop)
+        else:
+            plan.checkpoint.write_rows(plan.output, table, span)
+    if plan.checkpoint is not None:
+        plan.checkpoint.write_part(report)
+    return report
