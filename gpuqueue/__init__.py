@@ -18,10 +18,10 @@ from gpuqueue.core.errors import (
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import Array, Atomic, Ragged, Tally
-from gpuqueue.engine.conditions import ConditionSet
-from gpuqueue.engine.headers import include_dir
-from gpuqueue.engine.ping_pong import PingPongQueues
-from gpuqueue.engine.sync_blocks import SyncBlocks
+from gpuqueue.engine.native.headers import include_dir
+from gpuqueue.engine.sync.blocks import SyncBlocks
+from gpuqueue.engine.sync.conditions import ConditionSet
+from gpuqueue.engine.sync.ping_pong import PingPongQueues
 from gpuqueue.engine.work_queue import WorkQueue
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.units.cuda_unit import CudaUnit

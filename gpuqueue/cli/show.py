@@ -7,7 +7,7 @@ import click
 from gpuqueue.cli.unit_file import load_unit
 from gpuqueue.cli.values import parse_constants, set_option
 from gpuqueue.core.options import KINDS
-from gpuqueue.engine.gpu_source import kernel_source
+from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.streams.columns.binding import ColumnRequest
 
 

@@ -12,11 +12,11 @@ from gpuqueue.core.errors import DeviceError
 from gpuqueue.core.options import DEVICES, QueueOptions, check_choice
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stop import StopSignal
-from gpuqueue.engine.gpus import driver_cuda_version, visible_gpus
-from gpuqueue.engine.host_compiler import compiler_identity, host_compiler
+from gpuqueue.engine.cpu.compiler import compiler_identity, host_compiler
+from gpuqueue.engine.gpu.discovery import visible_gpus
+from gpuqueue.engine.gpu.requirements import gpu_problem
 from gpuqueue.units.work import Work
 
-_OLDEST_ARCH = 70
 _opening = threading.Lock()
 
 
@@ -29,34 +29,6 @@ class Engine(Protocol):
 
         Under on_error="raise", the ItemError is that of the lowest failing index.
         """
-
-
-@functools.cache
-def gpu_problem() -> str | None:
-    """Why the `gpu` device cannot run here, with the remedy, or None if it can."""
-    version = driver_cuda_version()
-    if version is None:
-        return "no NVIDIA driver was found; run on a machine with an NVIDIA GPU"
-    if not visible_gpus():
-        return "no GPU is visible; check CUDA_VISIBLE_DEVICES, or ask the batch system for a GPU"
-    if version < (12, 0):
-        return f"the driver supports only CUDA {version[0]}.{version[1]}; install one for CUDA 12 or later"
-    remedy = f"in gpuqueue's folder, run: pip install '.[cuda{min(version[0], 13)}]'"
-    try:
-        import cupy
-
-        arch = int(cupy.cuda.Device().compute_capability)
-        supported = cupy.cuda.nvrtc.getSupportedArchs()
-    except Exception as error:  # a broken CUDA installation raises errors of many kinds
-        return f"CuPy cannot use the GPU ({type(error).__name__}: {str(error).strip()[:200]}); {remedy}"
-    if arch < _OLDEST_ARCH:
-        return f"the GPU has compute capability {arch / 10}; use one of {_OLDEST_ARCH / 10} (Volta) or later"
-    if arch not in supported:
-        extra = "cuda12" if arch < min(supported) else "cuda13"
-        return (
-            f"this NVRTC cannot compile for compute capability {arch / 10}; install gpuqueue's {extra} extra"
-        )
-    return None
 
 
 def cpu_problem() -> str | None:
@@ -95,11 +67,11 @@ def _best_device() -> str:
 @functools.cache
 def _engine(device: str) -> Engine:
     if device == "python":
-        from gpuqueue.engine.python_engine import PythonEngine
+        from gpuqueue.engine.python.engine import PythonEngine
 
         return PythonEngine()
     if device == "cpu":
-        from gpuqueue.engine.cpu_engine import CpuEngine
+        from gpuqueue.engine.cpu.engine import CpuEngine
 
         return CpuEngine()
     from gpuqueue.engine.gpu.engine import GpuEngine

@@ -1,5 +1,5 @@
 // What the host tells a queue, and what the queue tells the host.
-// gpuqueue/engine/launch.py mirrors both structs, field for field.
+// gpuqueue/engine/native/launch.py mirrors both structs, field for field.
 #pragma once
 
 #include "platform.cuh"

@@ -1,5 +1,5 @@
 // The fields of a unit's `Args`. Each is a whole number of 8-byte words, in the order in which
-// gpuqueue/engine/arguments.py packs them. No accessor checks its index: that is the unit's task.
+// gpuqueue/engine/native/arguments.py packs them. No accessor checks its index: that is the unit's task.
 #pragma once
 
 #include "unit/atomic_array.cuh"

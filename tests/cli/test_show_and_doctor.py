@@ -1,7 +1,7 @@
 import pytest
 
 from gpuqueue.cli import doctor
-from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
 
 
 def test_show_prints_source_that_compiles(gpuqueue):

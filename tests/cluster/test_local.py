@@ -15,7 +15,7 @@ import gpuqueue
 from gpuqueue import InputError
 from gpuqueue.cluster.processes import launcher
 from gpuqueue.cluster.protocol import events
-from gpuqueue.engine.gpus import Gpu
+from gpuqueue.engine.gpu.discovery import Gpu
 from tests.cluster.support import (
     WAIT_S,
     assert_same_draws,

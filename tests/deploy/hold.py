@@ -8,7 +8,7 @@ import os
 import time
 from pathlib import Path
 
-from gpuqueue.engine.cpu_engine import CpuEngine
+from gpuqueue.engine.cpu.engine import CpuEngine
 
 
 def dask_setup(worker):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuqueue.engine.busy_clock import BusyClock
+from gpuqueue.engine.native.busy_clock import BusyClock
 
 spans = st.tuples(st.integers(0, 40), st.integers(0, 20)).map(lambda pair: (pair[0], sum(pair)))
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpuqueue import CompileError, CudaUnit, DeviceError, WorkQueue
-from gpuqueue.engine import cache, headers
-from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.engine.launch import Counters, Launch
-from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
+from gpuqueue.engine.native import cache, headers
+from gpuqueue.engine.native.launch import Counters, Launch
 from tests.engine.units import edit_distance, tree, visit
 
 

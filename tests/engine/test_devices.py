@@ -2,7 +2,7 @@ import pytest
 
 from gpuqueue import DeviceError, DeviceMemoryError, InputError, WorkQueue
 from gpuqueue.engine import devices
-from gpuqueue.engine.gpus import Gpu
+from gpuqueue.engine.gpu.discovery import Gpu
 from tests.engine.units import collatz, last_of_zeros
 
 

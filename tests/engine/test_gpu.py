@@ -12,7 +12,7 @@ import pytest
 
 from gpuqueue import DeviceMemoryError, ItemError, WorkQueue
 from gpuqueue.core.options import KINDS
-from gpuqueue.engine.tuner import Tuner
+from gpuqueue.engine.tuning.tuner import Tuner
 from tests.engine.units import collatz, countdown, edit_distance, high_indices, last_of_zeros, scaled, visit
 
 pytestmark = pytest.mark.gpu

@@ -53,7 +53,7 @@ def test_a_tree_wider_than_the_first_arena_loses_and_repeats_nothing(compiled_de
 
 
 def test_a_tree_too_wide_for_memory_is_refused_and_the_device_lives(compiled_device, monkeypatch):
-    memory = {"cpu": "memory.HostMemory", "gpu": "gpu.station.Station"}[compiled_device]
+    memory = {"cpu": "native.memory.HostMemory", "gpu": "gpu.stream_slot.StreamSlot"}[compiled_device]
     monkeypatch.setattr(f"gpuqueue.engine.{memory}.available_bytes", lambda _: 64 << 20)
     queue = WorkQueue(device=compiled_device)
     with pytest.raises(DeviceMemoryError, match=r"pass 2 of tree spawns more than .* fewer"):

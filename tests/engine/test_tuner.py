@@ -8,10 +8,10 @@ import pytest
 
 from gpuqueue import Stats
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.cost_model import suggest
-from gpuqueue.engine.schedule import Schedule, plan_grid
-from gpuqueue.engine.tuner import Tuner
-from gpuqueue.engine.tuning_store import TuningStore
+from gpuqueue.engine.tuning.cost_model import suggest
+from gpuqueue.engine.tuning.schedule import Schedule, plan_grid
+from gpuqueue.engine.tuning.store import TuningStore
+from gpuqueue.engine.tuning.tuner import Tuner
 from tests.engine.units import collatz, countdown
 
 PROCESSORS = 100

@@ -9,7 +9,7 @@ from tests.kernels.emulator import cupy as emulated_cupy
 def emulator(monkeypatch):
     """Puts the emulator in CuPy's place, with the same schedule for each run of a test."""
     monkeypatch.setitem(sys.modules, "cupy", emulated_cupy)
-    monkeypatch.setattr("gpuqueue.engine.sync_storage._load_cupy", lambda user: emulated_cupy)
+    monkeypatch.setattr("gpuqueue.engine.sync.storage._load_cupy", lambda user: emulated_cupy)
     emulated_cupy.schedule.seed = 0
     return emulated_cupy
 

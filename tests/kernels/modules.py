@@ -3,8 +3,8 @@
 import functools
 from pathlib import Path
 
-from gpuqueue.engine.headers import headers_digest, include_dir
-from gpuqueue.engine.sync_storage import pack_view
+from gpuqueue.engine.native.headers import headers_digest, include_dir
+from gpuqueue.engine.sync.storage import pack_view
 from tests.kernels.emulator import cupy as emulated_cupy
 
 HERE = Path(__file__).parent

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from gpuqueue import CompileError, include_dir
-from gpuqueue.engine.launch import Counters, Launch
-from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.native.launch import Counters, Launch
 from tests.kernels.modules import HERE, ROOT
 
 KERNELS = Path(include_dir())

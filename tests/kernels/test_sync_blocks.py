@@ -86,6 +86,6 @@ def test_a_closed_barrier_launches_nothing(cupy):
 
 
 def test_without_a_gpu_the_error_gives_the_reason(monkeypatch):
-    monkeypatch.setattr("gpuqueue.engine.devices.gpu_problem", lambda: "no driver was found")
+    monkeypatch.setattr("gpuqueue.engine.sync.storage.gpu_problem", lambda: "no driver was found")
     with pytest.raises(DeviceError, match="SyncBlocks needs a GPU: no driver was found"):
         SyncBlocks()

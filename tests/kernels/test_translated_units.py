@@ -11,11 +11,11 @@ import pytest
 import gpuqueue
 from gpuqueue.core.batch import Batch
 from gpuqueue.core.options import RunOptions
-from gpuqueue.engine.arguments import Arguments, address, column_words
-from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.engine.launch import WARP_LANES, Counters, new_launch
-from gpuqueue.engine.memory import HostMemory
-from gpuqueue.engine.pools import Pools
+from gpuqueue.engine.gpu.source import kernel_source
+from gpuqueue.engine.native.arguments import Arguments, address, column_words
+from gpuqueue.engine.native.launch import WARP_LANES, Counters, new_launch
+from gpuqueue.engine.native.memory import HostMemory
+from gpuqueue.engine.native.pools import Pools
 from gpuqueue.units.prepare import prepare
 
 BLOCKS, THREADS, CAPACITY = 2, 96, 150

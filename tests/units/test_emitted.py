@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpuqueue
-from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.units.unit import as_unit
 from tests.units import test_arrays, test_control, test_operators, test_random
 from tests.units.running import agree, cell, source_of

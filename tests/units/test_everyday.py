@@ -6,8 +6,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.engine.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.units.unit import as_unit
 from tests.units.running import agree, assert_same, causes, cell, consume, consume_restlessly
 

@@ -8,9 +8,9 @@ import pytest
 import gpuqueue
 from gpuqueue.core.batch import Batch
 from gpuqueue.core.options import QueueOptions, RunOptions
+from gpuqueue.engine.cpu.compiler import host_compiler
 from gpuqueue.engine.devices import open_engine
-from gpuqueue.engine.headers import include_dir
-from gpuqueue.engine.host_compiler import host_compiler
+from gpuqueue.engine.native.headers import include_dir
 from gpuqueue.units.philox import Draws, philox
 from gpuqueue.units.prepare import prepare
 from tests.units.running import agree, consume

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpuqueue.core.errors import DeviceError, GpuQueueError, InputError
 from gpuqueue.core.options import DEVICES, check_choice, check_integer
-from gpuqueue.engine.gpus import visible_gpus
+from gpuqueue.engine.gpu.discovery import visible_gpus
 
 if TYPE_CHECKING:
     from distributed import Nanny, Security

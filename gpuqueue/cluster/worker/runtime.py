@@ -25,7 +25,7 @@ from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.engine.devices import gpu_problem, open_engine
-from gpuqueue.engine.gpus import gpu_memory
+from gpuqueue.engine.gpu.discovery import gpu_memory
 
 if TYPE_CHECKING:
     from gpuqueue.streams.source import Source

@@ -17,13 +17,13 @@ from gpuqueue.core.outcome import Outcome, lowest_failures
 from gpuqueue.core.stats import merge_stats
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray, Role
-from gpuqueue.engine.arguments import Word, array_words, constant_words
-from gpuqueue.engine.gpu.board import Board
+from gpuqueue.engine.gpu.context import GpuContext
 from gpuqueue.engine.gpu.errors import cuda_errors
-from gpuqueue.engine.gpu.piece_run import PieceReport, PieceRun, Run
+from gpuqueue.engine.gpu.piece_run import BatchRun, PieceReport, PieceRun
 from gpuqueue.engine.gpu.pieces import cut_pieces
-from gpuqueue.engine.gpu.station import Station
+from gpuqueue.engine.gpu.stream_slot import StreamSlot
 from gpuqueue.engine.gpu.tallies import GpuTallies
+from gpuqueue.engine.native.arguments import Word, array_words, constant_words
 from gpuqueue.units.work import Work
 
 _OVERLAPPING_PIECES = 2
@@ -34,15 +34,15 @@ class GpuEngine:
 
     def __init__(self) -> None:
         with cuda_errors("opening the GPU"):
-            self._board = Board()
-        self.name = self._board.name
+            self._context = GpuContext()
+        self.name = self._context.name
         self._uploading = threading.Lock()
         self._constants: weakref.WeakKeyDictionary[Work, tuple[dict[str, list[Word]], list[AnyArray]]] = (
             weakref.WeakKeyDictionary()
         )
 
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
-        with cuda_errors(work.program.name), cupy.cuda.Device(self._board.id):
+        with cuda_errors(work.program.name), cupy.cuda.Device(self._context.id):
             return self._run(work, batch, options, stop or StopSignal())
 
     def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal) -> Outcome:
@@ -57,32 +57,40 @@ class GpuEngine:
         )
         cupy.cuda.get_current_stream().synchronize()
 
-        with self._board.station() as station:
+        with self._context.stream_slot() as stream_slot:
             tallies = GpuTallies(work)
-            fields = dict(self._constant_fields(work, station))
+            fields = dict(self._constant_fields(work, stream_slot))
             fields |= {name: replicas.words() for name, replicas in tallies.replicas.items()}
             for name, array in atomics.items():
-                station.copy(array, station.upload(work.constants[name]))
+                stream_slot.copy(array, stream_slot.upload(work.constants[name]))
                 fields[name] = array_words(array)
-            run = Run(
-                self._board, self._board.load(program), work, options, fields, tallies, batch.start, columns
+            run = BatchRun(
+                self._context,
+                self._context.load(program),
+                work,
+                options,
+                fields,
+                tallies,
+                batch.start,
+                columns,
             )
 
-            pieces = cut_pieces(work, batch, not stays_on_gpu, station.available_bytes)
+            pieces = cut_pieces(work, batch, not stays_on_gpu, stream_slot.available_bytes)
             if len(pieces) == 1:
-                parts = [PieceRun(run, batch, station, stop).finish()]
+                parts = [PieceRun(run, batch, stream_slot, stop).finish()]
             else:
-                station.stream.synchronize()
+                stream_slot.stream.synchronize()
                 parts = self._run_overlapped(run, pieces, stop)
 
             for name, array in sums.items():
-                tallies.fold(name, array, run.loaded.any_kernel(), station.stream.ptr)
+                tallies.fold(name, array, run.loaded.any_kernel(), stream_slot.stream.ptr)
             if not stays_on_gpu:
                 sums, atomics = (
-                    {name: station.download(a) for name, a in arrays.items()} for arrays in (sums, atomics)
+                    {name: stream_slot.download(a) for name, a in arrays.items()}
+                    for arrays in (sums, atomics)
                 )
-            station.stream.synchronize()
-            copy_s = station.take_copy_s() + sum(part.copy_s for part in parts)
+            stream_slot.stream.synchronize()
+            copy_s = stream_slot.take_copy_s() + sum(part.copy_s for part in parts)
 
         failed_indices = np.concatenate([part.failed_indices for part in parts])
         failures = lowest_failures(failure for part in parts for failure in part.failures)
@@ -97,29 +105,29 @@ class GpuEngine:
         )
         return Outcome(batch.start, batch.stop, columns, sums, atomics, failed_indices, failures, stats)
 
-    def _constant_fields(self, work: Work, station: Station) -> dict[str, list[Word]]:
+    def _constant_fields(self, work: Work, stream_slot: StreamSlot) -> dict[str, list[Word]]:
         uploads: list[AnyArray] = []
 
         def upload(array: AnyArray) -> AnyArray:
-            uploads.append(station.upload(array))
+            uploads.append(stream_slot.upload(array))
             return uploads[-1]
 
         with self._uploading:
             if work not in self._constants:
                 fields = constant_words(work, upload)
                 if uploads:
-                    station.stream.synchronize()  # other stations will read them
+                    stream_slot.stream.synchronize()  # other streams will read them
                 self._constants[work] = fields, uploads
             return self._constants[work][0]
 
-    def _run_overlapped(self, run: Run, pieces: Sequence[Batch], stop: StopSignal) -> list[PieceReport]:
+    def _run_overlapped(self, run: BatchRun, pieces: Sequence[Batch], stop: StopSignal) -> list[PieceReport]:
         """One piece's copies and last long items overlap the next piece's kernel."""
         halt = StopSignal()
 
         def run_piece(piece: Batch) -> PieceReport:
             halt.raise_if_set()
-            with self._board.station() as station:
-                return PieceRun(run, piece, station, halt).finish()
+            with self._context.stream_slot() as stream_slot:
+                return PieceRun(run, piece, stream_slot, halt).finish()
 
         # Two pieces at once would run twice the capacity.
         with (

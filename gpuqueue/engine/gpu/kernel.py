@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import cupy
 from cupy.cuda import driver, runtime
 
-from gpuqueue.engine.gpu_source import kernel_source
-from gpuqueue.engine.launch import Sizes, SizesWords
-from gpuqueue.engine.nvrtc import compile_cubin
-from gpuqueue.engine.schedule import SPAWNING_KIND
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
+from gpuqueue.engine.native.launch import Sizes, SizesWords
+from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
 _SHARED_BYTES_PER_BLOCK = 47 * 1024  # what needs no opt-in, less the queues' own

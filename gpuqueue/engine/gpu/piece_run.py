@@ -17,28 +17,28 @@ from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.arenas import Arenas
-from gpuqueue.engine.arguments import Arguments, Word, address, column_words
-from gpuqueue.engine.busy_clock import KernelTime
-from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
-from gpuqueue.engine.gpu.board import Board, LoadedProgram
+from gpuqueue.engine.gpu.context import GpuContext, LoadedProgram
 from gpuqueue.engine.gpu.kernel import Kernel
-from gpuqueue.engine.gpu.station import Station
+from gpuqueue.engine.gpu.stream_slot import StreamSlot
 from gpuqueue.engine.gpu.tallies import GpuTallies
-from gpuqueue.engine.launch import WARP_LANES, Launch, new_launch
-from gpuqueue.engine.pools import Pools
-from gpuqueue.engine.schedule import Grid, Schedule, plan_grid, spawning_schedule
-from gpuqueue.engine.tuner import Slice
+from gpuqueue.engine.native.arenas import Arenas
+from gpuqueue.engine.native.arguments import Arguments, Word, address, column_words
+from gpuqueue.engine.native.busy_clock import KernelTime
+from gpuqueue.engine.native.failures import null_rows, raise_verdict, skipped
+from gpuqueue.engine.native.launch import WARP_LANES, Launch, new_launch
+from gpuqueue.engine.native.pools import Pools
+from gpuqueue.engine.tuning.schedule import Grid, Schedule, plan_grid, spawning_schedule
+from gpuqueue.engine.tuning.tuner import Slice
 from gpuqueue.units.work import Work
 
 _SPARES_PER_THREAD = {"threads": 1, "multipass": 2, "pingpong": 1}
 
 
 @dataclass(frozen=True)
-class Run:
+class BatchRun:
     """What the pieces of one batch share."""
 
-    board: Board
+    context: GpuContext
     loaded: LoadedProgram
     work: Work
     options: QueueOptions
@@ -56,10 +56,10 @@ class PieceReport(NamedTuple):
 
 
 class PieceRun:
-    def __init__(self, run: Run, piece: Batch, station: Station, stop: StopSignal) -> None:
+    def __init__(self, run: BatchRun, piece: Batch, stream_slot: StreamSlot, stop: StopSignal) -> None:
         self._run = run
         self._piece = piece
-        self._station = station
+        self._stream_slot = stream_slot
         self._stop = stop
         self._uploads: list[AnyArray] = []
 
@@ -84,25 +84,25 @@ class PieceRun:
             if run.work.program.spawns:
                 launches.append(self._run_slice(Slice(spawning_schedule(run.options), items))[0])
             else:
-                launches.append(run.loaded.slicer(run.options).run_next(items, self._row, self._run_slice))
+                launches.append(run.loaded.planner(run.options).run_next(items, self._row, self._run_slice))
 
-        causes = self._station.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
+        causes = self._stream_slot.download(self._causes) if self._any_skipped else np.empty(0, np.uint32)
         failed_rows, failures = skipped(run.work, piece, causes)
         for target, output in zip(self._targets, self._outputs, strict=True):
             if target is not output:
-                self._station.download(output, target)
+                self._stream_slot.download(output, target)
             if len(failed_rows):
                 target[failed_rows] = 0
         if len(failed_rows):
-            self._station.stream.synchronize()
-        return PieceReport(failed_rows + piece.start, failures, launches, self._station.take_copy_s())
+            self._stream_slot.stream.synchronize()
+        return PieceReport(failed_rows + piece.start, failures, launches, self._stream_slot.take_copy_s())
 
     def _upload(self, array: AnyArray) -> AnyArray:
-        self._uploads.append(self._station.upload(array))
+        self._uploads.append(self._stream_slot.upload(array))
         return self._uploads[-1]
 
     def _run_slice(self, planned: Slice) -> tuple[Stats, KernelTime]:
-        run, station = self._run, self._station
+        run, stream_slot = self._run, self._stream_slot
         schedule, row, items = planned.schedule, self._row, planned.items
         program = run.work.program
         guarded = run.work.options.max_steps is not None or self._nulls is not None
@@ -113,31 +113,38 @@ class PieceRun:
         if program.pools:
             # Slots beyond the resident lanes would only cost memory.
             slots = min(grid.lanes, self._plan_grid(kernel, schedule, None, None).lanes)
-            pools = Pools(station, program, self._measure(kernel, launch, row), slots, WARP_LANES)
+            pools = Pools(stream_slot, program, self._measure(kernel, launch, row), slots, WARP_LANES)
             grid = self._plan_grid(kernel, schedule, items, pools.slots)
         launch.capacity = grid.lanes
         spares = _SPARES_PER_THREAD.get(schedule.kind, 0) * grid.blocks * grid.block_threads
         spare = cupy.cuda.alloc(spares * kernel.sizes.spare_bytes)
         launch.spare = spare.ptr
-        arenas = Arenas(station, launch, kernel.sizes.child_bytes) if program.spawns else None
+        arenas = Arenas(stream_slot, launch, kernel.sizes.child_bytes) if program.spawns else None
         packed = self._arguments.pack(row, pools.fields if pools else ())
         shared_bytes = 8 * run.tallies.lane_cells * grid.block_threads
 
         def enqueue() -> None:
             arguments = (packed, bytes(launch))
             kernel.launch(
-                "gpuqueue_run", grid.blocks, grid.block_threads, arguments, station.stream.ptr, shared_bytes
+                "gpuqueue_run",
+                grid.blocks,
+                grid.block_threads,
+                arguments,
+                stream_slot.stream.ptr,
+                shared_bytes,
             )
 
         kernel_s = 0.0
         while True:
-            time = run.board.clock.time(lambda: station.run(enqueue, bool(launch.resuming), self._stop))
+            time = run.context.clock.time(lambda: stream_slot.run(enqueue, bool(launch.resuming), self._stop))
             kernel_s += time.counted_s
-            if not (arenas and arenas.grow_if_full(station.counters, program.name)):
+            if not (arenas and arenas.grow_if_full(stream_slot.counters, program.name)):
                 break
-        raise_verdict(station.counters, run.work, self._piece, row)
-        self._any_skipped |= bool(station.counters.any_skipped)
-        figures = station.counters.figures(items, station.download(arenas.pass_sizes) if arenas else None)
+        raise_verdict(stream_slot.counters, run.work, self._piece, row)
+        self._any_skipped |= bool(stream_slot.counters.any_skipped)
+        figures = stream_slot.counters.figures(
+            items, stream_slot.download(arenas.pass_sizes) if arenas else None
+        )
         self._row += items
         return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures), time
 
@@ -150,7 +157,7 @@ class PieceRun:
             launch.nulls = address(self._nulls) + row
         if self._causes is not None:
             launch.failures = address(self._causes) + row * self._causes.itemsize
-        self._station.attach(launch)
+        self._stream_slot.attach(launch)
         self._run.tallies.attach(launch)
         return launch
 
@@ -160,7 +167,7 @@ class PieceRun:
             schedule,
             None if run.work.program.spawns else items,
             capacity,
-            run.board.processors,
+            run.context.processors,
             lambda threads: kernel.resident_blocks(threads, 8 * run.tallies.lane_cells),
         )
 
@@ -168,6 +175,6 @@ class PieceRun:
         longest = cupy.zeros(len(self._run.work.program.pools), np.int64)
         arguments = (self._arguments.pack(row), bytes(launch), struct.pack("Q", address(longest)))
         kernel.launch(
-            "gpuqueue_measure", self._run.board.processors, 256, arguments, self._station.stream.ptr
+            "gpuqueue_measure", self._run.context.processors, 256, arguments, self._stream_slot.stream.ptr
         )
-        return list(self._station.download(longest).tolist())
+        return list(self._stream_slot.download(longest).tolist())

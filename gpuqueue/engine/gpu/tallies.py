@@ -8,10 +8,10 @@ import cupy
 import numpy as np
 
 from gpuqueue.core.types import AnyArray, Role
-from gpuqueue.engine.arguments import address
 from gpuqueue.engine.gpu.kernel import Kernel
-from gpuqueue.engine.launch import WARP_LANES, Launch
-from gpuqueue.engine.tallies import Replicas, replica_layout
+from gpuqueue.engine.native.arguments import address
+from gpuqueue.engine.native.launch import WARP_LANES, Launch
+from gpuqueue.engine.native.tallies import Replicas, replica_layout
 from gpuqueue.units.work import Work
 
 # kernels/unit/tally.cuh

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuqueue.core.errors import DeviceMemoryError
 from gpuqueue.core.stats import KEPT_PASSES
-from gpuqueue.engine.arguments import address
-from gpuqueue.engine.launch import Counters, Launch
-from gpuqueue.engine.memory import Memory, format_bytes
+from gpuqueue.engine.native.arguments import address
+from gpuqueue.engine.native.launch import Counters, Launch
+from gpuqueue.engine.native.memory import Memory, format_bytes
 
 _FIRST_CAPACITY_ITEMS = 1 << 18
 _GROWTH = 4

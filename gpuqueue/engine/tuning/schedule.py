@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.launch import WARP_LANES
+from gpuqueue.engine.native.launch import WARP_LANES
 
 SPAWNING_KIND = "pingpong"
 _UNREFILLED_BURST = 128  # where no lane is refilled, a burst's end only serves to watch for a stop

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuqueue.core.batch import Batch
 from gpuqueue.core.errors import ItemError, StoppedError
 from gpuqueue.core.limits import KEPT_FAILURES
-from gpuqueue.engine.launch import Counters
+from gpuqueue.engine.native.launch import Counters
 from gpuqueue.units.work import Work
 
 # enum Failure in kernels/unit/item.cuh

@@ -21,15 +21,15 @@ from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray, Role
-from gpuqueue.engine.arenas import Arenas
-from gpuqueue.engine.arguments import Arguments, address, array_words, column_words, constant_words
-from gpuqueue.engine.busy_clock import BusyClock
-from gpuqueue.engine.failures import null_rows, raise_verdict, skipped
-from gpuqueue.engine.host_compiler import load_host_library
-from gpuqueue.engine.launch import Counters, Launch, Sizes, SizesWords, new_launch
-from gpuqueue.engine.memory import HostMemory
-from gpuqueue.engine.pools import Pools
-from gpuqueue.engine.tallies import SHARED, Replicas, replica_layout
+from gpuqueue.engine.cpu.compiler import load_host_library
+from gpuqueue.engine.native.arenas import Arenas
+from gpuqueue.engine.native.arguments import Arguments, address, array_words, column_words, constant_words
+from gpuqueue.engine.native.busy_clock import BusyClock
+from gpuqueue.engine.native.failures import null_rows, raise_verdict, skipped
+from gpuqueue.engine.native.launch import Counters, Launch, Sizes, SizesWords, new_launch
+from gpuqueue.engine.native.memory import HostMemory
+from gpuqueue.engine.native.pools import Pools
+from gpuqueue.engine.native.tallies import SHARED, Replicas, replica_layout
 from gpuqueue.units.program import Program
 from gpuqueue.units.work import Work
 

@@ -12,7 +12,7 @@ from gpuqueue.core.casts import cast_array
 from gpuqueue.core.errors import DeviceMemoryError, InputError
 from gpuqueue.core.options import check_integer
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.sync_storage import MAX_ELEMENTS, SyncStorage, pack_view
+from gpuqueue.engine.sync.storage import MAX_ELEMENTS, SyncStorage, pack_view
 
 _WORDS = 4  # kPingPongWords: three rotating sizes, then the turn
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpuqueue.core.errors import DeviceError
-from gpuqueue.engine.headers import headers_digest
+from gpuqueue.engine.native.headers import headers_digest
 
 _REMEDY = "set GPUQUEUE_CACHE_DIR to a folder of your own"
 

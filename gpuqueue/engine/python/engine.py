@@ -21,8 +21,8 @@ from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import KEPT_PASSES, Stats
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.engine.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
-from gpuqueue.engine.python_arrays import PythonAtomic, PythonTally, cast, readable
+from gpuqueue.engine.native.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
+from gpuqueue.engine.python.arrays import PythonAtomic, PythonTally, cast, readable
 from gpuqueue.units import reference
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.philox import Draws
@@ -48,7 +48,7 @@ class PythonEngine:
 
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
         began_s = time.perf_counter()
-        run = _Run(work, batch)
+        run = _Interpretation(work, batch)
         outside = dict(vars(running))
         try:
             running.stop = stop or StopSignal()
@@ -94,7 +94,7 @@ class _Item(NamedTuple):
     steps: int
 
 
-class _Run:
+class _Interpretation:
     def __init__(self, work: Work, batch: Batch) -> None:
         program = work.program
         if program.python is None:

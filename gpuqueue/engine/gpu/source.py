@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from gpuqueue.core.types import Role
-from gpuqueue.engine.launch import sizes_definition
-from gpuqueue.engine.schedule import SPAWNING_KIND
+from gpuqueue.engine.native.launch import sizes_definition
+from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
 _ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueue::Launch launch"

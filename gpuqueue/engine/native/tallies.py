@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.arguments import Word, address, array_words, fixed
+from gpuqueue.engine.native.arguments import Word, address, array_words, fixed
 
 SHARED = -1  # in place of a private cell: lanes share the replicas, and add with atomics
 _LINE_CELLS = 16  # replicas start on cache lines of their own

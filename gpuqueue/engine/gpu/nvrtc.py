@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from gpuqueue.core.errors import CompileError
-from gpuqueue.engine.cache import cached_build
-from gpuqueue.engine.headers import include_dir
+from gpuqueue.engine.native.cache import cached_build
+from gpuqueue.engine.native.headers import include_dir
 
 
 def compile_cubin(source: str, arch: str = "90", fastmath: bool = False) -> Path:

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from gpuqueue.core.batch import is_cupy
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.arguments import address
-from gpuqueue.engine.busy_clock import BusyClock
 from gpuqueue.engine.gpu.staging import Staging
-from gpuqueue.engine.launch import Counters, Launch
+from gpuqueue.engine.native.arguments import address
+from gpuqueue.engine.native.busy_clock import BusyClock
+from gpuqueue.engine.native.launch import Counters, Launch
 
 _COUNTERS_BYTES = ctypes.sizeof(Counters)
 _NOT_READY = 600  # cudaErrorNotReady
@@ -26,7 +26,7 @@ _SPIN_S = 0.002
 _LONGEST_NAP_S = 0.001
 
 
-class Station:
+class StreamSlot:
     """Also the GPU's `Memory`, for arrays that are made while `stream` is current."""
 
     name = "the GPU's memory"

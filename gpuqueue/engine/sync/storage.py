@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpuqueue.core.errors import DeviceError, DeviceMemoryError, InputError
 from gpuqueue.core.types import AnyArray
+from gpuqueue.engine.gpu.requirements import gpu_problem
 
 DEFAULT_TIMEOUT_S = 60.0
 MAX_TIMEOUT_S = 10**9
@@ -71,8 +72,6 @@ def to_timeout_ns(timeout_s: float | None) -> int:
 
 
 def _load_cupy(user: str) -> ModuleType:
-    from gpuqueue.engine.devices import gpu_problem
-
     if problem := gpu_problem():
         raise DeviceError(f"{user} needs a GPU: {problem}")
     import cupy

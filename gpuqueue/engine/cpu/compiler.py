@@ -11,9 +11,9 @@ import subprocess
 from pathlib import Path
 
 from gpuqueue.core.errors import CompileError, DeviceError
-from gpuqueue.engine.cache import cached_build
-from gpuqueue.engine.headers import include_dir
-from gpuqueue.engine.launch import sizes_definition
+from gpuqueue.engine.native.cache import cached_build
+from gpuqueue.engine.native.headers import include_dir
+from gpuqueue.engine.native.launch import sizes_definition
 from gpuqueue.units.program import Program
 
 _FLAGS = (

@@ -26,7 +26,7 @@ def readable(array: NDArray[Any], weak: bool) -> NDArray[Any]:
     return view
 
 
-class _Shared:
+class _SharedCells:
     def __init__(self, cells: NDArray[Any]) -> None:
         self.cells = cells
         self.shape, self.size, self.dtype = cells.shape, cells.size, cells.dtype
@@ -45,7 +45,7 @@ class _Amount:
         return np.subtract, value
 
 
-class PythonTally(_Shared):
+class PythonTally(_SharedCells):
     def __getitem__(self, at: Any) -> _Amount:
         self.cells[at]  # raises IndexError before the amount is worked out, as Python's order has it
         return _Amount()
@@ -55,7 +55,7 @@ class PythonTally(_Shared):
         self.cells[at] = operation(self.cells[at], np.array(value).astype(self.dtype))
 
 
-class PythonAtomic(_Shared):
+class PythonAtomic(_SharedCells):
     """Items run one at a time, so plain updates are atomic."""
 
     def __init__(self, cells: NDArray[Any], weak: bool) -> None:

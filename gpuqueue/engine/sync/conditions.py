@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuqueue.core.errors import DeviceError
 from gpuqueue.core.options import check_integer
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.sync_storage import (
+from gpuqueue.engine.sync.storage import (
     DEFAULT_TIMEOUT_S,
     MAX_ELEMENTS,
     SyncStorage,

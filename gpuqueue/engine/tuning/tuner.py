@@ -13,9 +13,9 @@ from typing import Any
 
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
-from gpuqueue.engine.cost_model import LARGEST_CLAIM, LONGEST_BURST, Character, suggest
-from gpuqueue.engine.launch import WARP_LANES
-from gpuqueue.engine.schedule import Schedule, first_schedule
+from gpuqueue.engine.native.launch import WARP_LANES
+from gpuqueue.engine.tuning.cost_model import LARGEST_CLAIM, LONGEST_BURST, Character, suggest
+from gpuqueue.engine.tuning.schedule import Schedule, first_schedule
 
 Move = Callable[[Schedule], Schedule]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.errors import DeviceError, InputError
 from gpuqueue.core.options import check_integer
-from gpuqueue.engine.sync_storage import DEFAULT_TIMEOUT_S, SyncStorage, pack_view, to_timeout_ns
+from gpuqueue.engine.sync.storage import DEFAULT_TIMEOUT_S, SyncStorage, pack_view, to_timeout_ns
 
 _WORDS = 16  # kSyncBlocksWords
 _TIMED_OUT_BIT = 1

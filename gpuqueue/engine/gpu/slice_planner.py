@@ -8,14 +8,14 @@ from contextlib import suppress
 
 from gpuqueue.core.errors import DeviceError
 from gpuqueue.core.stats import Stats
-from gpuqueue.engine.busy_clock import KernelTime
-from gpuqueue.engine.tuner import Slice, Tuner
-from gpuqueue.engine.tuning_store import TuningStore
+from gpuqueue.engine.native.busy_clock import KernelTime
+from gpuqueue.engine.tuning.store import TuningStore
+from gpuqueue.engine.tuning.tuner import Slice, Tuner
 
 _TURN_WAIT_S = 0.1  # the other thread may be in an item that never ends
 
 
-class Slicer:
+class SlicePlanner:
     """While the tuner searches, the threads take turns, since kernels that overlap cannot be timed."""
 
     def __init__(self, tuner: Tuner, store: TuningStore) -> None:

@@ -11,13 +11,13 @@ from contextlib import contextmanager
 import cupy
 
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.busy_clock import BusyClock
 from gpuqueue.engine.gpu.kernel import Kernel
-from gpuqueue.engine.gpu.slicer import Slicer
+from gpuqueue.engine.gpu.slice_planner import SlicePlanner
 from gpuqueue.engine.gpu.staging import Staging
-from gpuqueue.engine.gpu.station import Station
-from gpuqueue.engine.tuner import Tuner
-from gpuqueue.engine.tuning_store import TuningStore
+from gpuqueue.engine.gpu.stream_slot import StreamSlot
+from gpuqueue.engine.native.busy_clock import BusyClock
+from gpuqueue.engine.tuning.store import TuningStore
+from gpuqueue.engine.tuning.tuner import Tuner
 from gpuqueue.units.program import Program
 
 _KEPT_PROGRAMS = 256
@@ -26,10 +26,10 @@ _KEPT_PROGRAMS = 256
 class LoadedProgram:
     """A program's kernels and tuners, each made when it is first needed."""
 
-    def __init__(self, board: Board, program: Program) -> None:
-        self._board = board
+    def __init__(self, context: GpuContext, program: Program) -> None:
+        self._context = context
         self._program = program
-        self._slicers: dict[QueueOptions, Slicer] = {}
+        self._planners: dict[QueueOptions, SlicePlanner] = {}
         self._compiling = threading.Lock()
         self._kernels: dict[tuple[str, bool], Kernel] = {}
 
@@ -40,22 +40,22 @@ class LoadedProgram:
             with self._compiling:
                 if variant not in self._kernels:
                     began_s = time.perf_counter()
-                    self._kernels[variant] = Kernel(self._program, kind, guarded, self._board.arch)
+                    self._kernels[variant] = Kernel(self._program, kind, guarded, self._context.arch)
                     compile_s = time.perf_counter() - began_s
         return self._kernels[variant], compile_s
 
-    def slicer(self, options: QueueOptions) -> Slicer:
-        if options not in self._slicers:
-            store = TuningStore(self._program, options, self._board.name)
-            tuner = Tuner(options, self._board.processors, store.load())
-            self._slicers.setdefault(options, Slicer(tuner, store))
-        return self._slicers[options]
+    def planner(self, options: QueueOptions) -> SlicePlanner:
+        if options not in self._planners:
+            store = TuningStore(self._program, options, self._context.name)
+            tuner = Tuner(options, self._context.processors, store.load())
+            self._planners.setdefault(options, SlicePlanner(tuner, store))
+        return self._planners[options]
 
     def any_kernel(self) -> Kernel:
         return next(iter(self._kernels.values()), None) or self.kernel("inplace", False)[0]
 
 
-class Board:
+class GpuContext:
     def __init__(self) -> None:
         device = cupy.cuda.Device()
         properties = cupy.cuda.runtime.getDeviceProperties(device.id)
@@ -67,20 +67,20 @@ class Board:
         self.load = functools.lru_cache(_KEPT_PROGRAMS)(functools.partial(LoadedProgram, self))
         self._staging = Staging(device.id)
         self._copy_clock = BusyClock()
-        self._idle_stations: list[Station] = []
+        self._idle_stream_slots: list[StreamSlot] = []
 
     @contextmanager
-    def station(self) -> Iterator[Station]:
-        """A station for this thread alone, with this GPU and the station's stream current."""
+    def stream_slot(self) -> Iterator[StreamSlot]:
+        """A slot for this thread alone, with this GPU and the slot's stream current."""
         with cupy.cuda.Device(self.id):
             cupy.cuda.runtime.setDevice(self.id)  # gives a new thread the context that driver calls need
             try:
-                station = self._idle_stations.pop()
+                stream_slot = self._idle_stream_slots.pop()
             except IndexError:
-                station = Station(self._staging, self._copy_clock)
-            station.take_copy_s()  # of a run that failed
+                stream_slot = StreamSlot(self._staging, self._copy_clock)
+            stream_slot.take_copy_s()  # of a run that failed
             try:
-                with station.stream:
-                    yield station
+                with stream_slot.stream:
+                    yield stream_slot
             finally:
-                self._idle_stations.append(station)
+                self._idle_stream_slots.append(stream_slot)

@@ -6,10 +6,10 @@ import json
 from dataclasses import asdict
 
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.cache import cache_path, write_atomically
-from gpuqueue.engine.cost_model import Character
-from gpuqueue.engine.schedule import Schedule
-from gpuqueue.engine.tuner import Choice
+from gpuqueue.engine.native.cache import cache_path, write_atomically
+from gpuqueue.engine.tuning.cost_model import Character
+from gpuqueue.engine.tuning.schedule import Schedule
+from gpuqueue.engine.tuning.tuner import Choice
 from gpuqueue.units.program import Program
 
 _FORMAT_VERSION = 1  # part of the file's name, so that another version tunes afresh

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 
 from gpuqueue.core.stats import Stats
-from gpuqueue.engine.launch import WARP_LANES
-from gpuqueue.engine.schedule import Schedule, first_schedule
+from gpuqueue.engine.native.launch import WARP_LANES
+from gpuqueue.engine.tuning.schedule import Schedule, first_schedule
 
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024

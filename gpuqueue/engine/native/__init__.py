@@ -1,0 +1,1 @@
+"""What the devices share: mirrors of the C++ structs, memory, failures and the compile cache."""

@@ -1,0 +1,1 @@
+"""Storage for the synchronisation primitives in kernels/sync/."""

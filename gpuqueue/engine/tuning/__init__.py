@@ -1,0 +1,1 @@
+"""Chooses the schedule of each GPU launch."""
