@@ -16,12 +16,13 @@ from gpuqueue.core.types import Parameter
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.program import Program
 from gpuqueue.units.signature import read_parameters
+from gpuqueue.units.wrapper import Wrapper
 
 if TYPE_CHECKING:
-    from gpuqueue.units.translate.environment import Environment
+    from gpuqueue.units.translate.source.environment import Environment
 
 
-class Unit:
+class Unit(Wrapper):
     """A Python function that devices can run. Calling it calls the function."""
 
     def __init__(
@@ -37,7 +38,7 @@ class Unit:
         functools.update_wrapper(self, function, updated=())
         # Read now, so that the file may be edited while the program runs.
         linecache.getlines(function.__code__.co_filename, function.__globals__)
-        self.function: FunctionType = function
+        self.function = function
         self.fastmath = fastmath
         self.name = function.__name__ if function.__name__.isidentifier() else "value"
         words = set(re.findall(r"\w+", str(function.__annotations__)))

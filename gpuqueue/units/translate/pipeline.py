@@ -8,14 +8,14 @@ from typing import Any
 
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.program import Program
-from gpuqueue.units.translate.check import TOO_DEEP
-from gpuqueue.units.translate.emit import emit
-from gpuqueue.units.translate.environment import Environment
-from gpuqueue.units.translate.freeze import freeze
-from gpuqueue.units.translate.infer import Request, infer
-from gpuqueue.units.translate.lower import lower
-from gpuqueue.units.translate.measure import measuring_code
-from gpuqueue.units.translate.own_code import digest_own_code
+from gpuqueue.units.translate.cpp.printer import emit
+from gpuqueue.units.translate.passes.measure import measuring_code
+from gpuqueue.units.translate.passes.resumable import lower
+from gpuqueue.units.translate.python.freeze import freeze
+from gpuqueue.units.translate.source.check import TOO_DEEP
+from gpuqueue.units.translate.source.environment import Environment
+from gpuqueue.units.translate.source.own_code import digest_own_code
+from gpuqueue.units.translate.syntax.infer import UnitCall, infer
 
 
 def translate(
@@ -31,7 +31,7 @@ def translate(
     function = environment.function(original)
     source = function.source
     try:
-        typed = infer(Request(function, name, parameters, column_names, fastmath, namespace), environment)
+        typed = infer(UnitCall(function, name, parameters, column_names, fastmath, namespace), environment)
         built = typed.builder
         measure = measuring_code(built.block) if built.pools else None
         text, messages = emit(typed, lower(built.block), measure)

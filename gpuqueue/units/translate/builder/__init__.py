@@ -1,0 +1,1 @@
+"""Values, variables and branches: the state of a translation."""

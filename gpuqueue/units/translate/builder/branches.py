@@ -1,0 +1,92 @@
+"""Choices and jumps, and what is known after them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from gpuqueue.units.translate.builder import variables
+from gpuqueue.units.translate.builder.builder import Builder, Target, UnreachableError
+from gpuqueue.units.translate.builder.values import Scalar, Value
+from gpuqueue.units.translate.ir import statements as ir
+
+_SELECTABLE_STATEMENTS = 3
+
+
+def choose(
+    b: Builder, condition: Scalar, then: Callable[[], object], otherwise: Callable[[], object]
+) -> None:
+    """Translates both sides of a choice, or only one if the condition is a constant."""
+    if condition.constant is not None:
+        with suppress(UnreachableError):
+            (then if condition.constant else otherwise)()
+        return
+    before, node = variables.current_flow(b), b.node
+    blocks, flows = [], []
+    for facts, side in ((condition.if_true, then), (condition.if_false, otherwise)):
+        b.flow = variables.assume(before, facts)
+        with b.nested() as block, suppress(UnreachableError):
+            side()
+        blocks.append(block)
+        flows.append(b.flow)
+    b.flow, b.node = variables.merge(*flows), node
+    condition = _hoist_checks(b, condition, blocks)
+    b.emit(ir.If(condition.code, blocks[0], blocks[1], reads=condition.reads))
+
+
+def _hoist_checks(b: Builder, condition: Scalar, blocks: list[list[ir.Statement]]) -> Scalar:
+    """Moves a check out of a tiny branch, so that the compiler can make the rest a select."""
+    checks = [block[0] if block and isinstance(block[0], ir.Fail) else None for block in blocks]
+    rests = [block[bool(check) :] for block, check in zip(blocks, checks, strict=True)]
+    if any(len(rest) > _SELECTABLE_STATEMENTS for rest in rests):
+        return condition
+    if not all(
+        isinstance(statement, ir.Assign) and not statement.guarded for rest in rests for statement in rest
+    ):
+        return condition
+    for sign, block, check in zip(("", "!"), blocks, checks, strict=True):
+        if check and check.condition:
+            condition = b.reusable(condition)
+            check.condition = f"{sign}{condition.code} & ({check.condition})"
+            check.reads |= condition.reads
+            b.block.append(block.pop(0))
+    return condition
+
+
+def select(b: Builder, key: object, condition: Scalar, *sides: Callable[[], Value]) -> Value:
+    """The value of one of two sides, each of which is evaluated only if it is chosen."""
+    if condition.constant is not None:
+        return sides[not condition.constant]()
+    result = variables.variable(b, (b.frame.site, key), "choice", "this choice")
+    node = b.node
+
+    def take(side: Callable[[], Value]) -> None:
+        value = side()
+        b.node = node
+        variables.assign(b, result, value)
+
+    choose(b, condition, lambda: take(sides[0]), lambda: take(sides[1]))
+    return variables.current_flow(b).pop(result)
+
+
+def jump(b: Builder, target: Target) -> None:
+    b.emit(ir.Jump(target.label))
+    target.flow, b.flow = variables.merge(target.flow, b.flow), None
+
+
+def jump_unless(b: Builder, condition: Scalar, target: Target) -> None:
+    choose(b, condition, lambda: None, lambda: jump(b, target))
+
+
+def land(b: Builder, target: Target) -> None:
+    """Goes on from where the jumps to `target` arrive."""
+    if target.flow is not None:
+        b.flow = variables.merge(b.flow, target.flow)
+        if b.block and isinstance(last := b.block[-1], ir.Jump) and last.label is target.label:
+            b.block.pop()
+        b.block.append(target.label)
+
+
+def fail(b: Builder, cause: str) -> None:
+    b.fail_if(None, cause)
+    b.flow = None

@@ -1,0 +1,219 @@
+"""Collects the statements of one round of inference, and hands out C++ names."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuqueue.core.errors import TranslationError
+from gpuqueue.core.limits import MAX_UNIT_NODES
+from gpuqueue.core.types import Parameter
+from gpuqueue.units.program import failure_message
+from gpuqueue.units.translate.builder.values import (
+    RefusalError,
+    Scalar,
+    Value,
+    bare,
+    leaves,
+    literal_code,
+    rebuild,
+)
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.number_types import Type
+from gpuqueue.units.translate.source.check import TOO_LARGE
+from gpuqueue.units.translate.source.environment import Environment, Function
+
+# The value of each variable that is certainly assigned here. None where no path leads.
+Flow = dict[Any, Value]
+
+
+class UnreachableError(Exception):
+    """The rest of the statement never runs, as after a helper that always raises."""
+
+
+class NotYetKnownError(Exception):
+    """The statement needs a type or a rank that later code may give. It is left for the next round."""
+
+
+class Names:
+    """C++ names for Python's. Lower case and a final underscore keep them clear of keywords and macros."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def new(self, wish: str) -> str:
+        stem = "_".join(re.findall("[a-z0-9]+", wish.lower()))[:40].rstrip("_")
+        stem = stem if stem[:1].isalpha() else f"v{stem}"
+        self._uses[stem] += 1
+        return f"{stem}_{self._uses[stem] if self._uses[stem] > 1 else ''}"
+
+
+@dataclass
+class Knowledge:
+    """What a round of inference leaves for the next."""
+
+    rounds: int = 0
+    outlines: dict[Hashable, Value] = field(default_factory=dict)  # of each variable's values
+    maybe_unbound: set[Hashable] = field(default_factory=set)
+    ranks: dict[str, int] = field(default_factory=dict)
+    least_ranks: dict[str, int] = field(default_factory=dict)
+    register_arrays: dict[Hashable, int] = field(default_factory=dict)
+    inner_functions: dict[Hashable, Any] = field(default_factory=dict)  # by the place that defines each
+    looped: set[ast.AST] = field(default_factory=set)  # the reductions that are loops, and not unrolled
+    spawned: set[str] = field(default_factory=set)  # the parameters that some spawn sets
+    spawns: bool = False
+    draws: bool = False
+
+
+@dataclass(eq=False)
+class Target:
+    """Where some jumps go, and what holds for all of them."""
+
+    label: ir.Label
+    flow: Flow | None = None
+
+
+@dataclass
+class Frame:
+    """One call of a function. Helpers are inlined, so each call has variables of its own."""
+
+    function: Function
+    call: tuple[Hashable, ...]  # names the call, alike in every round
+    site: tuple[Hashable, ...]  # as `call`, but also tells apart the copies of one expression
+    callers: tuple[Frame, ...]
+    exit: Target
+    result_used: bool = True
+    conform: Callable[[Value], Value] | None = None  # casts what is returned to the unit's annotation
+    outer: Frame | None = None  # the call that defined this function, whose variables it may read
+    loops: list[tuple[Target, Target]] = field(default_factory=list)  # where break and continue go
+    shadows: dict[str, Value] = field(default_factory=dict)  # a generator expression's variables
+    variables: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Builder:
+    environment: Environment
+    knowledge: Knowledge
+    parameters: Sequence[Parameter]
+    fastmath: bool
+    translate_body: Callable[[Builder, list[ast.stmt]], None]
+    frame: Frame
+    node: ast.AST  # the one being translated
+
+    block: list[ir.Statement] = field(default_factory=list)
+    flow: Flow | None = field(default_factory=dict)
+    depth: int = 0
+    loop_depth: int = 0
+    size: int = 0
+
+    unsettled: bool = False  # something that this round relied on has changed
+    learned: bool = False
+    postponed: TranslationError | None = None
+    maybe_unbound: set[Hashable] = field(default_factory=set)
+
+    names: Names = field(default_factory=Names)
+    vars: list[ir.Var] = field(default_factory=list)
+    variables: dict[Hashable, Any] = field(default_factory=dict)
+    tables: dict[tuple[str, str], str] = field(default_factory=dict)  # names, by element type and contents
+    arrays: dict[int, Value] = field(default_factory=dict)  # the tables that are NumPy arrays, by id
+    pools: list[Type] = field(default_factory=list)
+    inherited: dict[str, Scalar] = field(default_factory=dict)  # the arguments that a child takes over
+    hooks: dict[ast.AST, str] = field(default_factory=dict)  # how CPython is held to 64 bits, and where
+    _singletons: dict[Hashable, ir.Var] = field(default_factory=dict)
+    _labels: int = 0
+
+    def error(self, reason: str) -> TranslationError:
+        return self.frame.function.source.error(self.node, reason)
+
+    def spend(self, nodes: int) -> None:
+        self.size += nodes
+        if self.size > MAX_UNIT_NODES:
+            raise RefusalError(TOO_LARGE)
+
+    def var(self, cpp: str, name: str = "") -> ir.Var:
+        number = len(self.vars) + 1  # bit 0 is liveness's own
+        self.vars.append(ir.Var(self.names.new(name) if name else f"t{number}", cpp, 1 << number))
+        return self.vars[-1]
+
+    def singleton(self, key: Hashable, cpp: str, name: str) -> ir.Var:
+        if key not in self._singletons:
+            self._singletons[key] = self.var(cpp, name)
+        return self._singletons[key]
+
+    def target(self, name: str) -> Target:
+        self._labels += 1
+        return Target(ir.Label(f"{name}{self._labels}"))
+
+    def table(self, element: Type, numbers: Sequence[Any]) -> str:
+        contents = ", ".join(bare(literal_code(number, element.cpp)) for number in numbers)
+        return self.tables.setdefault((element.cpp, contents or "0"), f"kTable{len(self.tables)}")
+
+    def emit(self, statement: ir.Statement) -> None:
+        statement.place = (getattr(self.node, "lineno", 1), self.frame.function.source.path)
+        self.block.append(statement)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Statement]]:
+        """Collects the statements emitted meanwhile into a block of their own."""
+        outer, self.block = self.block, []
+        try:
+            yield self.block
+        finally:
+            self.block = outer
+
+    @contextmanager
+    def inside(self, frame: Frame) -> Iterator[None]:
+        outer, node, self.frame = self.frame, self.node, frame
+        try:
+            yield
+        except RefusalError as refusal:
+            raise self.error(str(refusal)) from None
+        finally:
+            self.frame, self.node = outer, node
+
+    def another_copy(
+        self, which: Hashable, shadows: Mapping[str, Value] | None = None
+    ) -> AbstractContextManager[None]:
+        """For an expression that is translated more than once, so that each copy has its own variables."""
+        site, shadows = (*self.frame.site, which), {**self.frame.shadows, **(shadows or {})}
+        return self.inside(replace(self.frame, site=site, shadows=shadows))
+
+    def set(self, var: ir.Var, value: Scalar, guarded: bool = False) -> None:
+        self.emit(ir.Assign(var, value.code_as(var.cpp), guarded, reads=value.reads))
+
+    def keep(self, value: Scalar, guarded: bool = False) -> Scalar:
+        """The value as it is now, in a variable of its own."""
+        if value.simple and not value.reads:
+            return value
+        var = self.var(value.cpp)
+        self.set(var, value, guarded)
+        return value._replace(
+            code=var.name, reads=var.bit, simple=True, variable=None, if_true=(), if_false=()
+        )
+
+    def keep_all(self, value: Value) -> Value:
+        return rebuild(value, map(self.keep, leaves(value)))
+
+    def reusable(self, value: Scalar) -> Scalar:
+        """The value in a form whose code may be repeated."""
+        return value if value.simple else self.keep(value)
+
+    def message(self, cause: str) -> str:
+        source, line = self.frame.function.source, getattr(self.node, "lineno", 1)
+        return failure_message(cause, source.path, line, source.line(line))
+
+    def fail_if(self, condition: str | None, cause: str, *operands: Scalar) -> None:
+        reads = 0
+        for operand in operands:
+            reads |= operand.reads
+        self.emit(ir.Fail(condition, self.message(cause), reads=reads))
+
+    def check(self, condition: str, cause: str, *operands: Scalar) -> None:
+        """An arithmetic check, which fastmath drops."""
+        if not self.fastmath:
+            self.fail_if(condition, cause, *operands)

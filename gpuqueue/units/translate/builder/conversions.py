@@ -1,0 +1,194 @@
+"""Casts between types, and Python objects as values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.limits import MAX_TABLE_VALUES, MAX_TUPLE_VALUES
+from gpuqueue.units.signature import is_named_tuple, number_type
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.values import (
+    MemoryArray,
+    RefusalError,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    expression,
+    literal_code,
+)
+from gpuqueue.units.translate.ir import bounds
+from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, Type, pointer_to, type_of
+
+OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
+EXACT_IN_FLOAT = 2**53
+
+
+def from_python(b: Builder, thing: Any) -> Value:
+    if isinstance(thing, np.generic):
+        if number_type(thing.dtype) is None:
+            raise RefusalError(f"a unit cannot use a {thing.dtype}; use an integer, np.float32 or np.float64")
+        return values.constant(thing)
+    if isinstance(thing, int | float):
+        wide = isinstance(thing, int) and not INT.lowest <= thing <= INT.highest
+        return Static(thing) if wide else values.constant(thing)
+    if isinstance(thing, complex):
+        raise RefusalError("a unit cannot use complex numbers; keep the two parts in floats")
+    if isinstance(thing, np.ndarray):
+        return _from_array(b, thing)
+    if isinstance(thing, tuple | list | bytes):
+        if len(thing) > MAX_TUPLE_VALUES:
+            raise RefusalError(f"{len(thing):,} values are over {MAX_TUPLE_VALUES:,}; pass them as an Array")
+        if isinstance(thing, list):
+            b.environment.watch_contents(thing)
+        b.spend(max(len(thing) // 4, any(isinstance(item, tuple | list) for item in thing)))
+        named = type(thing) if is_named_tuple(type(thing)) else None
+        return Tuple(tuple(from_python(b, item) for item in thing), named)
+    return Static(thing)
+
+
+def _from_array(b: Builder, array: np.ndarray[Any, Any]) -> Value:
+    dtype = array.dtype.newbyteorder("=")
+    if number_type(dtype) is None or isinstance(array, np.ma.MaskedArray):
+        raise RefusalError(f"a unit cannot read this array of {array.dtype}; use a plain array of numbers")
+    if array.size > MAX_TABLE_VALUES:
+        raise RefusalError(f"{array.size:,} values are over {MAX_TABLE_VALUES:,}; pass them as an Array")
+    b.environment.watch_contents(array)
+    if array.ndim == 0:
+        return values.constant(array[()])
+    if id(array) not in b.arrays:
+        b.arrays[id(array)] = table(b, type_of(dtype), np.ravel(array).tolist(), array.shape)
+    return b.arrays[id(array)]
+
+
+def table(b: Builder, element: Type, numbers: Sequence[Any], shape: Sequence[int]) -> MemoryArray:
+    type = pointer_to(element, writable=False)
+    pointer = expression(type, b.table(element, numbers))._replace(simple=True)
+    return MemoryArray(element, pointer, tuple(map(values.constant, shape)))
+
+
+def fold(b: Builder, function: Callable[..., Any], operands: Sequence[Value]) -> Value | None:
+    """What Python itself makes of constant operands. None if one is not constant, or Python raises."""
+    numbers = []
+    for operand in operands:
+        if isinstance(operand, Static) and values.is_wide(operand):
+            numbers.append(operand.object)
+        elif isinstance(operand, Scalar) and operand.constant is not None:
+            numbers.append(operand.constant)
+        else:
+            return None
+    try:
+        with np.errstate(all="ignore"):
+            result = from_python(b, function(*numbers))
+    except (ArithmeticError, ValueError, TypeError, RefusalError):
+        return None
+    literal = all(operand.literal for operand in operands if isinstance(operand, Scalar))
+    if isinstance(result, Scalar):
+        return result._replace(literal=literal)
+    # Only the text may spell a number past 64 bits, as in 2**64 - 1. A variable that gets there overflows.
+    return None if values.is_wide(result) and not literal else result
+
+
+def beside(value: Value, other: Value) -> Scalar:
+    """`value` as a number. An integer past 64 bits takes the type of `other`, if that holds it."""
+    if isinstance(value, Static) and values.is_wide(value) and isinstance(other, Scalar):
+        if other.type.kind == "f" and abs(value.object) < 2**1023:
+            return values.constant(float(value.object))
+        if other.type.cpp == "u64" and 0 <= value.object <= other.type.highest:
+            return values.constant(np.uint64(value.object))
+    return values.number(value)
+
+
+def truth(value: Value) -> Scalar:
+    if isinstance(value, Tuple):
+        return values.constant(bool(value.items))
+    if isinstance(value, Static) and isinstance(value.object, str | int | None):
+        return values.constant(bool(value.object))
+    if isinstance(value, MemoryArray):
+        raise RefusalError("an array is neither true nor false; test its len(...)")
+    value = values.number(value)
+    if value.constant is not None:
+        return values.constant(bool(value.constant))
+    if value.type.kind == "b":
+        return value._replace(type=BOOL)
+    return expression(BOOL, f"({value.code} != 0)", value)
+
+
+def require_within(b: Builder, value: Scalar, low: int, high: int, cause: str) -> Scalar:
+    """Fails the item unless the integer is from `low` to `high`."""
+    too_low, too_high = value.bounds.low < low, value.bounds.high > high
+    if not (too_low or too_high):
+        return value
+    if value.bounds.high < low or value.bounds.low > high:
+        b.fail_if("true", cause)
+        return values.constant(value.type.python(max(low, value.type.lowest)))._replace(literal=False)
+    value = b.reusable(value)
+    if too_low and too_high:
+        condition = f"py::outside({value.code}, {literal_code(low, 'i64')}, {literal_code(high, 'i64')})"
+    else:
+        order, limit = ("<", low) if too_low else (">", high)
+        condition = f"{value.code} {order} {literal_code(limit, value.cpp)}"
+    b.fail_if(condition, cause, value)
+    return values.with_bounds(value, value.bounds.clip(low, high))
+
+
+def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
+    """An integer that `to` cannot hold wraps if `wrap` or fastmath say so, and else fails the item."""
+    if value.type.cpp == to.cpp:
+        return value._replace(type=to, constant=None if value.constant is None else to.python(value.constant))
+    if to.kind == "b":
+        return convert(b, truth(value), to)
+    if to.kind == "f":
+        if isinstance(folded := fold(b, to.python, [value]), Scalar):
+            return folded
+        if b.fastmath and value.type.kind == "f":
+            return expression(to, f"py::fast_cast<{to.cpp}>({value.code_as(value.type.cpp)})", value)
+        large = max(-value.bounds.low, value.bounds.high) > EXACT_IN_FLOAT
+        if value.type == INT and to.bits == 32 and large and not b.fastmath:
+            value = convert(b, value, FLOAT)  # NumPy rounds a Python int twice
+        return expression(to, value.code_as(to.cpp), value)
+    if value.type.kind == "f":
+        return _truncate(b, value, to)
+    if not (wrap or b.fastmath):
+        value = require_within(b, value, to.lowest, to.highest, _out_of_bounds(to))
+    known = value.bounds if value.bounds.fits(to) else None
+    if value.constant is not None:
+        wrapped = (int(value.constant) - to.lowest) % (1 << to.bits) + to.lowest
+        known = bounds.Bounds(wrapped, wrapped)
+    cpp = values.storage(to, known or bounds.of_type(to))
+    result = expression(to, value.code_as(cpp), value, known=known, cpp=cpp)
+    return result._replace(simple=True) if result.code == value.code and value.simple else result
+
+
+def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:
+    if not b.fastmath:
+        value = b.reusable(value)
+        wide = value.code_as("f64")
+        above = f"{wide} >= {float(to.lowest)!r}" if to.cpp == "i64" else f"{wide} > {to.lowest - 1.0!r}"
+        b.fail_if(f"py::is_nan({value.code})", "ValueError: cannot convert float NaN to integer", value)
+        b.fail_if(f"!({above} && {wide} < {to.highest + 1.0!r})", _out_of_bounds(to), value)
+    return expression(to, value.code_as(to.cpp), value)
+
+
+def hand_over(b: Builder, value: Value, to: Type, what: str) -> Scalar:
+    """As `store_as`, for a value that leaves the item. That is rare, so even fastmath checks its range."""
+    if isinstance(value, Scalar) and value.type.is_whole and to.kind in "iu":
+        value = require_within(b, value, to.lowest, to.highest, _out_of_bounds(to))
+    return store_as(b, value, to, what)
+
+
+def _out_of_bounds(type: Type) -> str:
+    return OVERFLOW if type.weak else f"OverflowError: the number is out of bounds for {type.dtype}"
+
+
+def store_as(b: Builder, value: Value, to: Type, what: str, wrap: bool = False) -> Scalar:
+    """The value for a place whose type is fixed. No fraction is dropped in silence."""
+    scalar = beside(value, values.outline(to, bounds.of_type(to)))
+    if (to.is_whole and scalar.type.kind == "f") or (to.kind == "b" and scalar.type.kind != "b"):
+        cast = "bool" if to.kind == "b" else "int"
+        raise RefusalError(f"{what} holds {to}, but this is {scalar.type}; convert it with {cast}(...)")
+    return convert(b, scalar, to, wrap)

@@ -1,0 +1,1 @@
+"""What Python's operators and functions do with values."""

@@ -1,0 +1,273 @@
+"""The functions and methods that a unit may call, other than its own helpers."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.types import Role
+from gpuqueue.units import intrinsics
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, truth
+from gpuqueue.units.translate.builder.values import (
+    ArrayParameter,
+    RefusalError,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    expression,
+)
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, Type, type_of
+from gpuqueue.units.translate.library import (
+    arithmetic,
+    arrays,
+    comparisons,
+    filled,
+    item_calls,
+    iterables,
+    math_calls,
+)
+
+_EXACT_POWERS_OF_TEN = 22
+_ATOMIC_OPERANDS = {"add": 1, "min": 1, "max": 1, "compare_and_swap": 2}
+
+
+def knows(function: object) -> bool:
+    return isinstance(function, Hashable) and (function in _FOLDABLE or function in _OTHERS)
+
+
+def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    rule = _FOLDABLE.get(function) or _OTHERS[function]
+    try:
+        _signature(rule).bind(b, *positional, **keywords)
+    except TypeError as error:
+        raise RefusalError(f"a unit cannot call {function.__name__} like this: {error}") from None
+    if function in _FOLDABLE and not keywords:
+        folded = fold(b, function, positional)
+        if isinstance(folded, Scalar):
+            return folded._replace(literal=False)
+    return rule(b, *positional, **keywords)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def call_method(
+    b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    if isinstance(owner, ArrayParameter) and owner.parameter.role is Role.ATOMIC and name in _ATOMIC_OPERANDS:
+        if keywords or len(given) != 1 + _ATOMIC_OPERANDS[name]:
+            raise RefusalError(f"{name} takes an index and {_ATOMIC_OPERANDS[name]} more, by position")
+        return arrays.atomic(b, owner, name, arrays.locate(b, owner, given[0]), given[1:])
+    if isinstance(owner, Tuple) and owner.named and name == "_replace" and not given:
+        return named_tuple(
+            b, owner.named, [], dict(zip(owner.named._fields, owner.items, strict=True)) | {**keywords}
+        )
+    counts_bits = name in ("bit_count", "bit_length") and not given and not keywords
+    if counts_bits and isinstance(owner, Scalar) and hasattr(owner.type.python, name):
+        magnitude = owner.code if owner.type.kind == "u" else f"py::magnitude({owner.code})"
+        return expression(INT, f"py::{name}({magnitude})", owner, known=Bounds(0, 64), cpp="i32")
+    if name == "is_integer" and isinstance(owner, Scalar) and owner.type.kind == "f" and not given:
+        x = b.reusable(owner)
+        return expression(BOOL, f"(py::is_finite({x.code}) && py::floor({x.code}) == {x.code})", x)
+    if isinstance(owner, Tuple) and hasattr(list, name) and not hasattr(tuple, name):
+        raise RefusalError("a list cannot be changed in a unit; use np.zeros, and count its used elements")
+    raise RefusalError(f"a unit cannot call the method {name} of {values.describe(owner)}; write a helper")
+
+
+def named_tuple(b: Builder, kind: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Tuple:
+    return Tuple(tuple(bind(b, kind.__name__, _signature(kind), positional, keywords).values()), kind)
+
+
+def bind(
+    b: Builder,
+    name: str,
+    signature: inspect.Signature,
+    positional: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> dict[str, Value]:
+    """The value of each parameter of a call."""
+    try:
+        given = signature.bind(*positional, **keywords).arguments
+    except TypeError as error:
+        raise RefusalError(f"this call of {name} is wrong: {error}") from None
+    arguments: dict[str, Value] = {}
+    for parameter in signature.parameters.values():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            arguments[parameter.name] = Tuple(given.get(parameter.name, ()))
+        elif parameter.name in given:
+            arguments[parameter.name] = given[parameter.name]
+        else:
+            arguments[parameter.name] = from_python(b, parameter.default)
+    return arguments
+
+
+def _cast(type: Type, b: Builder, value: Value, /) -> Value:
+    if isinstance(value, Static) and isinstance(value.object, str) and type.kind == "f":
+        try:
+            return values.constant(type.python(value.object))
+        except ValueError as error:
+            raise RefusalError(str(error)) from None
+    x = values.number(value)
+    return convert(b, x, type, wrap=not x.type.weak)
+
+
+def _extreme(name: str, b: Builder, first: Value, /, *others: Value) -> Scalar:
+    candidates = (first, *others) if others else iterables.spread(b, first)
+    if not candidates:
+        raise RefusalError(f"{name} needs at least one value")
+    return comparisons.extreme(b, name, candidates)
+
+
+def _product(b: Builder, iterable: Value, /, *, start: Value = iterables.ONE) -> Value:
+    return functools.reduce(
+        lambda total, factor: b.keep(arithmetic.scalar(b, ast.Mult, total, factor)),
+        iterables.spread(b, iterable),
+        start,
+    )
+
+
+def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
+    """One turn of `sum` as a loop: the new total, and what rounding has taken from it."""
+    x, y = b.reusable(values.number(total)), b.reusable(values.number(term))
+    if _carries_errors(b, x, y):
+        lost = arithmetic.scalar(b, ast.Add, lost, _sum_error(x, y))
+    return Tuple((arithmetic.scalar(b, ast.Add, x, y), lost))
+
+
+def end_sum(b: Builder, total: Value, lost: Value, /) -> Value:
+    x, error = values.number(total), values.number(lost)
+    return _with_lost(x, error) if x.type == error.type == FLOAT else x
+
+
+def _carries_errors(b: Builder, total: Scalar, term: Scalar) -> bool:
+    """From 3.12, CPython carries the rounding errors of a sum of floats, as Neumaier does."""
+    return sys.version_info >= (3, 12) and total.type == term.type == FLOAT and not b.fastmath
+
+
+def _sum_error(total: Scalar, term: Scalar) -> Scalar:
+    return expression(FLOAT, f"py::sum_error({total.code}, {term.code})", total, term)
+
+
+def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value:
+    total, lost = values.number(start), None
+    for term in map(values.number, iterables.spread(b, iterable)):
+        if _carries_errors(b, total, term):
+            total, term = b.reusable(total), b.reusable(term)
+            error = _sum_error(total, term)
+            lost = b.keep(error if lost is None else arithmetic.scalar(b, ast.Add, lost, error))
+        elif lost is not None and not term.type.weak:
+            total, lost = _with_lost(total, lost), None
+        total = b.keep(arithmetic.scalar(b, ast.Add, total, term))
+    return total if lost is None else _with_lost(total, lost)
+
+
+def _with_lost(total: Scalar, lost: Scalar) -> Scalar:
+    code = f"({lost.code} != 0 && py::is_finite({lost.code}) ? {total.code} + {lost.code} : {total.code})"
+    return expression(FLOAT, code, total, lost)
+
+
+def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
+    if ndigits is None:
+        return math_calls.to_integer("rint", b, number)
+    x, digits = values.number(number), values.whole_number(ndigits, "round's number of digits").constant
+    if digits is None or not 0 <= digits <= _EXACT_POWERS_OF_TEN:
+        raise RefusalError(f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}")
+    if x.type.is_whole:
+        return convert(b, x, INT) if x.type.weak else x
+    scale = values.constant(x.type.python(10 ** int(digits))).code
+    code = (
+        f"py::round_decimal({x.code}, {scale})"
+        if x.type.weak
+        else f"(py::rint({x.code} * {scale}) / {scale})"
+    )
+    return expression(x.type, code, x)
+
+
+def _divmod(b: Builder, first: Value, second: Value, /) -> Tuple:
+    x, y = b.reusable(values.number(first)), b.reusable(values.number(second))
+    return Tuple((arithmetic.binary(b, ast.FloorDiv, x, y), arithmetic.binary(b, ast.Mod, x, y)))
+
+
+def _ord(b: Builder, character: Value, /) -> Value:
+    if isinstance(character, Static) and isinstance(character.object, str) and len(character.object) == 1:
+        return values.constant(ord(character.object))
+    raise RefusalError("ord takes one character in quotes; an element of a string column is a number already")
+
+
+def _numpy_round(b: Builder, a: Value, decimals: Value = iterables.ZERO) -> Scalar:
+    x = values.number(a)
+    return _round(b, convert(b, x, x.type.strong), decimals)
+
+
+def _limits(kind: Any, b: Builder, dtype: Value, /) -> Static:
+    try:
+        return Static(_described(kind, item_calls.named_type(dtype).dtype))
+    except ValueError as error:
+        raise RefusalError(str(error)) from None
+
+
+@functools.cache  # one object in every round, so that a variable can hold it
+def _described(kind: Any, dtype: np.dtype[Any]) -> object:
+    return kind(dtype)
+
+
+_CASTS = (
+    "bool_",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float32",
+    "float64",
+)
+
+# With constant arguments, these are called during translation.
+_FOLDABLE: dict[Any, Callable[..., Value]] = {
+    **math_calls.RULES,
+    **{getattr(np, name): functools.partial(_cast, type_of(name)) for name in _CASTS},
+    int: functools.partial(math_calls.to_integer, "trunc"),
+    float: functools.partial(_cast, FLOAT),
+    bool: lambda b, x, /: truth(x),
+    abs: math_calls.absolute,
+    round: _round,
+    **dict.fromkeys((np.round, np.around), _numpy_round),
+    divmod: _divmod,
+}
+_OTHERS: dict[Any, Callable[..., Value]] = {
+    pow: math_calls.power,
+    math.factorial: math_calls.factorial,
+    min: functools.partial(_extreme, "min"),
+    max: functools.partial(_extreme, "max"),
+    sum: _sum,
+    add_term: add_term,
+    end_sum: end_sum,
+    math.prod: _product,
+    len: lambda b, x, /: arrays.length(b, x),
+    ord: _ord,
+    **dict.fromkeys((tuple, list), lambda b, x, /: Tuple(iterables.spread(b, x))),
+    range: iterables.range_of,
+    zip: iterables.zip_of,
+    enumerate: iterables.enumerate_of,
+    reversed: iterables.reversed_of,
+    **filled.RULES,
+    **{kind: functools.partial(_limits, kind) for kind in (np.finfo, np.iinfo)},
+    intrinsics.index: item_calls.index,
+    intrinsics.random: functools.partial(item_calls.draw, "uniform"),
+    intrinsics.normal: functools.partial(item_calls.draw, "normal"),
+    intrinsics.spawn: item_calls.spawn,
+}

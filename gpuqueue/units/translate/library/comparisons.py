@@ -1,0 +1,169 @@
+"""Comparisons, min and max, and what a comparison teaches about an integer variable."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold
+from gpuqueue.units.translate.builder.values import (
+    Facts,
+    RefusalError,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    bare,
+    expression,
+)
+from gpuqueue.units.translate.ir import bounds
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, INT32, UINT64, promote, type_of
+
+_ORDERS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Lt: ("<", operator.lt),
+    ast.LtE: ("<=", operator.le),
+    ast.Gt: (">", operator.gt),
+    ast.GtE: (">=", operator.ge),
+    ast.Eq: ("==", operator.eq),
+    ast.NotEq: ("!=", operator.ne),
+}
+_OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_COMMON_TYPES = (INT32, type_of("u4"), INT, UINT64)
+
+
+def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
+    numbers = all(isinstance(side, Scalar) or values.is_wide(side) for side in (left, right))
+    if kind in _ORDERS and numbers:
+        return _compare_numbers(b, kind, left, right)
+    if kind in _OPPOSITES:
+        return negate(compare(b, _OPPOSITES[kind], left, right))
+    if kind is ast.In and isinstance(right, values.Lazy) and right.range and right.range[2].constant == 1:
+        number = b.reusable(values.whole_number(left, "what is looked for in a range"))
+        start, stop, _ = right.range
+        return _combine("&&", [compare(b, ast.LtE, start, number), compare(b, ast.Lt, number, stop)])
+    if kind is ast.In:
+        if not isinstance(right, Tuple):
+            text = isinstance(right, Static) and isinstance(right.object, str)
+            remedy = 'write text as bytes, as in b"ACGT"' if text else "use comparisons, or write a loop"
+            raise RefusalError(
+                f"in needs a tuple, an array or a range with no step, not {values.describe(right)}; {remedy}"
+            )
+        left = b.keep_all(left)
+        return _combine("||", [compare(b, ast.Eq, left, item) for item in right.items])
+    if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
+        if len(left.items) != len(right.items):
+            return values.constant(False)
+        return _combine(
+            "&&", [compare(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
+        )
+    if kind in (ast.Is, ast.Eq):
+        if Static(None) in (left, right) or (isinstance(left, Static) and isinstance(right, Static)):
+            return values.constant(left == right)
+        if kind is ast.Is:
+            raise RefusalError("is works only with None; compare numbers with ==")
+    text = any(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right))
+    remedy = "write a character as ord('A')" if text else "compare their numbers one by one"
+    raise RefusalError(f"{values.describe(left)} and {values.describe(right)} cannot be compared; {remedy}")
+
+
+def negate(condition: Scalar) -> Scalar:
+    if condition.constant is not None:
+        return values.constant(not condition.constant)
+    result = expression(BOOL, f"(!{condition.code})", condition)
+    return result._replace(if_true=condition.if_false, if_false=condition.if_true)
+
+
+def _combine(symbol: str, conditions: list[Scalar]) -> Scalar:
+    decisive = symbol == "||"
+    if any(part.constant is not None and bool(part.constant) == decisive for part in conditions):
+        return values.constant(decisive)
+    open_parts = [part for part in conditions if part.constant is None]
+    if not open_parts:
+        return values.constant(not decisive)
+    return expression(BOOL, f"({f' {symbol} '.join(part.code for part in open_parts)})", *open_parts)
+
+
+def _compare_numbers(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
+    symbol, python = _ORDERS[kind]
+    if isinstance(folded := fold(b, python, [left, right]), Scalar):
+        return folded
+    x, y = beside(left, right), beside(right, left)
+    type = BOOL if x.type.weak and y.type.weak else BOOL.strong
+    if x.type.is_whole and y.type.is_whole:
+        return convert(b, _compare_integers(symbol, x, y, python), type)
+    if x.type == FLOAT and y.type == INT:
+        x, y, symbol = y, x, _MIRRORED[symbol]
+    if x.type == INT and y.type == FLOAT and not b.fastmath:
+        small_limit = y.constant is not None and abs(y.constant) < EXACT_IN_FLOAT
+        if max(-x.bounds.low, x.bounds.high) > EXACT_IN_FLOAT and not small_limit:
+            return expression(type, f"(py::order({x.code_as('i64')}, {y.code}) {symbol} 0)", x, y)
+    common = promote(x.type, y.type)
+    return expression(type, f"({convert(b, x, common).code} {symbol} {convert(b, y, common).code})", x, y)
+
+
+def _compare_integers(symbol: str, x: Scalar, y: Scalar, python: Callable[[Any, Any], Any]) -> Scalar:
+    if x.bounds.high < y.bounds.low or y.bounds.high < x.bounds.low or symbol not in ("==", "!="):
+        outcomes = {python(x.bounds.low, y.bounds.high), python(x.bounds.high, y.bounds.low)}
+        if len(outcomes) == 1:
+            return values.constant(outcomes.pop())
+    common = next((type for type in _COMMON_TYPES if x.bounds.fits(type) and y.bounds.fits(type)), None)
+    if common is not None:
+        code = f"({x.code_as(common.cpp)} {symbol} {y.code_as(common.cpp)})"
+    elif y.type == UINT64:
+        code = f"(py::order({x.code_as('i64')}, {y.code}) {symbol} 0)"
+    else:
+        code = f"(0 {symbol} py::order({y.code_as('i64')}, {x.code}))"
+    result = expression(BOOL, code, x, y)
+    return result._replace(if_true=_facts(symbol, x, y), if_false=_facts(_NEGATED[symbol], x, y))
+
+
+def _facts(symbol: str, x: Scalar, y: Scalar) -> Facts:
+    sides = ((x, symbol, y), (y, _MIRRORED[symbol], x))
+    return tuple((a.variable, _given(a.bounds, order, b.bounds)) for a, order, b in sides if a.variable)
+
+
+def _given(own: Bounds, symbol: str, other: Bounds) -> Bounds:
+    if symbol in ("<", "<="):
+        return own.given_at_most(other.shifted(-(symbol == "<")))
+    if symbol in (">", ">="):
+        return own.clip(other.low + (symbol == ">"), own.high)
+    if symbol == "==":
+        return own.clip(other.low, other.high)
+    if other.low == other.high:
+        return own.clip(own.low + (own.low == other.low), own.high - (own.high == other.low))
+    return own
+
+
+def extreme(b: Builder, name: str, candidates: Iterable[Value]) -> Scalar:
+    """Python's min or max, which keeps the first of equal or unordered values."""
+    return functools.reduce(functools.partial(_extreme_of_two, b, name), map(values.number, candidates))
+
+
+def _extreme_of_two(b: Builder, name: str, x: Scalar, y: Scalar) -> Scalar:
+    pick = min if name == "min" else max
+    type = values.number(values.join(x, y, f"the result of {name}")).type
+    if isinstance(folded := fold(b, pick, [x, y]), Scalar):
+        return convert(b, folded, type)
+    function = "smaller" if name == "min" else "larger"
+    if not type.is_whole:
+        x, y = convert(b, x, type), convert(b, y, type)
+        function = f"py::fast_{name}" if b.fastmath else function
+        return expression(type, f"{function}({bare(x.code)}, {bare(y.code)})", x, y)
+    # A Python int may be outside the other's type, and still not be the one that is chosen.
+    work = type if x.bounds.fits(type) and y.bounds.fits(type) else INT
+    x, y = convert(b, x, work), convert(b, y, work)
+    at_most = (
+        (x.bounds.at_most or y.bounds.at_most) if name == "min" else bounds.join(x.bounds, y.bounds).at_most
+    )
+    known = Bounds(pick(x.bounds.low, y.bounds.low), pick(x.bounds.high, y.bounds.high), None, at_most)
+    cpp = values.storage(work, x.bounds, y.bounds)
+    code = f"{function}({bare(x.code_as(cpp))}, {bare(y.code_as(cpp))})"
+    return convert(b, expression(work, code, x, y, known=known, cpp=cpp), type)

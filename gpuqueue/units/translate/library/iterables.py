@@ -1,0 +1,142 @@
+"""What a loop can run over, as a count and a way to get each element."""
+
+from __future__ import annotations
+
+import ast
+import functools
+
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import convert
+from gpuqueue.units.translate.builder.values import (
+    ArrayParameter,
+    Lazy,
+    RefusalError,
+    Scalar,
+    Tuple,
+    Value,
+    expression,
+)
+from gpuqueue.units.translate.ir import bounds
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.number_types import INT
+from gpuqueue.units.translate.library import arithmetic, arrays
+from gpuqueue.units.translate.library.comparisons import extreme
+
+ZERO, ONE = values.constant(0), values.constant(1)
+
+
+def lazy(b: Builder, iterable: Value) -> Lazy:
+    if isinstance(iterable, Lazy):
+        return iterable
+    if not isinstance(iterable, Tuple | arrays.ArrayValue):
+        raise RefusalError(
+            f"{values.describe(iterable)} cannot be looped over; use a range, a tuple or an array"
+        )
+    if isinstance(iterable, ArrayParameter):
+        arrays.use_with_rank(b, iterable, 1)
+    kept = b.keep_all(iterable)  # the loop may assign the variable that it came from
+    return Lazy(lambda: arrays.length(b, kept), lambda at: arrays.element_at(b, kept, at))
+
+
+def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
+    """The elements of something whose length is a constant."""
+    if isinstance(iterable, Tuple):
+        return iterable.items
+    elements = lazy(b, iterable)
+    return tuple(elements.at(values.constant(at)) for at in range(constant_count(b, elements)))
+
+
+def constant_count(b: Builder, elements: Lazy) -> int:
+    count = elements.count().constant
+    if count is None:
+        raise RefusalError("this needs a length that is a constant, such as a tuple's; write a for loop")
+    b.spend(count)
+    return int(count)
+
+
+def range_of(b: Builder, first: Value, second: Value | None = None, third: Value = ONE, /) -> Lazy:
+    given = (ZERO, first, third) if second is None else (first, second, third)
+    start, stop, step = (
+        b.keep(convert(b, values.whole_number(part, "range's argument"), INT)) for part in given
+    )
+    if step.bounds.holds(0):
+        b.fail_if(f"{step.code} == 0", "ValueError: range() arg 3 must not be zero", step)
+
+    def at(place: Scalar) -> Scalar:
+        if all(part.constant is not None for part in (start, step, place)):
+            return values.constant(start.constant + step.constant * place.constant)._replace(literal=False)
+        offset = f"py::multiply({place.code_as('i64')}, {step.code_as('i64')})"
+        code = f"py::add({start.code_as('i64')}, {offset})"
+        return expression(INT, code, start, step, place, known=range_bounds(start, stop, step))
+
+    return Lazy(functools.cache(lambda: _range_length(b, start, stop, step)), at, (start, stop, step))
+
+
+def range_bounds(start: Scalar, stop: Scalar, step: Scalar) -> Bounds:
+    """The bounds of a range's elements."""
+    first, end = start.bounds, stop.bounds
+    if step.bounds.low > 0:
+        return Bounds(first.low, max(first.low, end.high - 1), None, _upper(end.shifted(-1)))
+    if step.bounds.high < 0:
+        return Bounds(min(first.high, end.low + 1), first.high, None, _upper(first))
+    return bounds.join(first, end)._replace(equals=None)
+
+
+def _upper(known: Bounds) -> bounds.Symbolic | None:
+    return known.equals or known.at_most
+
+
+def most_iterations(start: Scalar, stop: Scalar, step: Scalar) -> int:
+    rising = (
+        -((start.bounds.low - stop.bounds.high) // max(step.bounds.low, 1)) if step.bounds.high > 0 else 0
+    )
+    falling = (
+        -((stop.bounds.low - start.bounds.high) // max(-step.bounds.high, 1)) if step.bounds.low < 0 else 0
+    )
+    return max(rising, falling, 0)
+
+
+def _range_length(b: Builder, start: Scalar, stop: Scalar, step: Scalar) -> Scalar:
+    """No loop gets through 2**63 iterations, so a longer range may be cut to that."""
+    most = min(most_iterations(start, stop, step), INT.highest)
+    if all(part.constant is not None for part in (start, stop, step)):
+        return values.constant(most)
+    if start.constant == 0 and step.constant == 1 and stop.bounds.low >= 0:
+        return stop
+    code = f"smaller(py::range_length({start.code}, {stop.code}, {step.code}), {INT.highest}ull)"
+    return b.keep(expression(INT, code, start, stop, step, known=Bounds(0, most), cpp="u64"), guarded=True)
+
+
+def zip_of(b: Builder, *iterables: Value, strict: Value = values.constant(False)) -> Lazy:  # noqa: B008
+    parts = [lazy(b, iterable) for iterable in iterables]
+    counts = [part.count() for part in parts] or [ZERO]
+    if values.number(strict).constant is None:
+        raise RefusalError("zip's strict must be True or False")
+    if values.number(strict).constant:
+        for count in counts[1:]:
+            if count.code != counts[0].code:
+                cause = "ValueError: zip() arguments differ in length"
+                b.fail_if(f"{count.code} != {counts[0].code}", cause, count, counts[0])
+    shortest = b.keep(extreme(b, "min", counts))
+    return Lazy(lambda: shortest, lambda at: Tuple(tuple(part.at(at) for part in parts)))
+
+
+def enumerate_of(b: Builder, iterable: Value, start: Value = ZERO) -> Lazy:
+    elements = lazy(b, iterable)
+    first = b.keep(convert(b, values.whole_number(start, "enumerate's start"), INT))
+    return Lazy(elements.count, lambda at: Tuple((arithmetic.binary(b, ast.Add, at, first), elements.at(at))))
+
+
+def reversed_of(b: Builder, iterable: Value, /) -> Lazy:
+    elements = lazy(b, iterable)
+    if elements.range and elements.range[2].constant == 1:
+        start, stop = (arithmetic.binary(b, ast.Sub, end, ONE) for end in elements.range[:2])
+        return range_of(b, stop, start, values.constant(-1))
+    last = b.keep(arithmetic.scalar(b, ast.Sub, elements.count(), ONE))
+
+    def at(place: Scalar) -> Value:
+        mirrored = arithmetic.scalar(b, ast.Sub, last, place)
+        return elements.at(values.with_bounds(mirrored, mirrored.bounds.clip(0, INT.highest)))
+
+    return Lazy(elements.count, at)

@@ -1,0 +1,293 @@
+"""The functions of `math`, which raise outside their domains, and of NumPy, which give NaN there."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import OVERFLOW, convert, require_within, truth
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Tuple, Value, bare, expression
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, UINT64, Type, promote
+from gpuqueue.units.translate.library import arithmetic, comparisons
+
+DOMAIN_ERROR = "ValueError: math domain error"
+RANGE_ERROR = "OverflowError: math range error"
+
+_FACTORIALS = [math.factorial(n) for n in range(21)]  # all that fit in 64 bits
+_REL_TOL, _ABS_TOL = values.constant(1e-9), values.constant(0.0)
+
+_POLE = "{0} <= 0 && py::floor({0}) == {0}"
+# Each function of `math`: where it raises ValueError, and whether a finite argument can overflow.
+_UNARY: dict[str, tuple[str, bool]] = {
+    "sqrt": ("{0} < 0", False),
+    "log2": ("{0} <= 0", False),
+    "log10": ("{0} <= 0", False),
+    "log1p": ("{0} <= -1", False),
+    "acosh": ("{0} < 1", False),
+    "atanh": ("py::fabs({0}) >= 1", False),
+    "gamma": (_POLE, True),
+    "lgamma": (_POLE + " && py::is_finite({0})", True),
+    **dict.fromkeys(("asin", "acos"), ("py::fabs({0}) > 1", False)),
+    **dict.fromkeys(("sin", "cos", "tan"), ("py::is_inf({0})", False)),
+    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), ("", True)),
+    **dict.fromkeys(("atan", "tanh", "asinh", "erf", "erfc", "cbrt", "fabs"), ("", False)),
+}
+_BAD_REMAINDER = "({1} == 0 || py::is_inf({0})) && !py::is_nan({0}) && !py::is_nan({1})"
+_BINARY = {"atan2": "", "copysign": "", "nextafter": "", "fmod": _BAD_REMAINDER, "remainder": _BAD_REMAINDER}
+_NUMPY_UNARY = (
+    "sqrt cbrt fabs exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "
+    "sinh cosh tanh arcsinh arccosh arctanh rint"
+)
+_TESTS = {"isnan": "is_nan", "isinf": "is_inf", "isfinite": "is_finite"}
+_NUMPY_OPERATORS: dict[Any, type[ast.operator]] = {
+    np.add: ast.Add, np.subtract: ast.Sub, np.multiply: ast.Mult, np.divide: ast.Div, np.power: ast.Pow,
+    np.floor_divide: ast.FloorDiv, np.mod: ast.Mod,
+}  # fmt: skip
+
+
+def _apply(name: str, type: Type, *operands: Scalar) -> Scalar:
+    return expression(type, f"py::{name}({', '.join(bare(operand.code) for operand in operands)})", *operands)
+
+
+def _math(name: str, domain: str, overflows: bool, b: Builder, *given: Value) -> Scalar:
+    numbers = [values.number(value) for value in given]
+    single = b.fastmath and name != "nextafter" and all(number.type == FLOAT32 for number in numbers)
+    type = FLOAT32 if single else FLOAT
+    operands = [convert(b, number, type) for number in numbers]
+    if not b.fastmath and (domain or overflows):
+        operands = [b.reusable(operand) for operand in operands]
+        if domain:
+            b.fail_if(domain.format(*(operand.code for operand in operands)), DOMAIN_ERROR, *operands)
+    result = _apply("tgamma" if name == "gamma" else name, type, *operands)
+    return convert(b, _finite(b, result, operands[0]) if overflows else result, FLOAT)
+
+
+def _finite(b: Builder, result: Scalar, operand: Scalar) -> Scalar:
+    if not b.fastmath:
+        result = b.reusable(result)
+        b.fail_if(f"py::is_inf({result.code}) && py::is_finite({operand.code})", RANGE_ERROR, result, operand)
+    return result
+
+
+def _float(b: Builder, value: Value) -> Scalar:
+    return convert(b, values.number(value), FLOAT)
+
+
+def _log(b: Builder, x: Value, base: Value | None = None, /) -> Value:
+    result = _math("log", "{0} <= 0", False, b, x)
+    return result if base is None else arithmetic.binary(b, ast.Div, result, _log(b, base))
+
+
+def _hypot(b: Builder, first: Value, /, *others: Value) -> Scalar:
+    result = _math("fabs", "", False, b, first)
+    for other in others:
+        result = _math("hypot", "", False, b, result, other)
+    return result
+
+
+def _ldexp(b: Builder, x: Value, exponent: Value, /) -> Scalar:
+    fraction = b.reusable(_float(b, x))
+    power = convert(b, values.whole_number(exponent, "ldexp's exponent"), INT)
+    return _finite(b, _apply("ldexp", FLOAT, fraction, power), fraction)
+
+
+def to_integer(rounding: str, b: Builder, x: Value, /) -> Scalar:
+    """A Python int, by C's floor, ceil, trunc or rint."""
+    number = values.number(x)
+    b.hooks.setdefault(b.node, "fit")
+    if not number.type.is_whole and rounding != "trunc":
+        number = _apply(rounding, number.type, number)
+    return convert(b, number, INT)
+
+
+def _gcd(b: Builder, *given: Value) -> Scalar:
+    result = values.constant(np.uint64(0))
+    for value in given:
+        x = convert(b, values.whole_number(value, "gcd's argument"), INT)
+        known = Bounds(0, max(result.bounds.high, -x.bounds.low, x.bounds.high))
+        result = expression(
+            UINT64, f"py::gcd({result.code}, py::magnitude({x.code}))", result, x, known=known
+        )
+    return to_integer("trunc", b, result)
+
+
+def _lcm(b: Builder, *given: Value) -> Scalar:
+    result = values.constant(1)
+    for value in given:
+        x = b.keep(convert(b, values.whole_number(value, "lcm's argument"), INT))
+        divisor = b.keep(comparisons.extreme(b, "max", (_gcd(b, result, x), values.constant(1))))
+        part = arithmetic.scalar(b, ast.FloorDiv, result, divisor)
+        result = b.keep(absolute(b, arithmetic.scalar(b, ast.Mult, part, x)))
+    return result
+
+
+def factorial(b: Builder, value: Value, /) -> Scalar:
+    n = convert(b, values.whole_number(value, "factorial's argument"), INT)
+    n = require_within(b, n, 0, INT.highest, "ValueError: factorial() not defined for negative values")
+    n = require_within(b, n, 0, len(_FACTORIALS) - 1, OVERFLOW)
+    b.hooks[b.node] = "factorial"
+    return b.keep(expression(INT, f"{b.table(INT, _FACTORIALS)}[{n.code}]", n), guarded=True)
+
+
+def power(b: Builder, base: Value, exp: Value, /, mod: Value | None = None) -> Value:
+    if mod is None:
+        return arithmetic.binary(b, ast.Pow, base, exp)
+    given = [values.whole_number(part, "each of pow's three arguments") for part in (base, exp, mod)]
+    if not all(part.type.weak for part in given):
+        raise RefusalError("pow with a modulus takes no NumPy integer; convert each with int(...)")
+    x, y, m = (b.reusable(convert(b, part, INT)) for part in given)
+    b.fail_if(f"{m.code} == 0", "ValueError: pow() 3rd argument cannot be 0", m)
+    if y.bounds.low < 0:
+        shares_factor = f"py::gcd(py::magnitude({x.code}), py::magnitude({m.code})) != 1"
+        cause = "ValueError: base is not invertible for the given modulus"
+        b.fail_if(f"{y.code} < 0 && {shares_factor}", cause, x, y, m)
+    return b.keep(_apply("modular_power", INT, x, y, m), guarded=True)
+
+
+def _isclose(
+    b: Builder, x: Value, y: Value, /, *, rel_tol: Value = _REL_TOL, abs_tol: Value = _ABS_TOL
+) -> Scalar:
+    operands = [b.reusable(_float(b, value)) for value in (x, y, rel_tol, abs_tol)]
+    for tolerance in operands[2:]:
+        b.check(f"{tolerance.code} < 0", "ValueError: tolerances must be non-negative", tolerance)
+    return _apply("is_close", BOOL, *operands)
+
+
+def _isqrt(b: Builder, value: Value, /) -> Scalar:
+    x = convert(b, values.whole_number(value, "isqrt's argument"), INT)
+    x = require_within(b, x, 0, INT.highest, "ValueError: isqrt() argument must be nonnegative")
+    return expression(INT, f"py::isqrt({x.code})", x, known=Bounds(0, math.isqrt(x.bounds.high)))
+
+
+def _modf(b: Builder, value: Value, /) -> Tuple:
+    x = b.reusable(_float(b, value))
+    code = f"py::copysign(py::is_inf({x.code}) ? 0.0 : {x.code} - py::trunc({x.code}), {x.code})"
+    return Tuple((expression(FLOAT, code, x), _apply("trunc", FLOAT, x)))
+
+
+def absolute(b: Builder, value: Value, /) -> Scalar:
+    x = values.number(value)
+    if x.type.kind == "f":
+        return _apply("fabs", x.type, x)
+    if x.type == BOOL:
+        return convert(b, x, INT)
+    if x.bounds.low >= 0:
+        return x
+    if x.type.weak:
+        b.hooks.setdefault(b.node, "fit")
+        if not b.fastmath:
+            x = require_within(b, x, -INT.highest, INT.highest, OVERFLOW)
+    known = Bounds(0, max(-x.bounds.low, x.bounds.high))
+    cpp = values.storage(x.type, x.bounds, known)
+    code = f"py::absolute({bare(x.code_as(cpp))})"
+    return expression(x.type, code, x, known=known if known.fits(x.type) else None, cpp=cpp)
+
+
+def _numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False) -> list[Scalar]:
+    numbers = [values.number(value) for value in given]
+    type = functools.reduce(promote, (number.type for number in numbers)).strong
+    if floating and type.is_whole:
+        if type.bits == 8:
+            raise RefusalError(
+                f"NumPy would compute this in float16, from {type}; cast it with np.float32(...)"
+            )
+        type = FLOAT32 if type.bits == 16 else FLOAT64
+    return [convert(b, number, type) for number in numbers]
+
+
+def _numpy(name: str, b: Builder, *given: Value) -> Scalar:
+    operands = _numpy_operands(b, given, floating=True)
+    return _apply(name.replace("arc", "a"), operands[0].type, *operands)
+
+
+def _numpy_rounding(name: str, b: Builder, value: Value, /) -> Scalar:
+    (x,) = _numpy_operands(b, (value,))
+    return x if x.type.is_whole else _apply(name, x.type, x)
+
+
+def _numpy_extreme(name: str, b: Builder, first: Value, second: Value, /) -> Scalar:
+    x, y = _numpy_operands(b, (first, second))
+    if x.type.is_whole or (b.fastmath and name[0] != "f"):
+        return comparisons.extreme(b, "min" if "min" in name else "max", (x, y))
+    return _apply(name, x.type, x, y)
+
+
+def _clip(b: Builder, a: Value, a_min: Value, a_max: Value) -> Scalar:
+    (x,) = _numpy_operands(b, (a,))
+    for name, limit in (("maximum", a_min), ("minimum", a_max)):
+        x = x if limit == values.Static(None) else _numpy_extreme(name, b, x, limit)
+    return x
+
+
+def _sign(b: Builder, value: Value, /) -> Scalar:
+    (x,) = _numpy_operands(b, (value,))
+    return expression(x.type, f"py::sign({x.code_as(x.type.cpp)})", x)
+
+
+def _test(name: str, result: Type, b: Builder, value: Value, /) -> Scalar:
+    x = values.number(value)
+    return _apply(name, result, x if x.type.kind == "f" else _float(b, x))
+
+
+def _scaled(factor: float, numpy: bool, b: Builder, value: Value, /) -> Value:
+    x = _numpy_operands(b, (value,), floating=True)[0] if numpy else _float(b, value)
+    return arithmetic.binary(b, ast.Mult, x, values.constant(factor))
+
+
+def _numpy_operator(kind: type[ast.operator], b: Builder, first: Value, second: Value, /) -> Value:
+    return arithmetic.binary(b, kind, *_numpy_operands(b, (first, second)))
+
+
+def _logical(kind: type[ast.operator], b: Builder, first: Value, second: Value, /) -> Value:
+    return _numpy_operator(kind, b, truth(first), truth(second))
+
+
+def _one(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
+    return lambda b, x, /: rule(*fixed, b, x)
+
+
+def _two(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
+    return lambda b, x, y, /: rule(*fixed, b, x, y)
+
+
+RULES: dict[Any, Callable[..., Value]] = {
+    **{getattr(math, name): _one(_math, name, *facts) for name, facts in _UNARY.items()},
+    **{getattr(math, name): _two(_math, name, domain, False) for name, domain in _BINARY.items()},
+    **{getattr(math, name): _one(to_integer, name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): _one(_test, cpp, BOOL) for name, cpp in _TESTS.items()},
+    math.log: _log,
+    math.pow: lambda b, x, y, /: arithmetic.float_power(b, "**", _float(b, x), _float(b, y), DOMAIN_ERROR),
+    math.hypot: _hypot,
+    math.ldexp: _ldexp,
+    math.modf: _modf,
+    math.gcd: _gcd,
+    math.lcm: _lcm,
+    math.isclose: _isclose,
+    math.isqrt: _isqrt,
+    math.degrees: _one(_scaled, 180 / math.pi, False),
+    math.radians: _one(_scaled, math.pi / 180, False),
+    **{getattr(np, name): _one(_numpy, name) for name in _NUMPY_UNARY.split()},
+    **{getattr(np, name): _two(_numpy, name) for name in ("arctan2", "hypot", "copysign", "nextafter")},
+    **{getattr(np, name): _one(_numpy_rounding, name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(np, name): _two(_numpy_extreme, name) for name in ("minimum", "maximum", "fmin", "fmax")},
+    **{getattr(np, name): _one(_test, cpp, BOOL.strong) for name, cpp in _TESTS.items()},
+    **{function: _two(_numpy_operator, kind) for function, kind in _NUMPY_OPERATORS.items()},
+    **dict.fromkeys((np.degrees, np.rad2deg), _one(_scaled, 180 / math.pi, True)),
+    **dict.fromkeys((np.radians, np.deg2rad), _one(_scaled, math.pi / 180, True)),
+    np.signbit: _one(_test, "sign_bit", BOOL.strong),
+    np.abs: lambda b, x, /: absolute(b, *_numpy_operands(b, (x,))),
+    np.square: lambda b, x, /: _numpy_operator(ast.Pow, b, x, values.constant(2)),
+    np.sign: _sign,
+    np.clip: _clip,
+    np.logical_and: _two(_logical, ast.BitAnd),
+    np.logical_or: _two(_logical, ast.BitOr),
+    np.logical_not: lambda b, x, /: convert(b, comparisons.negate(truth(x)), BOOL.strong),
+}

@@ -1,0 +1,1 @@
+"""Rewrites of the IR, and the cut into resumable form."""

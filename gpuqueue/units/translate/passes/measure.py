@@ -1,0 +1,72 @@
+"""Picks out the code that works out the lengths of an item's working arrays, to be run before launch."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.passes import liveness
+
+
+def measuring_code(unit: list[ir.Statement]) -> list[ir.Statement]:
+    block = [*_LengthFinder(unit).block(unit), ir.End()]
+    liveness.analyse(block)
+    return block
+
+
+class _LengthFinder:
+    """Leaves out loops, effects and all that hangs on them. A length may come out for an item that never
+    makes the array, but must come out for each that does."""
+
+    def __init__(self, unit: list[ir.Statement]) -> None:
+        labels = [statement for statement in ir.walk(unit) if isinstance(statement, ir.Label)]
+        self._copies = {label: ir.Label(label.name) for label in labels}
+        self._order = {label: place for place, label in enumerate(labels)}
+        self._unknown = 0  # the variables that only running the item can give
+        self._lost_a_test = False  # so a load or a division may no longer be safe
+        # The labels that left-out code may have jumped to, each with the variables assigned on the way there.
+        self._open: dict[ir.Label, int] = {}
+
+    def block(self, block: list[ir.Statement]) -> list[ir.Statement]:
+        return [kept for statement in block if (kept := self._keep(statement)) is not None]
+
+    def _keep(self, statement: ir.Statement) -> ir.Statement | None:
+        if not statement.reads & self._unknown:
+            if isinstance(statement, ir.Assign) and not (statement.guarded and self._lost_a_test):
+                for label in self._open:
+                    self._open[label] |= statement.target.bit
+                return dataclasses.replace(statement)
+            if isinstance(statement, ir.Allocate):
+                self._unknown |= statement.target.bit
+                return ir.Effect(f"lengths[{statement.pool}] = {statement.length}", reads=statement.reads)
+            if isinstance(statement, ir.Fail):
+                way_out = self._jump(None) if self._open else ir.End()
+                return ir.If(f"({statement.condition or 'true'})", [way_out], reads=statement.reads)
+            if isinstance(statement, ir.If):
+                then, otherwise = self.block(statement.then), self.block(statement.otherwise)
+                return ir.If(statement.condition, then, otherwise, reads=statement.reads)
+            if isinstance(statement, ir.Jump):
+                return self._jump(statement.label)
+            if isinstance(statement, ir.Label):
+                self._unknown |= self._open.pop(statement, 0)
+                return self._copies[statement]
+        self._leave_out(statement)
+        return None
+
+    def _leave_out(self, statement: ir.Statement) -> None:
+        for part in ir.walk([statement]):
+            if isinstance(part, ir.Allocate):
+                raise part.refusal
+            if isinstance(part, ir.Jump):
+                self._open.setdefault(part.label, 0)
+            elif isinstance(part, ir.Label):
+                self._open.pop(part, 0)
+            self._unknown |= ir.writes(part)
+            self._lost_a_test |= isinstance(part, ir.Jump | ir.Fail)
+
+    def _jump(self, wanted: ir.Label | None) -> ir.Jump:
+        """No jump passes an open label, since the item itself may have gone there."""
+        nearest = min([*self._open, wanted] if wanted else self._open, key=self._order.__getitem__)
+        if wanted and wanted is not nearest:
+            self._open.setdefault(wanted, 0)
+        return ir.Jump(self._copies[nearest])

@@ -1,0 +1,203 @@
+"""Cuts a unit into the resumable form: start, step and finish.
+
+Each of the three is the part of the unit that can be reached from its entries. `start` enters at the top,
+`step` at a resume point (a loop's head or a spawn), and `finish` at an ending: the first statement from which
+no resume point can be reached. Entering is by forward jumps, and a loop is entered only at its head, from
+where the next jump goes deeper. So the flow stays reducible, and a warp's lanes meet again after each branch.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import itertools
+from dataclasses import dataclass
+
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.passes import liveness
+
+RESUME_POINT = "pc"
+ENDING = "ending"
+
+
+@dataclass(frozen=True)
+class Resumable:
+    start: list[ir.Statement]
+    step: list[ir.Statement]
+    finish: list[ir.Statement]
+    kept: int  # the variables that live from one call to another
+    resume_points: int
+    endings: int
+
+
+def lower(unit: list[ir.Statement]) -> Resumable:
+    liveness.analyse(unit)
+    cutter = _Cutter(unit)
+    start, step, finish = (cutter.cut(part) for part in _Part)
+    kept = 0
+    for entry in (*cutter.points, *cutter.endings):
+        kept |= entry.live
+    return Resumable(
+        start, step, finish, kept & ~liveness.UNFINISHED, len(cutter.points), len(cutter.endings)
+    )
+
+
+class _Part(enum.Enum):
+    START = enum.auto()
+    STEP = enum.auto()
+    FINISH = enum.auto()
+
+
+class _Cutter:
+    def __init__(self, unit: list[ir.Statement]) -> None:
+        self._unit = unit
+        points = [part for part in ir.walk(unit) if isinstance(part, ir.Loop | ir.Spawn)]
+        self.points: dict[ir.Statement, int] = {point: number for number, point in enumerate(points)}
+        self.endings: dict[ir.Statement, int] = {}
+        self._alike: dict[tuple[object, ...], ir.Statement] = {}
+        self._next: dict[ir.Statement, ir.Statement] = {}
+        self._link(unit, unit[-1])
+        self._part = _Part.START
+        self._reachable = True
+        self._jumped_to: set[ir.Label] = set()
+        self._entries: list[
+            tuple[int, ir.Label]
+        ] = []  # each with the last resume point or ending that it serves
+        self._loop_depth = 0
+
+    def _link(self, block: list[ir.Statement], after: ir.Statement) -> None:
+        for statement, following in zip(block, [*block[1:], after], strict=False):
+            self._next[statement] = following
+            for inner in ir.blocks(statement):
+                self._link(inner, following if isinstance(statement, ir.If) else statement)
+
+    def cut(self, part: _Part) -> list[ir.Statement]:
+        self._part, self._reachable, self._jumped_to, self._entries = part, part is _Part.START, set(), []
+        body = self._block(self._unit)
+        tests: list[ir.Statement]
+        if part is _Part.FINISH:
+            tests = [ir.If(f"{ENDING} == {number}", [ir.Jump(label)]) for number, label in self._entries[1:]]
+        else:
+            tests = _dispatch(RESUME_POINT, self._entries)
+        return [*tests, *body]
+
+    def _block(self, block: list[ir.Statement]) -> list[ir.Statement]:
+        lowered: list[ir.Statement] = []
+        for statement in block:
+            if isinstance(statement, ir.Label):
+                if statement in self._jumped_to:
+                    lowered.append(statement)
+                    self._reachable = True
+                continue
+            if self._part is _Part.FINISH:
+                if statement in self.endings:
+                    lowered.append(self._entry(self.endings[statement], "finish"))
+            elif (
+                self._reachable and not statement.live & liveness.UNFINISHED and not _always_fails(statement)
+            ):
+                lowered.append(self._leave(statement))
+            lowered += self._statement(statement)
+        return lowered
+
+    def _entry(self, last: int, name: str) -> ir.Label:
+        self._entries.append((last, ir.Label(f"{name}{last}_{self._loop_depth}")))
+        self._reachable = True
+        return self._entries[-1][1]
+
+    def _leave(self, statement: ir.Statement) -> ir.Leave:
+        """Ways out that make the same assignments and then meet share an ending."""
+        first: ir.Statement | None = None
+        assignments = []
+        while isinstance(statement, ir.Jump | ir.Label | ir.Assign):
+            if isinstance(statement, ir.Assign):
+                first = first or statement
+                assignments.append((statement.target, statement.code))
+            statement = statement.label if isinstance(statement, ir.Jump) else self._next[statement]
+        entry = self._alike.setdefault((*assignments, statement), first or statement)
+        self._reachable = False
+        return ir.Leave(self.endings.setdefault(entry, len(self.endings)))
+
+    def _statement(self, statement: ir.Statement) -> list[ir.Statement]:
+        if isinstance(statement, ir.If):
+            return self._if(statement)
+        if isinstance(statement, ir.Loop):
+            return self._loop(statement)
+        if isinstance(statement, ir.Spawn):
+            return self._spawn(statement)
+        if not self._reachable:
+            return []
+        if isinstance(statement, ir.Jump):
+            self._jumped_to.add(statement.label)
+        self._reachable = not (isinstance(statement, ir.Jump | ir.End) or _always_fails(statement))
+        return [statement]
+
+    def _if(self, statement: ir.If) -> list[ir.Statement]:
+        entered = self._reachable
+        then = self._block(statement.then)
+        then_goes_on, self._reachable = self._reachable, entered
+        otherwise = self._block(statement.otherwise)
+        self._reachable |= then_goes_on
+        if entered:
+            return [dataclasses.replace(statement, then=then, otherwise=otherwise)]
+        if then_goes_on and otherwise:  # each side holds an entry
+            join = ir.Label(f"joined{len(self._jumped_to)}")
+            self._jumped_to.add(join)
+            return [*then, ir.Jump(join), *otherwise, join]
+        return then + otherwise
+
+    def _loop(self, loop: ir.Loop) -> list[ir.Statement]:
+        point = self.points[loop]
+        if self._part is not _Part.STEP or not self._loop_depth:
+            # An iteration of an outermost loop is one call of `step`.
+            lowered: list[ir.Statement] = [ir.Suspend(point)] if self._reachable else []
+            self._reachable = False
+            if self._part is _Part.START:
+                return lowered
+            if self._part is _Part.STEP:
+                lowered.append(self._entry(point, "resume"))
+            self._loop_depth += 1
+            lowered += self._block(loop.body)
+            self._loop_depth -= 1
+            lowered += [ir.Suspend(point)] if self._reachable else []
+            self._reachable = False
+            return lowered
+        take_step = ir.Suspend(point, "!item.take_step()")
+        lowered = [take_step] if self._reachable else []
+        outer, self._entries = self._entries, []
+        head = self._entry(point, "resume")
+        self._loop_depth += 1
+        body = self._block(loop.body) + ([take_step] if self._reachable else [])
+        self._loop_depth -= 1
+        inner, self._entries, self._reachable = self._entries, outer, False
+        door = self._entry(inner[-1][0], "enter")
+        self._reachable = False
+        if len(inner) == 1:
+            return [*lowered, door, ir.Loop(body)]
+        # Only the iteration that resumes may jump to a point inside. All others see the loop's own number.
+        own = ir.Effect(f"{RESUME_POINT} = {point}")
+        if body[-1] is take_step:
+            body.append(own)
+        return [
+            *lowered,
+            *([own] if lowered else []),
+            door,
+            ir.Loop([*_dispatch(RESUME_POINT, inner), head, *body]),
+        ]
+
+    def _spawn(self, spawn: ir.Spawn) -> list[ir.Statement]:
+        point = self.points[spawn]
+        if self._part is _Part.STEP:
+            push = ir.Suspend(point, f"!item.spawn({spawn.child})", reads=spawn.reads, place=spawn.place)
+            return [self._entry(point, "resume"), push]
+        reached, self._reachable = self._reachable, False
+        return [ir.Suspend(point, counted=False)] if reached else []
+
+
+def _dispatch(selector: str, entries: list[tuple[int, ir.Label]]) -> list[ir.Statement]:
+    """Jumps to the entry that serves `selector`. The first entry follows at once, and needs no jump."""
+    pairs = reversed(list(itertools.pairwise(entries)))
+    return [ir.If(f"{selector} > {before}", [ir.Jump(label)]) for (before, _), (_, label) in pairs]
+
+
+def _always_fails(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Fail) and statement.condition is None

@@ -1,0 +1,1 @@
+"""The copy of a unit that the python device runs."""

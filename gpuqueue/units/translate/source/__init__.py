@@ -1,0 +1,1 @@
+"""Finds a function's text, and what it reads outside itself."""

@@ -1,0 +1,131 @@
+"""Refuses the syntax that a unit may not use, and lists a function's variables."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gpuqueue.core.limits import MAX_UNIT_NESTING, MAX_UNIT_NODES
+from gpuqueue.units.translate.source.definitions import Definition, FunctionSource
+
+TOO_LARGE = (
+    f"the unit has more than {MAX_UNIT_NODES:,} names, numbers and operators, counting a helper at each "
+    "call; use loops, and put data in an Array"
+)
+TOO_DEEP = (
+    f"the unit is nested more than {MAX_UNIT_NESTING} deep, counting operators, elif branches and calls; "
+    "split it into several statements"
+)
+
+_SUPPORTED = (
+    ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.While, ast.For, ast.Break, ast.Continue,
+    ast.Pass, ast.Return, ast.Raise, ast.Assert,
+    ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.Starred, ast.NamedExpr,
+    ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword,
+    ast.GeneratorExp, ast.ListComp, ast.comprehension, ast.List, ast.Set, ast.FunctionDef, ast.Lambda,
+)  # fmt: skip
+
+_REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
+    (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
+    (ast.Try, ast.TryStar): "try; test with if, or let the item fail under on_error='skip'",
+    (ast.With,): "with; open files and locks outside the unit",
+    (ast.Import, ast.ImportFrom): "import; import at the top of the module",
+    (ast.Global,): "global; items share what they write through a Tally or an Atomic",
+    (ast.Nonlocal,): "nonlocal; return the new value, or keep it in np.zeros",
+    (ast.ClassDef,): "a class definition; define it outside the unit",
+    (ast.Yield, ast.YieldFrom): "yield; return a tuple, or add to a Tally",
+    (ast.Match,): "match; use if and elif",
+    (ast.Delete,): "del; leave it out",
+    (ast.JoinedStr,): "an f-string, except in raise and assert; return numbers and format them afterwards",
+}
+
+
+@dataclass
+class Scope:
+    """What the text of a function says about its variables."""
+
+    assigned: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
+    assigned_in_expressions: set[str] = field(default_factory=set)
+    counters: set[str] = field(default_factory=set)  # only set to a small number, or moved by one
+    returns_value: bool = False
+
+
+def check(source: FunctionSource) -> Scope:
+    signature = source.definition.args
+    if signature.kwarg:
+        raise source.error(signature.kwarg, f"a unit cannot use **{signature.kwarg.arg}; name each parameter")
+    declared = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs, signature.vararg]
+    not_counters = {parameter.arg for parameter in declared if parameter}
+    scope = Scope(assigned=set(not_counters))
+    counting: set[ast.AST] = set()
+    for count, (node, depth) in enumerate(walk(source.body)):
+        if count > MAX_UNIT_NODES or depth > MAX_UNIT_NESTING:
+            raise source.error(node, TOO_DEEP if depth > MAX_UNIT_NESTING else TOO_LARGE)
+        if not isinstance(node, _SUPPORTED):
+            reasons = (reason for kinds, reason in _REFUSALS.items() if isinstance(node, kinds))
+            raise source.error(
+                node, f"a unit cannot use {next(reasons, f'this syntax ({type(node).__name__})')}"
+            )
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            scope.read.add(node.id)
+        elif isinstance(node, ast.Name):
+            scope.assigned.add(node.id)
+            if node not in counting:
+                not_counters.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            scope.read.add(node.target.id)
+            if isinstance(node.op, ast.Add | ast.Sub) and _is_whole(node.value, 1):
+                counting.add(node.target)
+        elif isinstance(node, ast.Assign) and _is_whole(node.value, 2**32):
+            counting.update(node.targets)
+        elif isinstance(node, Definition):
+            scope.read |= check(dataclasses.replace(source, definition=node)).read
+            if isinstance(node, ast.FunctionDef):
+                scope.assigned.add(node.name)
+        elif isinstance(node, ast.NamedExpr):
+            scope.assigned_in_expressions.add(node.target.id)
+        elif isinstance(node, ast.Return):
+            scope.returns_value |= not returns_none(node)
+    scope.counters = scope.assigned - not_counters
+    return scope
+
+
+def returns_none(node: ast.Return) -> bool:
+    return node.value is None or (isinstance(node.value, ast.Constant) and node.value.value is None)
+
+
+def assigned_names(loop: ast.While | ast.For) -> set[str]:
+    header = loop.test if isinstance(loop, ast.While) else loop.target
+    nodes = (node for node, _ in walk([header, *loop.body]))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:
+    """The nodes that get translated, in the order of the text, each with its depth."""
+    stack: list[tuple[ast.AST, int]] = [(root, 1) for root in reversed(roots)]
+    while stack:
+        node, depth = stack.pop()
+        yield node, depth
+        stack.extend((child, depth + 1) for child in reversed(_children(node)))
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, ast.Raise):
+        return []
+    if isinstance(node, Definition):  # its body is translated where it is called
+        return [default for default in (*node.args.defaults, *node.args.kw_defaults) if default]
+    if isinstance(node, ast.Assert):
+        return [node.test]
+    if isinstance(node, ast.AnnAssign):
+        return [node.target, node.value] if node.value else []
+    if isinstance(node, ast.comprehension):  # its target is no variable of the function
+        return [node.iter, *node.ifs]
+    operators = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
+    return [child for child in ast.iter_child_nodes(node) if not isinstance(child, operators)]
+
+
+def _is_whole(node: ast.expr, highest: int) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is int and node.value <= highest

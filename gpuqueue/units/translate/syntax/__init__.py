@@ -1,0 +1,1 @@
+"""Takes Python's syntax apart, and builds the IR."""

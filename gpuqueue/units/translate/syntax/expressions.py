@@ -1,0 +1,414 @@
+"""Translates expressions, in Python's order of evaluation."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from gpuqueue.core.limits import MAX_UNIT_NESTING
+from gpuqueue.units.signature import is_named_tuple
+from gpuqueue.units.translate.builder import branches, values, variables
+from gpuqueue.units.translate.builder.builder import Builder, Frame, UnreachableError
+from gpuqueue.units.translate.builder.conversions import convert, from_python, truth
+from gpuqueue.units.translate.builder.values import (
+    ArrayParameter,
+    Lazy,
+    RefusalError,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    describe,
+)
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.number_types import BOOL
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
+from gpuqueue.units.translate.source.check import TOO_DEEP
+from gpuqueue.units.translate.source.environment import MISSING
+from gpuqueue.units.translate.syntax import closures, inline, reductions
+from gpuqueue.units.wrapper import Wrapper
+
+# Their functions may be written in Python, but an error inside one would not help the user.
+_LIBRARIES = ("numpy", "scipy", "random", "statistics")
+
+
+def enter(b: Builder, node: ast.AST) -> None:
+    b.node = node
+    b.depth += 1
+    b.spend(1)
+    if b.depth > MAX_UNIT_NESTING:
+        raise RefusalError(TOO_DEEP)
+
+
+def evaluate(b: Builder, node: ast.expr) -> Value:
+    outer = b.node
+    enter(b, node)
+    value = _RULES[type(node)](b, node)
+    b.node = node
+    b.spend(value.nested_items // 2 if isinstance(value, Tuple) else 0)
+    b.node = outer
+    b.depth -= 1
+    return value
+
+
+def condition(b: Builder, node: ast.expr) -> Scalar:
+    """An expression of which only the truth is wanted."""
+    if isinstance(node, ast.BoolOp):
+        enter(b, node)
+        result = _logical(
+            b, isinstance(node.op, ast.And), [functools.partial(condition, b, part) for part in node.values]
+        )
+        b.depth -= 1
+        return result
+    value = evaluate(b, node)
+    b.node = node
+    return truth(value)
+
+
+def _logical(b: Builder, is_and: bool, parts: Sequence[Callable[[], Scalar]]) -> Scalar:
+    """All or any of the conditions. Each is evaluated only if those before it leave the answer open."""
+    result = values.constant(is_and)
+    for part in parts:
+        if result.constant is None:
+            result = _and_then(b, result, part) if is_and else _or_else(b, result, part)
+        elif bool(result.constant) == is_and:
+            result = part()
+    return result
+
+
+def _or_else(b: Builder, left: Scalar, right: Callable[[], Scalar]) -> Scalar:
+    return comparisons.negate(_and_then(b, comparisons.negate(left), lambda: comparisons.negate(right())))
+
+
+def _and_then(b: Builder, left: Scalar, evaluate_right: Callable[[], Scalar]) -> Scalar:
+    before = variables.current_flow(b)
+    b.flow = variables.assume(before, left.if_true)
+    with b.nested() as block:
+        try:
+            right = evaluate_right()
+        except UnreachableError:
+            right = values.constant(False)
+    b.flow = variables.merge(before, b.flow)
+    if right.constant is not None and not block:
+        return left if right.constant else values.constant(False)
+    if block:
+        kept = b.var("bool")
+        b.set(kept, left)
+        block.append(ir.Assign(kept, right.code, reads=right.reads))
+        b.emit(ir.If(kept.name, block, reads=kept.bit))
+        result = Scalar(BOOL, kept.name, "bool", left.bounds, kept.bit, simple=True)
+    else:
+        both = (
+            f"bool({left.code} & {right.code})"
+            if values.is_cheap(right.code)
+            else f"({left.code} && {right.code})"
+        )
+        result = values.expression(BOOL, both, left, right)
+    return result._replace(if_true=left.if_true + right.if_true)
+
+
+def _constant(b: Builder, node: ast.Constant) -> Value:
+    return from_python(b, node.value)
+
+
+def _name(b: Builder, node: ast.Name) -> Value:
+    frame: Frame | None = b.frame
+    while frame is not None:
+        if node.id in frame.function.scope.assigned and node.id not in frame.shadows:
+            value = variables.read(b, variables.local(b, node.id, frame))
+            # The rest of this expression may assign it.
+            return b.keep_all(value) if node.id in frame.function.scope.assigned_in_expressions else value
+        if node.id in frame.shadows:
+            return frame.shadows[node.id]
+        frame = frame.outer
+    found = b.environment.name(b.frame.function, node.id)
+    if found is MISSING:
+        raise RefusalError(f"the name {node.id!r} is not defined; define it, or make it a parameter")
+    return from_python(b, found)
+
+
+def _named_expression(b: Builder, node: ast.NamedExpr) -> Value:
+    target = variables.local(b, node.target.id)
+    variables.assign(b, target, evaluate(b, node.value))
+    return b.keep_all(variables.read(b, target))
+
+
+def _attribute(b: Builder, node: ast.Attribute) -> Value:
+    return attribute(b, evaluate(b, node.value), node.attr)
+
+
+def attribute(b: Builder, owner: Value, name: str) -> Value:
+    if isinstance(owner, Tuple) and owner.named and name in owner.named._fields:
+        return owner.items[owner.named._fields.index(name)]
+    if isinstance(owner, arrays.ArrayValue):
+        if name == "shape":
+            return Tuple(arrays.shape(b, owner))
+        if name == "size" and isinstance(owner, ArrayParameter):
+            return arrays.size_field(f"args.{owner.field}.size")
+        if name == "size":
+            return arrays.product(arrays.shape(b, owner))
+        if name == "ndim":
+            return values.constant(len(arrays.shape(b, owner)))
+        if name == "dtype" and not owner.element.weak:
+            return Static(owner.element.dtype)
+    if isinstance(owner, Static) and not isinstance(owner.object, Mapping):
+        found = b.environment.part(owner.object, name)
+        if found is not MISSING:
+            return from_python(b, found)
+    raise RefusalError(f"{describe(owner)} has no attribute {name!r} that a unit can use")
+
+
+def _subscript(b: Builder, node: ast.Subscript) -> Value:
+    if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+        owner = evaluate(b, node.value.value)
+        axis = node.slice.value if isinstance(node.slice, ast.Constant) else None
+        if isinstance(owner, ArrayParameter) and type(axis) is int:
+            return arrays.extent(b, owner, axis)
+        container = attribute(b, owner, "shape")
+    else:
+        container = evaluate(b, node.value)
+    if isinstance(node.slice, ast.Slice):
+        limits = (node.slice.lower, node.slice.upper, node.slice.step)
+        return arrays.slice_of(b, container, *(evaluate(b, part) if part else None for part in limits))
+    index = evaluate(b, node.slice)
+    if isinstance(container, Static) and isinstance(container.object, Mapping):
+        key = index.object if isinstance(index, Static) else values.number(index).constant
+        found = MISSING if key is None else b.environment.part(container.object, key)
+        if found is MISSING:
+            raise RefusalError(
+                "a unit reads a dict only by a constant key that it holds; use a tuple or an Array"
+            )
+        return from_python(b, found)
+    return arrays.subscript(b, container, index)
+
+
+def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
+    items: list[Value] = []
+    for node in nodes:
+        items += (
+            iterables.spread(b, evaluate(b, node.value))
+            if isinstance(node, ast.Starred)
+            else [evaluate(b, node)]
+        )
+    return items
+
+
+def _tuple(b: Builder, node: ast.Tuple | ast.List | ast.Set) -> Value:
+    return Tuple(tuple(_items(b, node.elts)))
+
+
+def _generated(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Value:
+    return Tuple(tuple(part() for part in _elements(b, node, _source(b, node))))
+
+
+def _lambda(b: Builder, node: ast.Lambda) -> Value:
+    return closures.define(b, node, evaluate)
+
+
+def _binary(b: Builder, node: ast.BinOp) -> Value:
+    return arithmetic.binary(b, type(node.op), evaluate(b, node.left), evaluate(b, node.right))
+
+
+def _unary(b: Builder, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return comparisons.negate(condition(b, node.operand))
+    return arithmetic.unary(b, type(node.op), evaluate(b, node.operand))
+
+
+def _boolean(b: Builder, node: ast.BoolOp) -> Value:
+    """`and` and `or` give one of their operands, not a bool."""
+    is_and = isinstance(node.op, ast.And)
+
+    def then(left: Value, right: ast.expr) -> Value:
+        if isinstance(left, Scalar) and not left.if_true:
+            left = b.reusable(left)
+        sides = (lambda: evaluate(b, right), lambda: left)
+        return branches.select(b, (node, right), truth(left), *(sides if is_and else sides[::-1]))
+
+    return functools.reduce(then, node.values[1:], evaluate(b, node.values[0]))
+
+
+def _compare(b: Builder, node: ast.Compare) -> Value:
+    operands = [evaluate(b, node.left)]
+    types = []
+
+    def link(kind: ast.cmpop, right: ast.expr) -> Scalar:
+        searches = isinstance(kind, ast.In | ast.NotIn)
+        value = _tuple(b, right) if searches and isinstance(right, ast.Set) else evaluate(b, right)
+        operands.append(b.reusable(value) if isinstance(value, Scalar) and len(node.ops) > 1 else value)
+        if searches and (isinstance(value, arrays.ArrayValue) or right in b.knowledge.looped):
+            result = reductions.contains(b, right, operands[-2], value)
+            result = comparisons.negate(result) if isinstance(kind, ast.NotIn) else result
+        else:
+            result = comparisons.compare(b, type(kind), *operands[-2:])
+        types.append(result.type)
+        return result
+
+    links = [functools.partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
+    return convert(b, _logical(b, True, links), types[-1])
+
+
+def _conditional(b: Builder, node: ast.IfExp) -> Value:
+    test = condition(b, node.test)
+    b.node = node
+    return branches.select(b, node, test, lambda: evaluate(b, node.body), lambda: evaluate(b, node.orelse))
+
+
+def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
+    if isinstance(node.func, ast.Attribute):
+        owner, name = evaluate(b, node.func.value), node.func.attr
+        is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
+        if not (isinstance(owner, Static) or is_field):
+            return calls.call_method(b, owner, name, _items(b, node.args), _keywords(b, node))
+        callee = attribute(b, owner, name)
+    else:
+        callee = evaluate(b, node.func)
+    if not isinstance(callee, Static):
+        raise RefusalError(f"{describe(callee)} cannot be called")
+    function = callee.object.function if isinstance(callee.object, Wrapper) else callee.object
+    lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
+    if lone and any(function is known for known in reductions.FUNCTIONS):
+        return _reduce(b, function, node.args[0])
+    if isinstance(function, closures.Closure):
+        outer = closures.defining_frame(b, function)
+        return inline.call(b, function.function, _items(b, node.args), _keywords(b, node), used, outer)
+    if calls.knows(function):
+        if (
+            function in (tuple, list, sum, math.prod)
+            and node.args
+            and isinstance(node.args[0], ast.GeneratorExp)
+        ):
+            generated = _generated(b, node.args[0])
+            return calls.call(b, function, [generated, *_items(b, node.args[1:])], _keywords(b, node))
+        return calls.call(b, function, _items(b, node.args), _keywords(b, node))
+    if is_named_tuple(function):
+        return calls.named_tuple(b, function, _items(b, node.args), _keywords(b, node))
+    if isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES:
+        return inline.call(
+            b, b.environment.function(function), _items(b, node.args), _keywords(b, node), used
+        )
+    name = ast.unparse(node.func)
+    raise RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
+
+
+def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
+    """One of sum, min, max, any and all. It is unrolled where it can be, and is otherwise a loop."""
+    if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.ListComp) and function not in (any, all)):
+        source = _source(b, node)
+        if not _is_plain(node) or reductions.needs_loop(b, node, source):
+            return reductions.over_clauses(b, function, node, source)
+        parts = _elements(b, node, source)
+    else:
+        source = iterables.lazy(b, evaluate(b, node))
+        if reductions.needs_loop(b, node, source):
+            return reductions.over_elements(b, function, node, source)
+        parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
+    if function in (any, all):
+        return _logical(b, function is all, [functools.partial(lambda at: truth(at()), at) for at in parts])
+    return calls.call(b, function, [Tuple(tuple(part() for part in parts))], {})
+
+
+def _instead(function: object, name: str) -> str:
+    if "random" in name or "random" in str(getattr(function, "__module__", "")):
+        return "use gpuqueue.random() or gpuqueue.normal()"
+    if function is print:
+        return "return the value, or set a breakpoint and run with device='python'"
+    if name.rpartition(".")[2] in ("arange", "linspace", "asarray", "sorted"):
+        return "use np.zeros or a tuple"
+    return "it may call math, NumPy's scalar functions, the numeric built-ins and plain Python functions"
+
+
+def _keywords(b: Builder, node: ast.Call) -> dict[str, Value]:
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise RefusalError("a unit cannot pass arguments with **; name each one")
+    return {str(keyword.arg): evaluate(b, keyword.value) for keyword in node.keywords}
+
+
+def discard(b: Builder, node: ast.expr) -> None:
+    """Evaluates an expression for its effects alone."""
+    if isinstance(node, ast.Call):
+        b.node = node
+        _call(b, node, used=False)
+    else:
+        evaluate(b, node)
+
+
+def _source(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Lazy:
+    return iterables.lazy(b, evaluate(b, node.generators[0].iter))
+
+
+def _is_plain(node: ast.GeneratorExp | ast.ListComp) -> bool:
+    return len(node.generators) == 1 and not node.generators[0].ifs
+
+
+def _elements(b: Builder, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> list[Callable[[], Value]]:
+    """A way to evaluate each element of a comprehension that is unrolled."""
+    if not _is_plain(node):
+        raise RefusalError(
+            "a tuple or a list is made with one for and no if; write a loop that fills np.zeros"
+        )
+    clause = node.generators[0]
+
+    def element(place: int) -> Value:
+        shadows = dict(_match(b, clause.target, b.keep_all(source.at(values.constant(place)))))
+        with b.another_copy((node, place), shadows):
+            return evaluate(b, node.elt)
+
+    return [functools.partial(element, place) for place in range(iterables.constant_count(b, source))]
+
+
+def _match(b: Builder, target: ast.expr, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(target, ast.Name):
+        yield target.id, value
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in unpack(b, target, value):
+            yield from _match(b, part, item)
+    else:
+        raise RefusalError("a generator expression's variables must be plain names")
+
+
+def unpack(b: Builder, target: ast.Tuple | ast.List, value: Value) -> list[tuple[ast.expr, Value]]:
+    """Pairs each part of a tuple target with its value."""
+    items, parts = list(iterables.spread(b, value)), list(target.elts)
+    for place, part in enumerate(parts):
+        if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
+            rest = slice(place, place + len(items) - len(parts) + 1)
+            items[rest], parts[place] = [Tuple(tuple(items[rest]))], part.value
+    if len(items) != len(parts):
+        raise RefusalError(f"{len(items)} values cannot be unpacked into {len(parts)} names")
+    return list(zip(parts, items, strict=True))
+
+
+def _misplaced(reason: str) -> Callable[[Builder, Any], Value]:
+    def refuse(b: Builder, node: Any) -> Value:
+        raise RefusalError(reason)
+
+    return refuse
+
+
+_RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.NamedExpr: _named_expression,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Tuple: _tuple,
+    ast.List: _tuple,
+    ast.ListComp: _generated,
+    ast.Lambda: _lambda,
+    ast.Set: _misplaced("a unit can use a set only after in; use a tuple or an Array"),
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Call: _call,
+    ast.Slice: _misplaced("a slice cannot be assigned to, or stand beside other indices; write a loop"),
+    ast.GeneratorExp: _misplaced(
+        "a generator expression must be the only argument of tuple, sum, min, max, any or all"
+    ),
+}

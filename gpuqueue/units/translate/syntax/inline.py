@@ -1,0 +1,77 @@
+"""Calls of plain Python functions. Each is translated where it is called, for that call's argument types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gpuqueue.units.translate.builder import branches, variables
+from gpuqueue.units.translate.builder.builder import Builder, Frame, NotYetKnownError
+from gpuqueue.units.translate.builder.values import RefusalError, Static, Value
+from gpuqueue.units.translate.library import calls
+from gpuqueue.units.translate.source.environment import Function
+
+RETURNED_NONE = "TypeError: the function ended without returning a value"
+
+
+def call(
+    b: Builder,
+    function: Function,
+    positional: Sequence[Value],
+    keywords: Mapping[str, Value],
+    used: bool,
+    outer: Frame | None = None,
+) -> Value:
+    if any(function is frame.function for frame in (*b.frame.callers, b.frame)):
+        raise RefusalError(
+            f"{function.name} calls itself; use a loop with a stack in np.zeros, or gpuqueue.spawn"
+        )
+    arguments = calls.bind(b, function.name, function.signature, positional, keywords)
+    return run(b, function, arguments, used, outer=outer)
+
+
+def run(
+    b: Builder,
+    function: Function,
+    arguments: Mapping[str, Value],
+    result_used: bool = True,
+    conform: Callable[[Value], Value] | None = None,
+    outer: Frame | None = None,
+) -> Value:
+    site = (*b.frame.site, b.node)
+    callers = (*b.frame.callers, b.frame)
+    frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform, outer)
+    with b.inside(frame):
+        b.node = function.source.definition
+        variables.start_call(b, arguments)
+        b.translate_body(b, function.source.body)
+        if b.flow is not None:
+            b.node = function.source.body[-1]
+            give_back(b, None)
+        branches.land(b, frame.exit)
+        flow = variables.current_flow(b)
+        result = flow.get(_result(b)) if _gives_value(frame) else Static(None)
+        for variable in frame.variables:
+            flow.pop(variable, None)
+    if result is None:
+        raise NotYetKnownError(f"what {function.name} returns cannot be worked out")
+    return result
+
+
+def give_back(b: Builder, value: Value | None) -> None:
+    """A return statement. `value` is None where it has none."""
+    frame = b.frame
+    if _gives_value(frame):
+        if value is None:
+            branches.fail(b, RETURNED_NONE)
+            return
+        variables.assign(b, _result(b), frame.conform(value) if frame.conform else value)
+    branches.jump(b, frame.exit)
+
+
+def _gives_value(frame: Frame) -> bool:
+    return frame.result_used and frame.function.scope.returns_value
+
+
+def _result(b: Builder) -> variables.Variable:
+    what = f"the result of {b.frame.function.name}"
+    return variables.variable(b, (b.frame.call, "return"), "result", what)

@@ -1,0 +1,77 @@
+"""Turns what a unit returns into columns. An annotation fixes their types; otherwise they are inferred."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gpuqueue.units.signature import NUMBER_TYPES, evaluate, is_named_tuple, number_type
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import hand_over
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
+from gpuqueue.units.translate.ir import bounds
+from gpuqueue.units.translate.ir.number_types import type_of
+
+
+def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value | None:
+    """What a return annotation promises. None where it leaves that to inference."""
+    annotation = evaluate(annotation, namespace)
+    if annotation is None:
+        return Static(None)
+    if (number := number_type(annotation)) is not None:
+        type = type_of(*number)
+        return values.outline(type, bounds.of_type(type))
+    named = annotation if is_named_tuple(annotation) else None
+    if named:
+        parts = _field_annotations(named, namespace)
+    elif annotation in (inspect.Signature.empty, tuple, Any) or ... in typing.get_args(annotation):
+        return None
+    elif typing.get_origin(annotation) is tuple:
+        parts = list(typing.get_args(annotation))
+    else:
+        raise RefusalError(
+            f"a unit cannot return {inspect.formatannotation(annotation)}; "
+            f"use a tuple, a NamedTuple, {NUMBER_TYPES}"
+        )
+    items = [declared_outline(part, namespace) for part in parts]
+    return None if None in items else Tuple(tuple(filter(None, items)), named)
+
+
+def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]:
+    names = {**getattr(sys.modules.get(named.__module__), "__dict__", {}), **namespace}
+    annotations = getattr(named, "__annotations__", {})
+    return [evaluate(annotations.get(field, Any), names) for field in named._fields]
+
+
+def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], value: Value) -> Value:
+    if declared is None and isinstance(value, Tuple) and value.named:
+        declared = declared_outline(value.named, namespace)
+    if isinstance(value, values.Registers):
+        raise RefusalError("a unit cannot return an array; return tuple(array), which gives a column each")
+    if isinstance(declared, Scalar):
+        return hand_over(b, value, declared.type, "the return annotation")
+    if isinstance(value, Tuple) and declared is None:
+        return Tuple(tuple(conform(b, None, namespace, item) for item in value.items), value.named)
+    if isinstance(value, Tuple) and isinstance(declared, Tuple) and len(value.items) == len(declared.items):
+        pairs = zip(declared.items, value.items, strict=True)
+        return Tuple(
+            tuple(conform(b, part, namespace, item) for part, item in pairs), declared.named or value.named
+        )
+    if declared is None:
+        return value if value == Static(None) else values.number(value)
+    if declared != value:
+        raise RefusalError(f"this returns {describe(value)}, but the annotation says {describe(declared)}")
+    return value
+
+
+def columns(value: Value, name: str, top: bool = True) -> Iterator[tuple[str, Scalar]]:
+    if isinstance(value, Tuple):
+        for place, item in enumerate(value.items):
+            part = value.named._fields[place] if value.named else place
+            yield from columns(item, str(part) if top and value.named else f"{name}_{part}", top=False)
+    elif not (top and value == Static(None)):
+        yield name, values.number(value)

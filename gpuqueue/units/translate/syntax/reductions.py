@@ -1,0 +1,119 @@
+"""`sum`, `min`, `max`, `any`, `all` and `in`, where they cannot be unrolled.
+
+Each is written out as a function with a for loop, and that is translated. So it takes a step for each
+element, and the item can be suspended in it.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Value
+from gpuqueue.units.translate.library import calls, iterables
+from gpuqueue.units.translate.source.check import walk
+from gpuqueue.units.translate.syntax import inline
+
+_MOST_UNROLLED = 256
+
+# The code before the loop, in it and after it. Names in capitals are renamed, clear of the user's.
+_EXTREME = (
+    "FOUND = False",
+    "TERM = ELEMENT\nif not FOUND: RESULT = TERM; FOUND = True\nelse: RESULT = FUNCTION(RESULT, TERM)",
+    "if not FOUND: raise ValueError('min or max of no values')\nreturn RESULT",
+)
+_TEMPLATES: dict[Any, tuple[str, str, str]] = {
+    sum: ("RESULT = LOST = 0", "RESULT, LOST = ADD(RESULT, LOST, ELEMENT)", "return END(RESULT, LOST)"),
+    min: _EXTREME,
+    max: _EXTREME,
+    any: ("", "if ELEMENT: return True", "return False"),
+    all: ("", "if not ELEMENT: return False", "return True"),
+}
+FUNCTIONS = tuple(_TEMPLATES)
+
+Clause = tuple[ast.expr, ast.expr, Sequence[ast.expr]]  # the parts of `for TARGET in ITERABLE if TESTS`
+
+
+def needs_loop(b: Builder, node: ast.expr, source: Lazy) -> bool:
+    count = source.count().constant
+    return node in b.knowledge.looped or count is None or count > _MOST_UNROLLED
+
+
+def over_elements(b: Builder, function: Any, node: ast.expr, source: Lazy) -> Value:
+    return _run(b, function, node, source, _name("EACH"), [(_name("EACH", ast.Store()), node, ())])
+
+
+def over_clauses(b: Builder, function: Any, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> Value:
+    if any(isinstance(part, ast.NamedExpr) for part, _ in walk([node])):
+        raise RefusalError(":= cannot be used in a comprehension that becomes a loop; write the loop")
+    clauses = [(clause.target, clause.iter, clause.ifs) for clause in node.generators]
+    return _run(b, function, node, source, node.elt, clauses)
+
+
+def contains(b: Builder, node: ast.expr, wanted: Value, container: Value) -> Scalar:
+    test = ast.Compare(_name("EACH"), [ast.Eq()], [_name("WANTED")])
+    source, wanted = iterables.lazy(b, container), b.keep(values.number(wanted))
+    clause = (_name("EACH", ast.Store()), node, ())
+    return values.number(_run(b, any, node, source, test, [clause], WANTED=wanted))
+
+
+def _run(
+    b: Builder,
+    function: Any,
+    node: ast.expr,
+    source: Lazy,
+    element: ast.expr,
+    clauses: Sequence[Clause],
+    **given: Value,
+) -> Value:
+    # A helper's other calls must loop too, since the python device counts its steps in one way.
+    b.unsettled |= node not in b.knowledge.looped
+    b.knowledge.looped.add(node)
+    for _, iterable, _ in clauses:
+        b.hooks[iterable] = "stepped"
+    known, key = b.knowledge.inner_functions, (node, function)
+    if key not in known:
+        definition = _definition(function, node, element, clauses)
+        known[key] = b.frame.function.inner(definition, inspect.Signature())
+    given |= {"SOURCE": source, "FUNCTION": Static(function)}
+    given |= {"ADD": Static(calls.add_term), "END": Static(calls.end_sum)}
+    with b.another_copy(node, {_name(name).id: value for name, value in given.items()}):
+        return inline.run(b, known[key], {}, outer=b.frame)
+
+
+def _definition(
+    function: Any, node: ast.expr, element: ast.expr, clauses: Sequence[Clause]
+) -> ast.FunctionDef:
+    def fill(name: ast.Name) -> ast.expr:
+        if name.id == "ELEMENT":
+            return element
+        return ast.copy_location(_name(name.id, name.ctx), node) if name.id.isupper() else name
+
+    before, body, after = (_statements(text, node, fill) for text in _TEMPLATES[function])
+    for place, (target, iterable, tests) in reversed(list(enumerate(clauses))):
+        for test in reversed(tests):
+            body = [ast.If(test, body, [])]
+        body = [ast.For(target, iterable if place else _name("SOURCE"), body, [])]
+    (definition,) = _statements(f"def {function.__name__}(): pass", node, fill)
+    assert isinstance(definition, ast.FunctionDef)
+    definition.body = [*before, *body, *after]
+    return ast.fix_missing_locations(definition)
+
+
+def _statements(text: str, place: ast.expr, fill: Callable[[ast.Name], ast.expr]) -> list[ast.stmt]:
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return fill(node)
+
+    module = ast.parse(text)
+    for part in ast.walk(module):
+        ast.copy_location(part, place)
+    return Filler().visit(module).body
+
+
+def _name(word: str, context: ast.expr_context | None = None) -> ast.Name:
+    return ast.Name(f"<{word.lower()}>", context or ast.Load())

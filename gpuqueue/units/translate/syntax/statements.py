@@ -1,0 +1,164 @@
+"""Translates statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from gpuqueue.core.types import Role
+from gpuqueue.units.translate.builder import branches, variables
+from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
+from gpuqueue.units.translate.builder.values import (
+    ArrayParameter,
+    RefusalError,
+    Scalar,
+    Tuple,
+    Value,
+    describe,
+)
+from gpuqueue.units.translate.ir.number_types import INT
+from gpuqueue.units.translate.library import arithmetic, arrays
+from gpuqueue.units.translate.source.check import returns_none
+from gpuqueue.units.translate.syntax import closures, expressions, inline, loops
+from gpuqueue.units.translate.syntax.expressions import evaluate
+
+
+def translate_body(b: Builder, body: list[ast.stmt]) -> None:
+    depth = b.depth
+    for node in body:
+        if b.flow is None:
+            break
+        try:
+            expressions.enter(b, node)
+            _RULES[type(node)](b, node)
+        except UnreachableError:
+            b.flow = None
+        except NotYetKnownError as reason:
+            b.postponed = b.postponed or b.error(str(reason))
+        b.depth = depth
+
+
+def assign(b: Builder, target: ast.expr, value: Value) -> None:
+    b.node = target
+    if isinstance(target, ast.Name):
+        if target.id in b.frame.function.scope.read:
+            variables.assign(b, variables.local(b, target.id), value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        pairs = [(part, b.keep_all(item)) for part, item in expressions.unpack(b, target, value)]
+        for part, item in pairs:
+            assign(b, part, item)
+    else:
+        arrays.store(b, *_element(b, target), value)
+
+
+def _element(b: Builder, target: ast.expr) -> tuple[arrays.ArrayValue, Scalar]:
+    """The array and the checked place that an assignment writes to."""
+    if not isinstance(target, ast.Subscript):
+        raise RefusalError("a unit cannot set an attribute; use a variable, or make a new NamedTuple")
+    array = evaluate(b, target.value)
+    if not isinstance(array, arrays.ArrayValue):
+        what = "a tuple or a list" if isinstance(array, Tuple) else describe(array)
+        raise RefusalError(f"{what} cannot be changed in a unit; use np.zeros or np.array")
+    return array, b.reusable(arrays.locate(b, array, evaluate(b, target.slice)))
+
+
+def _assignment(b: Builder, node: ast.Assign) -> None:
+    first = node.targets[0]
+    if isinstance(first, ast.Tuple) and isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+        owner = evaluate(b, node.value.value)
+        if isinstance(owner, ArrayParameter) and not any(
+            isinstance(part, ast.Starred) for part in first.elts
+        ):
+            arrays.use_with_rank(b, owner, len(first.elts))
+        value = expressions.attribute(b, owner, "shape")
+    else:
+        value = evaluate(b, node.value)
+    if len(node.targets) > 1:
+        value = b.keep_all(value)
+    for target in node.targets:
+        assign(b, target, value)
+
+
+def _annotated_assignment(b: Builder, node: ast.AnnAssign) -> None:
+    if node.value is not None:
+        assign(b, node.target, evaluate(b, node.value))
+
+
+def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
+    kind = type(node.op)
+    if isinstance(node.target, ast.Name):
+        old = evaluate(b, node.target)
+        operand = evaluate(b, node.value)
+        is_counter = node.target.id in b.frame.function.scope.counters
+        if (
+            is_counter
+            and isinstance(old, Scalar)
+            and old.type == INT
+            and isinstance(operand, Scalar)
+            and operand.constant == 1
+        ):
+            assign(b, node.target, arithmetic.count(old, 1 if kind is ast.Add else -1))
+        else:
+            assign(b, node.target, arithmetic.binary(b, kind, old, operand))
+        return
+    array, at = _element(b, node.target)
+    if isinstance(array, ArrayParameter) and array.parameter.role is not Role.ARRAY:
+        if kind not in (ast.Add, ast.Sub):
+            raise RefusalError(f"{describe(array)} is updated only with += and -=")
+        arrays.add_to_shared(b, array, at, evaluate(b, node.value), subtract=kind is ast.Sub)
+    else:
+        old = arrays.load(b, array, at)
+        arrays.store(b, array, at, arithmetic.binary(b, kind, old, evaluate(b, node.value)))
+
+
+def _definition(b: Builder, node: ast.FunctionDef) -> None:
+    variables.assign(b, variables.local(b, node.name), closures.define(b, node, evaluate))
+
+
+def _if(b: Builder, node: ast.If) -> None:
+    condition = loops.test(b, node.test)
+    branches.choose(
+        b, condition, lambda: translate_body(b, node.body), lambda: translate_body(b, node.orelse)
+    )
+
+
+def _return(b: Builder, node: ast.Return) -> None:
+    inline.give_back(b, None if node.value is None or returns_none(node) else evaluate(b, node.value))
+
+
+def _assert(b: Builder, node: ast.Assert) -> None:
+    condition = expressions.condition(b, node.test)
+    b.node = node
+    branches.choose(b, condition, lambda: None, lambda: branches.fail(b, raised_text(node)))
+
+
+def raised_text(node: ast.Raise | ast.Assert) -> str:
+    """The cause that a raise or an assert gives. Its message is quoted as written, not evaluated."""
+    if isinstance(node, ast.Assert):
+        name, arguments = "AssertionError", [node.msg] if node.msg else []
+    elif isinstance(node.exc, ast.Call):
+        name, arguments = ast.unparse(node.exc.func), node.exc.args
+    else:
+        name, arguments = ast.unparse(node.exc) if node.exc else "RuntimeError", []
+    parts = [part for argument in arguments for part in getattr(argument, "values", [argument])]
+    text = "".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
+    return f"{name}: {text}" if text else name
+
+
+_RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
+    ast.Assign: _assignment,
+    ast.AnnAssign: _annotated_assignment,
+    ast.AugAssign: _augmented_assignment,
+    ast.Expr: lambda b, node: expressions.discard(b, node.value),
+    ast.FunctionDef: _definition,
+    ast.If: _if,
+    ast.While: loops.while_loop,
+    ast.For: lambda b, node: loops.for_loop(b, node, assign),
+    ast.Break: lambda b, node: branches.jump(b, b.frame.loops[-1][0]),
+    ast.Continue: lambda b, node: branches.jump(b, b.frame.loops[-1][1]),
+    ast.Pass: lambda b, node: None,
+    ast.Return: _return,
+    ast.Raise: lambda b, node: branches.fail(b, raised_text(node)),
+    ast.Assert: _assert,
+}
