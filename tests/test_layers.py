@@ -1,9 +1,11 @@
 """Imports point down the list of layers, wherever in a file they stand."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -11,6 +13,14 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "gpuqueue"
 LAYERS = ["cli", "service", "monitor", "cluster", "engine", "streams", "units", "core"]
+# Within each of these folders, imports point from left to right.
+SUBFOLDERS = {
+    "units/translate": "python cpp passes syntax library builder source ir",
+    "cluster": "processes client scheduler driver worker storage protocol policy",
+    "engine": "sync gpu cpu python tuning native",
+    "monitor": "terminal page state",
+    "streams": "outputs csv parquet columns",
+}
 
 
 def named_modules(text, package):
@@ -62,6 +72,60 @@ def test_a_layer_imports_nothing_above_it(layer):
 )
 def test_an_upward_import_is_seen(text):
     assert len(upward_imports(text, "engine", "gpuqueue.engine")) == 1
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """The modules of ours that each module names."""
+    paths = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+    def module_of(name):
+        return name if name in paths or "." not in name else module_of(name.rpartition(".")[0])
+
+    return {
+        module: {
+            module_of(name)
+            for name in named_modules(
+                path.read_text(encoding="utf-8"), module_name(path.with_name("__init__"))
+            )
+            if name.startswith("gpuqueue.") and name != "gpuqueue.__version__"
+        }
+        - {module}
+        for module, path in paths.items()
+    }
+
+
+@pytest.mark.parametrize("folder", SUBFOLDERS)
+def test_a_subfolder_imports_nothing_to_its_left(folder, imports):
+    order = SUBFOLDERS[folder].split()
+    assert {path.parent.name for path in PACKAGE.glob(f"{folder}/*/__init__.py")} == set(order)
+    prefixes = [f"gpuqueue.{folder.replace('/', '.')}.{name}." for name in order]
+    leftward = [
+        (module, imported)
+        for place, prefix in enumerate(prefixes)
+        for module in imports
+        for imported in imports[module]
+        if module.startswith(prefix) and imported.startswith(tuple(prefixes[:place]))
+    ]
+    assert leftward == []
+
+
+def test_no_modules_import_each_other(imports):
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) >= len(imports)
+
+
+def test_the_translator_does_not_import_unit(imports):
+    assert [name for name in imports if ".translate" in name and "gpuqueue.units.unit" in imports[name]] == []
+
+
+def test_every_folder_is_installed():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))
+    folders = {module_name(path) for path in PACKAGE.rglob("__init__.py")}
+    assert set(project["tool"]["setuptools"]["packages"]) == folders | {"gpuqueue.kernels"}
 
 
 def test_importing_the_package_or_its_command_loads_nothing_slow():
