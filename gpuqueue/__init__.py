@@ -40,7 +40,7 @@ _LAZY = {
     "write_report": "gpuqueue.monitor.page.report",
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Array",

@@ -15,7 +15,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: scheduler
-          image: registry.example.com/gpuqueue:0.1.0
+          image: registry.example.com/gpuqueue:0.2.0
           args: [dask, scheduler, --preload, gpuqueue.monitor.preload]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
@@ -51,7 +51,7 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: worker
-          image: registry.example.com/gpuqueue:0.1.0
+          image: registry.example.com/gpuqueue:0.2.0
           # A pod is one worker on one GPU, under the name by which the operator scales it down.
           # The operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS.
           args:

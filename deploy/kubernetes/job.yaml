@@ -30,7 +30,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: run
-          image: registry.example.com/gpuqueue:0.1.0
+          image: registry.example.com/gpuqueue:0.2.0
           workingDir: /data
           args:
             - gpuqueue
