@@ -10,8 +10,8 @@ template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
  public:
   i64 horizon;
 
-  GPUQUEUE_FN HostThread(const Args& args, const Launch& launch, u32 place)
-      : Runner<Unit, Args>(args, launch, place), horizon(launch.count), launch_(launch) {}
+  GPUQUEUE_FN HostThread(const Args& args, const Launch& launch, u32 place, LaneLocals<Unit>& locals)
+      : Runner<Unit, Args>(args, launch, place, locals), horizon(launch.count), launch_(launch) {}
 
   // Returns false if the item is blocked instead.
   GPUQUEUE_FN bool run_to_end() {
@@ -44,7 +44,8 @@ template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
 // Each thread has its own copies of the arguments. The compiler can then see that no store changes them.
 template <class Unit, class Args> void run_ranges(const Args args, const Launch launch, u32 place) {
   constexpr i64 kClaimsPerThread = 64, kLargestClaim = 16384;
-  HostThread<Unit, Args> thread(args, launch, place);
+  LaneLocals<Unit> locals;
+  HostThread<Unit, Args> thread(args, launch, place, locals);
   for (i64 row = 0; row < thread.horizon;) {
     // Claims shrink toward the end, so that the threads finish together.
     const i64 items = smaller((launch.count - row) / (kClaimsPerThread * launch.capacity) + 1, kLargestClaim);
@@ -58,7 +59,8 @@ template <class Unit, class Args> void run_ranges(const Args args, const Launch 
 }
 
 template <class Unit, class Args> void run_passes(const Args args, const Launch launch, u32 place, Team& team) {
-  HostThread<Unit, Args> thread(args, launch, place);
+  LaneLocals<Unit> locals;
+  HostThread<Unit, Args> thread(args, launch, place, locals);
   Generation<Unit, Args> generation(thread, launch, place);
   do {
     bool owes_own = generation.open();

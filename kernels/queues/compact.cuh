@@ -7,7 +7,7 @@
 namespace gpuqueue {
 
 // Every thread of the block must call it. Returns false when the block has nothing left to run.
-// `launch.spare` holds a Running<Unit> for each thread of the grid. An item keeps its slot, so nothing
+// `launch.spare` holds a Stored<Unit> for each thread of the grid. An item keeps its slot, so nothing
 // moves while any warp still has rows to start.
 template <class Unit, class Args>
 GPUQUEUE_FN bool compact_block(Lane<Unit, Args>& lane, const Launch& launch, bool has_rows_to_start) {
@@ -23,15 +23,15 @@ GPUQUEUE_FN bool compact_block(Lane<Unit, Args>& lane, const Launch& launch, boo
   const u32 items_before = warp_sum(lane_id() < warp ? items_there : 0);
   const u32 occupied_warps = __popc(__ballot_sync(kAllLanes, items_there != 0));
   const bool frees_a_warp = items < kStillStarting && (items + kWarpLanes - 1) / kWarpLanes < occupied_warps;
-  Running<Unit>* spare = static_cast<Running<Unit>*>(launch.spare) + blockIdx.x * blockDim.x;
-  if (frees_a_warp && lane.busy) spare[items_before + __popc(busy & lanes_below())] = lane.held;
+  Stored<Unit>* spare = static_cast<Stored<Unit>*>(launch.spare) + blockIdx.x * blockDim.x;
+  if (frees_a_warp && lane.busy) lane.store(spare[items_before + __popc(busy & lanes_below())]);
   __syncthreads();
 
   if (frees_a_warp) {
     // Blocks fill from different warps, which puts the survivors on different warp schedulers.
     const u32 place = (warp + blockIdx.x) % warps * kWarpLanes + lane_id();
     lane.busy = place < items;
-    if (lane.busy) lane.held = spare[place];
+    if (lane.busy) lane.load(spare[place]);
   }
   return items != 0;
 }

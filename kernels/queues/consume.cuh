@@ -40,7 +40,7 @@ template <class Stream> struct StreamUnit {
   GPUQUEUE_FN bool step(const Stream& stream, Item&) { return work.step(stream); }
 };
 
-template <class Stream> constexpr u64 kSpareBytesPerThread = 2 * sizeof(Running<StreamUnit<Stream>>);
+template <class Stream> constexpr u64 kSpareBytesPerThread = 2 * sizeof(Stored<StreamUnit<Stream>>);
 
 // Every thread of a one-dimensional grid must call it, in blocks of whole warps. kMultipass needs a grid that
 // is resident, and is the one kind that changes an item's slot: given `move(item, from_slot, to_slot)`, it

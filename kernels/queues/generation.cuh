@@ -12,7 +12,7 @@
 namespace gpuqueue {
 
 template <class Unit> struct Parked {
-  Running<Unit> held;
+  Stored<Unit> item;
   bool busy;
 };
 
@@ -31,7 +31,7 @@ template <class Unit, class Args> class Generation {
       turn_ = pass % 3;
       if (pass) size = counters(0).size;
       if (place < launch.capacity && parked().busy) {
-        runner.held = parked().held;
+        runner.load(parked().item);
         runner.busy = true;
       }
     }
@@ -67,7 +67,10 @@ template <class Unit, class Args> class Generation {
     // The barrier orders this plain load, and the L1 cache then serves a whole block with one request.
     size = counters(1).size;
     if (size > runner_.nursery.capacity) {
-      if (place_ < launch_.capacity) parked() = {runner_.held, runner_.busy};
+      if (place_ < launch_.capacity) {
+        parked().busy = runner_.busy;
+        if (runner_.busy) runner_.store(parked().item);
+      }
       return false;
     }
     if (place_ == 0) atomic::add(&launch_.counters->spawned, size);

@@ -8,7 +8,8 @@ namespace gpuqueue {
 template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
   constexpr i64 kSprintsPerWatch = 256;
   const u32 slot = grid_thread();
-  Lane<Unit, Args> lane(args, launch, slot);
+  LaneLocals<Unit> locals;
+  Lane<Unit, Args> lane(args, launch, slot, locals);
   i64 row = slot < launch.capacity ? slot : launch.count;
   lane.watch();  // a block that starts after a stop may never finish a round
   for (bool were_brief = true;; row += launch.capacity) {

@@ -23,15 +23,17 @@ GPUQUEUE_FN i64 claim_rows(const Launch& launch, u32 items) {
   return i64(__shfl_sync(kAllLanes, first, 0));
 }
 
-template <class Unit> constexpr bool kMaySprint = kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && kUnrollOf<Unit> > 1;
+// An item that is tried on the side would overwrite the Locals of the one that its lane holds.
+template <class Unit>
+constexpr bool kMaySprint = kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && !kHasLocals<Unit> && kUnrollOf<Unit> > 1;
 template <class Unit> constexpr int kSprintSteps = kUnrollOf<Unit> < 8 ? 2 * kUnrollOf<Unit> : 16;
 
 template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
  public:
   i64 horizon;  // as the warp last saw it
 
-  GPUQUEUE_FN Lane(const Args& args, const Launch& launch, u32 slot)
-      : Runner<Unit, Args>(args, launch, slot), horizon(launch.count), args_(args), launch_(launch) {
+  GPUQUEUE_FN Lane(const Args& args, const Launch& launch, u32 slot, LaneLocals<Unit>& locals)
+      : Runner<Unit, Args>(args, launch, slot, locals), horizon(launch.count), args_(args), launch_(launch) {
     if (grid_thread() == 0) launch.counters->began_ns = clock_ns();
 #ifdef __CUDACC__
     GPUQUEUE_ROLLED
@@ -62,7 +64,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
   // Runs `row` on each lane if all 32 items are brief, and otherwise returns false with nothing done.
   GPUQUEUE_FN bool sprint(i64 row) {
-    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot);
+    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot, this->locals_);
     if (GPUQUEUE_UNLIKELY(!__all_sync(kAllLanes, sprinter.template try_whole<kSprintSteps<Unit>>(row)))) return false;
     count_sprint(sprinter.advance(0), 0);
     return true;
@@ -70,7 +72,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
   // Runs `row` on the side, on the lanes that have one, if it is brief. Returns the lanes where it is not.
   GPUQUEUE_FN u32 run_if_brief(i64 row, bool has_row) {
-    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot);
+    Runner<Unit, Args> sprinter(args_, launch_, this->held.slot, this->locals_);
     const bool is_brief = has_row && sprinter.template try_whole<kSprintSteps<Unit>>(row);
     const u32 long_lanes = __ballot_sync(kAllLanes, has_row && !is_brief);
     count_sprint(is_brief ? sprinter.advance(0) : 0, long_lanes ? kSprintSteps<Unit> : 0);

@@ -1,5 +1,5 @@
 // Each pass runs a round of steps, then packs the unfinished items at the front of the other ping-pong
-// queue. The stream tops up the rest. `launch.spare` holds the two queues, of `capacity` Running<Unit> each.
+// queue. The stream tops up the rest. `launch.spare` holds the two queues, of `capacity` Stored<Unit> each.
 #pragma once
 
 #include "queues/pass_log.cuh"
@@ -16,8 +16,9 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
   constexpr bool kKeepsSlots = kSameType<Mover, KeepSlots>;
   const u32 place = pass_place(), capacity = launch.capacity;
   const u32 usable = usable_lanes(place, launch);
-  Running<Unit>* queues = static_cast<Running<Unit>*>(launch.spare);
-  Lane<Unit, Args> lane(args, launch, place);
+  Stored<Unit>* queues = static_cast<Stored<Unit>*>(launch.spare);
+  LaneLocals<Unit> locals;
+  Lane<Unit, Args> lane(args, launch, place, locals);
   i64 next_row = 0;
 
   for (u64 pass = 0;; ++pass) {
@@ -34,9 +35,9 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
     const u32 from = pass % 2 * capacity, to = capacity - from;
     const bool starts = place >= survivors && place < size;
     lane.busy = place < survivors;
-    if (lane.busy) lane.held = queues[from + place];
+    if (lane.busy) lane.load(queues[from + place]);
     else if (!kKeepsSlots) lane.held.slot = from + place;
-    else if (pass && place < capacity) lane.held.slot = queues[from + place].slot;
+    else if (pass && place < capacity) lane.held.slot = queues[from + place].held.slot;
     if (__any_sync(kAllLanes, starts)) lane.count_fetch();
     if (starts) lane.start(next_row + (place - survivors));
     next_row += size - survivors;
@@ -58,9 +59,9 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
         move(lane.held.unit, lane.held.slot, target);
         lane.held.slot = target;
       }
-      queues[target] = lane.held;
+      lane.store(queues[target]);
     } else if (kKeepsSlots && place < capacity) {
-      queues[to + capacity - 1 - u32(before >> 32) - __popc(freed & lanes_below())].slot = lane.held.slot;
+      queues[to + capacity - 1 - u32(before >> 32) - __popc(freed & lanes_below())].held.slot = lane.held.slot;
     }
     end_pass(launch);
   }

@@ -8,7 +8,8 @@ namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_pingpong(const Args& args, const Launch& launch) {
   const u32 place = pass_place();
-  Lane<Unit, Args> lane(args, launch, place);
+  LaneLocals<Unit> locals;
+  Lane<Unit, Args> lane(args, launch, place, locals);
   Generation<Unit, Args> generation(lane, launch, place);
   do {
     // A pass that fits in the lanes costs no claim, which keeps the smallest passes quick.

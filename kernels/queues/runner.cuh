@@ -4,22 +4,10 @@
 
 #include "atomic.cuh"
 #include "queues/launch.cuh"
+#include "queues/running.cuh"
 #include "unit/item.cuh"
 
 namespace gpuqueue {
-
-template <class...> using Void = void;
-template <class Unit, class = void> constexpr int kUnrollOf = 1;
-template <class Unit> constexpr int kUnrollOf<Unit, Void<decltype(Unit::kUnroll)>> = Unit::kUnroll;
-template <class Unit, class = void> constexpr bool kHasNestedSteps = false;
-template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::kNestedSteps)>> = Unit::kNestedSteps;
-template <class Unit, class = void> constexpr bool kIsRepeatable = false;
-template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRepeatable)>> = Unit::kRepeatable;
-template <class Unit, class = void> constexpr bool kHasFinish = false;
-template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
-
-// A bool that lives across loops. NVVM keeps a real one in a byte, and unpacks it at every use.
-using Flag = u32;
 
 // NVVM would otherwise derive further loop counters from this one, some of 64 bits, and update them all.
 GPUQUEUE_FN void hide_from_optimizer([[maybe_unused]] int& counter) {
@@ -28,22 +16,11 @@ GPUQUEUE_FN void hide_from_optimizer([[maybe_unused]] int& counter) {
 #endif
 }
 
-// All that moves when an item changes lanes.
-template <class Unit> struct Running {
-  Unit unit;
-  i64 row;
-  i64 steps;
-  u32 slot;
-  Flag paused;
-};
-
 // The rows from this one on are no longer wanted, after a stop or a failure that ends the run.
 // Lower rows still run, so the failure that is reported is the one that Python would meet first.
 GPUQUEUE_FN i64 horizon_of(u64 verdict, i64 count) { return verdict ? i64(~verdict >> kCauseBits) : count; }
 
 template <class Unit, class Args> class Runner {
-  static_assert(__is_trivially_copyable(Unit), "a queue moves an item between lanes as bytes; use plain fields");
-
  public:
   Running<Unit> held;
   Flag busy = false;     // holds an item, which the next `advance` continues or settles
@@ -53,8 +30,19 @@ template <class Unit, class Args> class Runner {
   u64 steps_sum = 0;
   u64 steps_max = 0;
 
-  GPUQUEUE_FN Runner(const Args& args, const Launch& launch, u32 slot) : args_(args), launch_(launch) {
+  GPUQUEUE_FN Runner(const Args& args, const Launch& launch, u32 slot, LaneLocals<Unit>& locals)
+      : locals_(locals), args_(args), launch_(launch) {
     held.slot = slot;
+  }
+
+  GPUQUEUE_FN void store(Stored<Unit>& to) const {
+    to.held = held;
+    if constexpr (kHasLocals<Unit>) to.locals.copy_from(locals_);
+  }
+
+  GPUQUEUE_FN void load(const Stored<Unit>& from) {
+    held = from.held;
+    if constexpr (kHasLocals<Unit>) locals_.copy_from(from.locals);
   }
 
   // `advance` must follow, before the item may move or be dropped.
@@ -109,6 +97,9 @@ template <class Unit, class Args> class Runner {
     if (busy && held.row >= horizon) busy = blocked = false;
   }
 
+ protected:
+  LaneLocals<Unit>& locals_;
+
  private:
   static constexpr int kLongestCall = 1 << 30;
   // An inner loop may overrun the burst by this much, so that lanes mostly suspend at the same place.
@@ -131,8 +122,17 @@ template <class Unit, class Args> class Runner {
 
   GPUQUEUE_FN Item view(int suspend_steps) {
     const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kLongestCall;
-    return {held.row, launch_.first_index, launch_.seed, held.slot, held.steps, 0, smaller(allowed, suspend_steps),
-            allowed,  kNoFailure,          false,        false,     &nursery};
+    Item item = {};
+    item.row = held.row;
+    item.first_index = launch_.first_index;
+    item.seed = launch_.seed;
+    item.slot = held.slot;
+    item.earlier_steps = held.steps;
+    item.suspend_steps = smaller(allowed, suspend_steps);
+    item.allowed_steps = allowed;
+    item.nursery = &nursery;
+    item.lane_locals = &locals_.fields;
+    return item;
   }
 
   GPUQUEUE_FN void absorb(const Item& item) {

@@ -10,7 +10,8 @@ namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args, const Launch& launch) {
   constexpr u32 kDryRoundsPerRound = 4;
-  Lane<Unit, Args> lane(args, launch, grid_thread());
+  LaneLocals<Unit> locals;
+  Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 usable = usable_lanes(grid_thread(), launch);
   const int max_idle = smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
   const bool screens = kMayScreen<Unit> && launch.screens && usable == kAllLanes;

@@ -6,7 +6,8 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_warps(const Args& args, const Launch& launch) {
-  Lane<Unit, Args> lane(args, launch, grid_thread());
+  LaneLocals<Unit> locals;
+  Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 width = __popc(usable_lanes(grid_thread(), launch));
   while (width) {
     i64 first = claim_rows(launch, launch.claim);

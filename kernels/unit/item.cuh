@@ -14,6 +14,7 @@
 //   static constexpr int kUnroll;        // copies of `step` in the queue's inner loop; the default is 1
 //   static constexpr bool kNestedSteps;  // must be true if `step` calls take_step, charge_steps or pause
 //   static constexpr bool kRepeatable;   // `start` and `step` change only the struct, so may be run twice
+//   struct Locals;                       // arrays that are indexed by variables; see `item.locals`
 //   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
 //   bool start_child(const Args&, Item&, const Child&);
 //   static void measure(const Args&, Item&, i64* lengths);  // the item's length for each Pool, preset to 0
@@ -43,8 +44,13 @@ struct Item {
   bool paused;
   bool blocked;
   Nursery* nursery;
+  void* lane_locals;
 
   GPUQUEUE_FN i64 index() const { return first_index + row; }
+
+  // The item's own `Unit::Locals`, of at most a few KiB. They hold anything at `start`, and move with the item,
+  // so no pointer into them may outlive the call.
+  template <class Locals> GPUQUEUE_FN Locals& locals() const { return *static_cast<Locals*>(lane_locals); }
 
   // Fails the item with entry `cause` of the unit's messages. Use it as `return item.fail(cause)`.
   GPUQUEUE_FN bool fail(u32 cause) {

@@ -111,17 +111,22 @@ struct RepeatableWalk {
   }
 };
 
-// The same steps from a loop inside `step`, with an uncounted pause after every seventh.
+// The same steps from a loop inside `step`, with an uncounted pause after every seventh. Its Locals must follow it.
 struct NestedWalk : Walk {
   static constexpr bool kNestedSteps = true;
+  struct Locals {
+    i32 rows[5];
+  };
   bool pausing;
 
   GPUQUEUE_FN bool start(const WalkArgs& args, Item& item) {
     pausing = false;
+    for (i32& row : item.locals<Locals>().rows) row = i32(item.row);
     return Walk::start(args, item);
   }
 
   GPUQUEUE_FN bool step(const WalkArgs& args, Item& item) {
+    if (item.locals<Locals>().rows[taken % 5] != item.row) atomicAdd(args.slot_faults, 1u);
     if (pausing) {
       pausing = false;
       return true;
@@ -165,7 +170,10 @@ struct Tree {
   struct Child {
     i64 node;
   };
-  i64 next, end;
+  struct Locals {
+    i64 end;
+  };
+  i64 next;
 
   GPUQUEUE_FN bool start(const TreeArgs& args, Item& item) { return start_child(args, item, {0}); }
 
@@ -175,11 +183,12 @@ struct Tree {
     if (at == args.stop_node) atomicAdd(args.stop_flag, 1u);
     if (at == args.fail_node) return item.fail(0);
     next = args.arity * child.node + 1;
-    end = smaller(next + args.arity, args.nodes);
-    return next < end;
+    return next < (item.locals<Locals>().end = smaller(next + args.arity, args.nodes));
   }
 
-  GPUQUEUE_FN bool step(const TreeArgs&, Item& item) { return !item.spawn(Child{next}) || ++next < end; }
+  GPUQUEUE_FN bool step(const TreeArgs&, Item& item) {
+    return !item.spawn(Child{next}) || ++next < item.locals<Locals>().end;
+  }
 };
 
 extern "C" __global__ void grow_trees(TreeArgs args, Settings settings) {
@@ -187,7 +196,7 @@ extern "C" __global__ void grow_trees(TreeArgs args, Settings settings) {
 }
 
 static_assert(sizeof(Counters) <= 4096 && sizeof(Spawned<Tree::Child>) == 24, "queue_runs.py sizes these");
-static_assert(sizeof(Running<NestedWalk>) <= 64 && sizeof(Parked<Tree>) <= 128, "queue_runs.py sizes `spare`");
+static_assert(sizeof(Stored<NestedWalk>) <= 128 && sizeof(Parked<Tree>) <= 256, "queue_runs.py sizes `spare`");
 
 __device__ u64& last_pass_pushes(Counters& counters) { return counters.pass[counters.passes % 3].size; }
 

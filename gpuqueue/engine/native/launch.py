@@ -121,7 +121,7 @@ class Sizes(NamedTuple):
 
 
 def sizes_definition(spawns: bool) -> str:
-    spare, child = ("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)") if spawns else ("Running", "0")
+    spare, child = ("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)") if spawns else ("Stored", "0")
     words = f"sizeof(gpuqueue::{spare}<Unit>), {child}"
     return f"unsigned long long gpuqueue_sizes[] = {{{words}}};"
 

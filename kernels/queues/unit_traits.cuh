@@ -1,0 +1,31 @@
+// Reads the optional members of a unit, which unit/item.cuh describes, and gives each its default.
+#pragma once
+
+#include "platform.cuh"
+
+namespace gpuqueue {
+
+template <class...> using Void = void;
+
+template <class Unit, class = void> constexpr int kUnrollOf = 1;
+template <class Unit> constexpr int kUnrollOf<Unit, Void<decltype(Unit::kUnroll)>> = Unit::kUnroll;
+
+template <class Unit, class = void> constexpr bool kHasNestedSteps = false;
+template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::kNestedSteps)>> = Unit::kNestedSteps;
+
+template <class Unit, class = void> constexpr bool kIsRepeatable = false;
+template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRepeatable)>> = Unit::kRepeatable;
+
+template <class Unit, class = void> constexpr bool kHasFinish = false;
+template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
+
+struct NoLocals {};
+template <class Unit, class = void> struct DeclaredLocals {
+  using Type = NoLocals;
+};
+template <class Unit> struct DeclaredLocals<Unit, Void<typename Unit::Locals>> {
+  using Type = typename Unit::Locals;
+};
+template <class Unit> constexpr bool kHasLocals = !kSameType<typename DeclaredLocals<Unit>::Type, NoLocals>;
+
+}  // namespace gpuqueue
