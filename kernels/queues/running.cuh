@@ -19,6 +19,10 @@ template <class Unit> struct Running {
   Flag paused;
 };
 
+struct __attribute__((may_alias, aligned(16))) LocalsChunk {
+  u32 words[4];
+};
+
 // The part that is indexed by variables. A queue declares it as a variable of its own, because one such index
 // would move every field of an enclosing object from registers to a GPU's local memory.
 template <class Unit> struct alignas(16) LaneLocals {
@@ -29,12 +33,9 @@ template <class Unit> struct alignas(16) LaneLocals {
 
   // A loop, since an assignment would pass every word through a register of its own.
   GPUQUEUE_FN void copy_from(const LaneLocals& other) {
-    struct __attribute__((may_alias)) alignas(16) Chunk {
-      u32 words[4];
-    };
     GPUQUEUE_ROLLED
-    for (u32 at = 0; at < sizeof(LaneLocals) / sizeof(Chunk); ++at) {
-      reinterpret_cast<Chunk*>(this)[at] = reinterpret_cast<const Chunk*>(&other)[at];
+    for (u32 at = 0; at < sizeof(LaneLocals) / sizeof(LocalsChunk); ++at) {
+      reinterpret_cast<LocalsChunk*>(this)[at] = reinterpret_cast<const LocalsChunk*>(&other)[at];
     }
   }
 };
