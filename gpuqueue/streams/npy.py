@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Role
-from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.columns.binding import ColumnRequest, warn_caller
 from gpuqueue.streams.columns.table import FileStamp, Table
 
 
@@ -43,9 +43,10 @@ def column_indices(array: Any, request: ColumnRequest) -> dict[str, Any]:
     needed, optional = request.needed_parameters, request.open_parameters
     for parameters in (needed, optional):
         if len(parameters) == 1 and (len(shape) == 1 or (shape and parameters[0].role is Role.RAGGED)):
-            return {parameters[0].name: slice(None)}
+            return _warn_if_defaulted({parameters[0].name: slice(None)}, request)
         if len(shape) == 2 and shape[1] == len(parameters):
-            return {parameter.name: (slice(None), at) for at, parameter in enumerate(parameters)}
+            indices = {parameter.name: (slice(None), at) for at, parameter in enumerate(parameters)}
+            return _warn_if_defaulted(indices, request)
     wanted = [parameter.name for parameter in needed or optional]
     if not hasattr(array, "shape"):
         raise InputError(
@@ -56,6 +57,17 @@ def column_indices(array: Any, request: ColumnRequest) -> dict[str, Any]:
         f"the input has the shape {shape} and no column names, but the unit takes the columns {wanted}; "
         "give one column for each, or name them with a mapping or an array of records"
     )
+
+
+def _warn_if_defaulted(indices: dict[str, Any], request: ColumnRequest) -> dict[str, Any]:
+    """`range(n)` is easily meant as a count of items, and would then replace a default unnoticed."""
+    if indices and not request.needed_parameters:
+        warn_caller(
+            f"the input has no column names, so its values replace the default of "
+            f"{', '.join(map(repr, indices))}; give {{{next(iter(indices))!r}: values}} if that is meant, "
+            "or a count of items to keep the default"
+        )
+    return indices
 
 
 class NpyTable(Table):

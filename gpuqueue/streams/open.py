@@ -6,7 +6,6 @@ import numbers
 import os
 import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,16 @@ from gpuqueue.core.options import check_integer
 from gpuqueue.core.types import Parameter
 from gpuqueue.streams.columns.binding import Binding, ColumnRequest
 from gpuqueue.streams.columns.convert import as_sliceable
+from gpuqueue.streams.columns.pandas_index import check_index_fits, metadata_index
 from gpuqueue.streams.columns.table import MemoryTable, Table
-from gpuqueue.streams.columns.values import library_of
+from gpuqueue.streams.columns.values import library_of, range_array
 from gpuqueue.streams.csv.options import CsvFile
-from gpuqueue.streams.npy import NpyTable, column_indices
+from gpuqueue.streams.files import open_file
+from gpuqueue.streams.npy import column_indices
 from gpuqueue.streams.source import HeldSource, Source, TableSource
 
 # Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
 _EAGER_ROWS = 2**24
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".zip", ".npz", ".json", ".jsonl", ".pkl", ".h5", ".feather")
 
 
 def open_stream(
@@ -51,7 +50,10 @@ def open_stream(
         request.bind(())
         return HeldSource(Batch(first_row, first_row + count))
     if isinstance(stream, str | os.PathLike | CsvFile):
-        return _open_file(stream, request, first_row)
+        table, binding, path = open_file(stream, request)
+        source = _source(table, binding, first_row)
+        source.path = path
+        return source
     names, columns, count = _memory_columns(stream, request)
     binding = request.bind(names)
     used = {name for _, name in (*binding.columns, *binding.kept)}
@@ -106,8 +108,7 @@ def _memory_columns(stream: Any, request: ColumnRequest) -> tuple[Sequence[str],
 
         if isinstance(stream, pa.Array | pa.ChunkedArray) and not pa.types.is_struct(stream.type):
             return _memory_columns(dict.fromkeys(column_indices(stream, request), stream), request)
-        table = pa.table(stream)
-        return table.column_names, table, table.num_rows
+        return _arrow_columns(pa.table(stream), request)
     if isinstance(stream, float):
         raise InputError(f"the count {stream!r} is a float; give an int, as in 10**6")
     raise InputError(
@@ -153,36 +154,11 @@ def _length(values: Any, name: str) -> int:
     )
 
 
-def _open_file(stream: str | os.PathLike[str] | CsvFile, request: ColumnRequest, first_row: int) -> Source:
-    named = stream.path if isinstance(stream, CsvFile) else stream
-    if not isinstance(named, str | os.PathLike) or not os.fspath(named):
-        raise InputError(f"the input's path {named!r} is empty, or is no path; name a file or a folder")
-    if "://" in str(named):
-        raise InputError(f"{named} is not a local path; copy the file here, or give a Dask dataframe")
-    path = Path(named).expanduser()
-    try:
-        table, binding = _open_table(path, stream if isinstance(stream, CsvFile) else None, request)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    source = _source(table, binding, first_row)
-    source.path = path.absolute()
-    return source
-
-
-def _open_table(path: Path, options: CsvFile | None, request: ColumnRequest) -> tuple[Table, Binding]:
-    suffix = path.suffix.lower()
-    if suffix in _UNREAD_SUFFIXES and not path.is_dir():
-        raise InputError(f"{path} is a {suffix} file, which is not read; save it as CSV, Parquet or NPY")
-    if not (path.is_dir() or suffix in (".npy", *_PARQUET_SUFFIXES)):
-        from gpuqueue.streams.csv.read import read_csv
-
-        return read_csv(path, options or CsvFile(path), request)
-    if options is not None:
-        raise InputError(f"{path} is not a CSV file, so the CSV options do not apply; leave them out")
-    if suffix == ".npy" and not path.is_dir():
-        array = NpyTable(path, request)
-        return array, request.bind(array.names)
-    from gpuqueue.streams.parquet.table import ParquetTable
-
-    parquet = ParquetTable(path)
-    return parquet, request.bind(parquet.names)
+def _arrow_columns(table: Any, request: ColumnRequest) -> tuple[Sequence[str], Any, int]:
+    columns = table
+    if indices := metadata_index(table.schema):
+        binding = request.bind([*table.column_names, *indices], indices)
+        for name in indices.keys() & {name for _, name in (*binding.columns, *binding.kept)}:
+            check_index_fits(name, indices[name], table.num_rows, "the table")
+            columns = columns.append_column(name, [range_array(indices[name])])
+    return columns.column_names, columns, table.num_rows

@@ -249,3 +249,21 @@ def test_the_fingerprint_follows_the_values_that_are_used():
     assert len(set(others)) == 4
     ranges = range(10**14), range(1, 10**14 + 1), range(0, 2 * 10**14, 2), range(10**14 + 1)
     assert len({open_stream({"n": n}, [scalar("n", int)], ()).fingerprint() for n in ranges}) == 4
+
+
+@pytest.mark.parametrize("stream", [range(3), [0, 1, 2], np.arange(3), np.arange(3)[:, None]])
+def test_unnamed_values_that_replace_a_default_warn(stream):
+    with pytest.warns(UserWarning, match="replace the default of 'mu'") as caught:
+        assert read(stream, scalar("mu", default=1.0)) == {"mu": [0, 1, 2]}
+    assert [warning.filename.rpartition("/")[2] for warning in caught] == ["reading.py"]
+
+
+def test_an_index_in_an_arrow_tables_metadata_is_a_column():
+    table = pa.Table.from_pandas(pd.DataFrame({"x": [1.0, 2.0]}, pd.RangeIndex(5, 15, 5, name="n")))
+    x, n = scalar("x"), scalar("n", int, default=1)
+    assert table.column_names == ["x"]
+    assert read(table, x, n) == {"x": [1, 2], "n": [5, 10]}
+    assert read(table, x, n, constants=["n"]) == {"x": [1, 2]}
+    assert read(table.slice(1), x) == {"x": [2]}
+    with pytest.raises(InputError, match="index 'n' of 2"):
+        read(table.slice(1), x, n)

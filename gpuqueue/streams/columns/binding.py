@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import inspect
+import itertools
+import traceback
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -38,7 +41,8 @@ class ColumnRequest:
         """Those that a column must feed."""
         return [p for p in self.open_parameters if p.default is None]
 
-    def bind(self, names: Sequence[str]) -> Binding:
+    def bind(self, names: Sequence[str], index_names: Collection[str] = ()) -> Binding:
+        """`index_names` are those of `names` that are only metadata. A constant wins over one of them."""
         if len(names) > MAX_COLUMNS:
             raise InputError(
                 f"the input has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}; drop some"
@@ -48,7 +52,7 @@ class ColumnRequest:
             if not parameter.role.takes_column:
                 continue
             if parameter.name in self.constant_names:
-                if parameter.name in names:
+                if parameter.name in names and parameter.name not in index_names:
                     raise InputError(
                         f"{parameter.name!r} is both a column and a constant; drop the constant, "
                         "or rename the column or the parameter"
@@ -74,10 +78,9 @@ class ColumnRequest:
         spare = [name for name in names if loosely(name) not in claimed]
         for wanted in defaulted:
             if close := difflib.get_close_matches(wanted, spare, n=1, cutoff=0.8):
-                warnings.warn(
+                warn_caller(
                     f"the column {close[0]!r} is not used, and {wanted!r} takes its default; "
-                    "rename the column if it is meant for that parameter",
-                    stacklevel=5,
+                    "rename the column if it is meant for that parameter"
                 )
 
     def _missing(self, wanted: str, names: Sequence[str]) -> InputError:
@@ -87,6 +90,15 @@ class ColumnRequest:
             f"no column or constant gives the parameter {wanted!r}{_suggestion(wanted, spare)}; "
             f"{_listing(names)}. Add a column of that name, or give it as a constant (--set {wanted}=VALUE)"
         )
+
+
+def warn_caller(message: str) -> None:
+    """Warns at the user's line, since Python shows a warning only once for each line."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = itertools.takewhile(
+        lambda frame: frame.f_globals.get("__name__", "").startswith("gpuqueue."), frames
+    )
+    warnings.warn(message, stacklevel=1 + sum(1 for _ in ours))
 
 
 def loosely(name: str) -> str:
