@@ -5,14 +5,12 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.protocol.wire import pack_answer, unpack
 from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.core.errors import StoppedError
-
-if TYPE_CHECKING:
-    pass
 
 
 class FileServer:
@@ -45,7 +43,9 @@ class FileServer:
             return
         self._is_collecting = True
         try:
-            while self._files and (mail := await client.scheduler.gpuqueue_collect(client=client.id)):
+            while self._files and (
+                mail := await dask_compat.ask_scheduler(client, "gpuqueue_collect", client=client.id)
+            ):
                 if "request" in mail:
                     task = asyncio.create_task(self._run_errand(client, **mail))
                     self._tasks.add(task)
@@ -53,7 +53,7 @@ class FileServer:
                 else:
                     await asyncio.to_thread(self._close, mail["job"])
         except (OSError, RuntimeError, AttributeError):
-            if client.status == "running" and not client.scheduler_comm.closed():
+            if dask_compat.is_connected(client):
                 raise
         finally:
             self._is_collecting = False
@@ -61,7 +61,7 @@ class FileServer:
     async def _run_errand(self, client: Any, job: str, number: int, request: Any) -> None:
         answer = await asyncio.to_thread(pack_answer, self._call, job, request)
         if client.status == "running":
-            await client.scheduler.gpuqueue_answer(number=number, answer=answer)
+            await dask_compat.ask_scheduler(client, "gpuqueue_answer", number=number, answer=answer)
 
     def _call(self, job: str, request: Any) -> Any:
         if job not in self._files:

@@ -8,6 +8,7 @@ from typing import Any
 
 from distributed import Future
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.core.result import Result
 
 
@@ -30,5 +31,5 @@ def stopping_on_interrupt(future: Future[Any]) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         if isinstance(future, JobFuture) and not future.done():
-            future.client._send_to_scheduler({"op": "gpuqueue-stop", "job": future.key})
+            dask_compat.tell_scheduler(future.client, "gpuqueue-stop", job=future.key)
         raise

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from typing import Any
 
 import cloudpickle
 
 import gpuqueue
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.protocol.events import METRIC
+from gpuqueue.cluster.protocol.keys import REMOVED_TOPIC
 from gpuqueue.cluster.scheduler.jobs_plugin import JobsPlugin
 from gpuqueue.cluster.worker import bootstrap
 from gpuqueue.core.errors import GpuQueueError
 
 _NAMED_WORKERS = 5
+# For each client, its connection to the scheduler that has our plugins.
+_connections: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
 
 cloudpickle.register_pickle_by_value(bootstrap)
+
+
+def has_plugins(client: Any) -> bool:
+    """False once they are removed, or the client has reconnected, perhaps to a new scheduler."""
+    return _connections.get(client) is dask_compat.connection_of(client)
 
 
 async def install_plugins(client: Any) -> None:
@@ -33,3 +43,5 @@ async def install_plugins(client: Any) -> None:
         warnings.warn(f"some workers will get no chunks:\n{message}", stacklevel=2)
     await client.register_plugin(JobsPlugin())
     await client.register_plugin(bootstrap.RuntimePlugin(version, METRIC))
+    _connections[client] = dask_compat.connection_of(client)
+    client.subscribe_topic(REMOVED_TOPIC, lambda _: _connections.pop(client, None))

@@ -12,8 +12,10 @@ import cloudpickle
 import numpy as np
 from distributed import Future
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.client.file_server import FileServer
 from gpuqueue.cluster.client.future import JobFuture
+from gpuqueue.cluster.client.install import has_plugins
 from gpuqueue.cluster.driver.drive import drive
 from gpuqueue.cluster.driver.job import JobSpec
 from gpuqueue.cluster.protocol import keys
@@ -57,17 +59,14 @@ def submit_job(
         raise
     if pickler.future_keys:
         # As the driver's dependencies, they would all be copied to its worker.
-        holder = keys.input_holder(plan.key)
-        client._send_to_scheduler(
-            {"op": "client-desires-keys", "keys": list(pickler.future_keys), "client": holder}
-        )
+        dask_compat.hold_keys(client, pickler.future_keys, keys.input_holder(plan.key))
     has_file_server = files.source is not None or files.output is not None
     if has_file_server:
         FileServer.of(client).add(client, plan.key, files, installing)
     _tell_scheduler(
         client,
         installing,
-        op="gpuqueue-adopt",
+        "gpuqueue-adopt",
         job=plan.key,
         timeout_s=timeout_s,
         has_file_server=has_file_server,
@@ -76,17 +75,18 @@ def submit_job(
 
 
 def stop_job(client: Any, key: str, installing: Awaitable[None] | None) -> None:
-    _tell_scheduler(client, installing, op="gpuqueue-stop", job=key)
+    if installing is not None or has_plugins(client):
+        _tell_scheduler(client, installing, "gpuqueue-stop", job=key)
 
 
-def _tell_scheduler(client: Any, installing: Awaitable[None] | None, **message: Any) -> None:
+def _tell_scheduler(client: Any, installing: Awaitable[None] | None, op: str, **message: Any) -> None:
     """On the client's own stream, where it cannot overtake the job's graph."""
 
     async def when_installed(installed: Awaitable[None]) -> None:
         await installed
-        client._send_to_scheduler(message)
+        dask_compat.tell_scheduler(client, op, **message)
 
     if installing is None:
-        client._send_to_scheduler(message)
+        dask_compat.tell_scheduler(client, op, **message)
     else:
         client.loop.add_callback(when_installed, installing)

@@ -99,7 +99,8 @@ def start_fork_server(workers: int) -> None:
 
 async def start_nannies(address: str, gpu_ids: list[str], device: str, **options: Any) -> list[Nanny]:
     from distributed import Nanny
-    from distributed.system import MEMORY_LIMIT
+
+    from gpuqueue.cluster.dask_compat import MEMORY_LIMIT
 
     defaults: dict[str, Any] = {
         "nthreads": 2,
@@ -124,7 +125,7 @@ async def _serve_until_signal(nannies: list[Nanny]) -> None:
 
 def read_address(scheduler_file: str, timeout_s: float) -> str:
     """Dask's client would wait for the file for ever."""
-    from distributed.utils import json_load_robust
+    from gpuqueue.cluster.dask_compat import json_load_robust
 
     try:
         return json_load_robust(scheduler_file, timeout=timeout_s)["address"]
@@ -136,7 +137,7 @@ def read_address(scheduler_file: str, timeout_s: float) -> str:
 
 
 def _is_loopback(address: str) -> bool:
-    from distributed.comm import get_address_host
+    from gpuqueue.cluster.dask_compat import get_address_host
 
     try:
         return ipaddress.ip_address(socket.gethostbyname(get_address_host(address))).is_loopback

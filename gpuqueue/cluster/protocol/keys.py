@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 
 PLUGIN_NAME = "gpuqueue"  # of the plugin in each worker
+REMOVED_TOPIC = "gpuqueue-removed"  # tells clients that the scheduler no longer has our plugin
 JOB = "gpuqueue-job"
 CHUNK = "gpuqueue-chunk"
 INPUT = "gpuqueue-input"

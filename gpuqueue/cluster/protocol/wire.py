@@ -9,8 +9,8 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed.protocol import to_serialize
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 
@@ -22,7 +22,7 @@ def pack(value: object) -> Any:
 
     Arrays are pickled in band, because Dask's own frames do not keep them aligned.
     """
-    return to_serialize(np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8))
+    return dask_compat.to_serialize(np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8))
 
 
 def unpack(frame: Any) -> Any:
@@ -50,7 +50,7 @@ def answer_to(worker: Any, question: Coroutine[Any, Any, Any], stop: StopSignal)
 
 def start_on(owner: Any, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     """Run a coroutine on the event loop of a Dask worker or client."""
-    return asyncio.run_coroutine_threadsafe(coroutine, owner.loop.asyncio_loop)
+    return asyncio.run_coroutine_threadsafe(coroutine, dask_compat.event_loop(owner))
 
 
 def wait_on(owner: Any, coroutine: Coroutine[Any, Any, T], stop: StopSignal) -> T:

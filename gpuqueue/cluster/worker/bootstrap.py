@@ -46,3 +46,5 @@ class RuntimePlugin(WorkerPlugin):
     async def teardown(self, worker: Any) -> None:
         if self.runtime is not None:
             await self.runtime.close()
+        else:
+            worker.metrics.pop(self.metric, None)

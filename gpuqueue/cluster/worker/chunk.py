@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from distributed import secede
-from distributed.metrics import time
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.report import Report
@@ -82,14 +82,14 @@ def _run(
     with runtime.device_lock.turn(order.job, plan.priority, order.alone, stop) as turn:
         if runtime.fault:
             return Refusal(runtime.restart_reason)
-        started_at = time() + runtime.worker.scheduler_delay
+        started_at = dask_compat.scheduler_time(runtime.worker)
         try:
             outcome = engine.run(plan.work, batch, replace(plan.queue, device=order.device), stop)
         except DeviceFaultError as error:
             runtime.report_fault(str(error))
             raise
     outcome = replace(outcome, stats=replace(outcome.stats, wall_s=turn.busy_s))
-    return Report(outcome, runtime.worker.address, started_at, time() + runtime.worker.scheduler_delay)
+    return Report(outcome, runtime.worker.address, started_at, dask_compat.scheduler_time(runtime.worker))
 
 
 def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, stop: StopSignal) -> Report:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.protocol.wire import answer_to, pack
 from gpuqueue.cluster.storage.job_files import JobFiles
@@ -26,11 +27,8 @@ def ask_client(
 ) -> Any:
     """From a worker's thread: have the job's client call `errand(files, *args)`."""
     request = pack((errand, args))
-
-    async def ask() -> Any:
-        return await worker.scheduler.gpuqueue_errand(client=client, job=job, request=request)
-
-    return answer_to(worker, ask(), stop)
+    asking = dask_compat.ask_scheduler(worker, "gpuqueue_errand", client=client, job=job, request=request)
+    return answer_to(worker, asking, stop)
 
 
 def read_rows(worker: Any, plan: Plan, span: Span, stop: StopSignal) -> Source:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, get_worker
-from distributed.collections import LRU
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.sizing import GPU_LANES
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.events import METRIC, WorkerMetric
@@ -38,6 +38,8 @@ _ENDED_JOBS_KEPT = 1000
 
 @dataclass
 class _CachedPlan:
+    """A job's plan, which the first of its chunks fetches while the others wait."""
+
     plan: Plan | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -48,6 +50,8 @@ def current_runtime() -> WorkerRuntime:
 
 
 class WorkerRuntime:
+    """Serves all jobs on one worker, for as long as our plugin is registered there."""
+
     def __init__(self, worker: Any) -> None:
         self.worker = worker
         self.device_lock = DeviceLock()
@@ -58,11 +62,12 @@ class WorkerRuntime:
         self._connecting: asyncio.Future[Client] | None = None
         self._lock = threading.Lock()
         self._plans: dict[str, _CachedPlan] = {}
-        self._ended_epochs: LRU[str, int] = LRU(_ENDED_JOBS_KEPT)
+        self._ended_epochs: dask_compat.LRU[str, int] = dask_compat.LRU(_ENDED_JOBS_KEPT)
         self._driven: dict[tuple[str, int], tuple[Plan, Source | None]] = {}
-        worker.metrics[METRIC] = self._report
-        worker.handlers["gpuqueue_fetch"] = self._serve
-        worker.stream_handlers["gpuqueue-forget"] = self._forget
+        self._patches = dask_compat.Patches(worker)
+        self._patches.add_metric(METRIC, self._report)
+        self._patches.answer("gpuqueue_fetch", self._serve)
+        self._patches.receive("gpuqueue-forget", self._forget)
         threading.Thread(target=self._open, name="gpuqueue-open", daemon=True).start()
 
     @property
@@ -100,6 +105,8 @@ class WorkerRuntime:
         return await Client(self.worker.scheduler.address, asynchronous=True, set_as_default=False, **options)
 
     async def close(self) -> None:
+        if self.worker.status.name in ("running", "paused"):  # a closing worker may still get our messages
+            self._patches.close()
         for signal in self._signals.values():
             signal.set()
         if self._connecting is not None:
@@ -129,11 +136,10 @@ class WorkerRuntime:
         """From the job's driver: its plan, or the rows of `span`."""
         if driver == self.worker.address:
             return self._driven_part(job, epoch, span)
-
-        async def ask() -> Any:
-            return await self.worker.rpc(driver).gpuqueue_fetch(job=job, epoch=epoch, span=tuple(span))
-
-        return answer_to(self.worker, ask(), stop)
+        asking = dask_compat.ask_worker(
+            self.worker, driver, "gpuqueue_fetch", job=job, epoch=epoch, span=tuple(span)
+        )
+        return answer_to(self.worker, asking, stop)
 
     def report_fault(self, message: str) -> None:
         """From a chunk's thread. The worker takes no more chunks, and restarts if it can."""
@@ -151,12 +157,10 @@ class WorkerRuntime:
     async def _restart(self) -> None:
         # A guilty chunk whose answer is lost would be run again, and ruin worker after worker.
         give_up_s = time.monotonic() + RESTART_PATIENCE_S
-        while any(map(keys.is_chunk, self.worker.state.tasks)) and time.monotonic() < give_up_s:
+        while any(map(keys.is_chunk, dask_compat.known_keys(self.worker))) and time.monotonic() < give_up_s:
             await asyncio.sleep(_RESTART_POLL_S)
         await asyncio.sleep(RESTART_DELAY_S)
-        # A heartbeat after the scheduler has let the worker go would close its Nanny too.
-        self.worker.periodic_callbacks["heartbeat"].stop()
-        await self.worker.close_gracefully(restart=True, reason="gpuqueue-ruined-cuda-context")
+        await dask_compat.restart(self.worker, "gpuqueue-ruined-cuda-context")
 
     def _open(self) -> None:
         try:
@@ -174,11 +178,7 @@ class WorkerRuntime:
 
     def _publish(self, metric: WorkerMetric) -> None:
         self._metric = metric
-        self.worker.loop.add_callback(self._beat_now)
-
-    async def _beat_now(self) -> None:
-        if self.worker.status.name == "running":
-            await self.worker.heartbeat()
+        self.worker.loop.add_callback(dask_compat.beat_now, self.worker)
 
     def _report(self, _: Any) -> dict[str, Any]:
         memory = gpu_memory() if self._metric.device == "gpu" else None
