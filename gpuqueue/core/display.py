@@ -67,6 +67,8 @@ def _figure_rows(stats: Measurements) -> Rows:
         rows.append(("lanes busy", f"{percent(stats.lane_utilization)} running, {fetching} fetching"))
     if stats.spawned:
         rows.append(("spawned", counted(stats.spawned, "item")))
+    if stats.yielded:
+        rows.append(("yielded", counted(stats.yielded, "row")))
     if stats.passes:
         rows.append(("passes", f"{stats.passes:,}"))
     return [row for row in rows if row[1]]

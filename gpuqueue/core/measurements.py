@@ -17,6 +17,7 @@ class Measurements:
     items: int = 0
     failed: int = 0
     spawned: int = 0
+    yielded: int = 0  # rows, without those of failed items
     steps: int = 0
     steps_max: int = 0
     lane_steps: int = 0  # the steps that the warps issued, times their 32 lanes

@@ -34,7 +34,7 @@ class Stats(Measurements):
 
 
 _SUMMED = (
-    "items", "failed", "spawned", "steps", "lane_steps", "lane_fetches", "passes",
+    "items", "failed", "spawned", "yielded", "steps", "lane_steps", "lane_fetches", "passes",
     "kernel_s", "copy_s", "compile_s", "wall_s",
 )  # fmt: skip
 

@@ -38,7 +38,9 @@ def prepare(
         for parameter in program.parameters
         if parameter.name not in column_names
     }
-    return Work(program, values, options)
+    work = Work(program, values, options)
+    _ = work.outputs  # refuses a shape that cannot be, before any work starts
+    return work
 
 
 def _cast(parameter: Parameter, value: Any, ranks: Mapping[str, int]) -> Any:

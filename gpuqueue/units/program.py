@@ -4,27 +4,54 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_ITEM_ROWS, MAX_OUTPUT_VALUES
+from gpuqueue.core.output_column import OutputColumn
+from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import Parameter, Role
+
+TOO_MANY_ROWS = (
+    f"the item yields more than {MAX_ITEM_ROWS:,} rows; "
+    "check that its loops end, or split it into several items"
+)
+
+# A length that hangs on the job's constants, which it is given. It must pickle, and compare by value.
+Extent = Callable[[Mapping[str, Any]], int]
 
 
 @dataclass(frozen=True)
 class Output:
+    """One of a unit's results, as far as it is known without the constants."""
+
     name: str
     dtype: np.dtype[Any]
+    shape: tuple[int | Extent, ...] = ()
+
+    def column(self, constants: Mapping[str, Any]) -> OutputColumn:
+        shape = tuple(length(constants) if callable(length) else length for length in self.shape)
+        if shape and (min(shape) < 0 or max(math.prod(shape), *shape) > MAX_OUTPUT_VALUES):
+            raise InputError(
+                f"the result {self.name!r} would have the shape {shape} for each item, but an array has "
+                f"from 0 to {MAX_OUTPUT_VALUES:,} values; check the constants that give its shape"
+            )
+        return OutputColumn(self.name, self.dtype, shape)
 
 
 @dataclass(frozen=True)
 class Program:
     """`source` defines `Args` and `Unit`, as kernels/unit/item.cuh describes them.
 
-    `Args` has one field from kernels/unit/args.cuh for each parameter, then each output, then each pool.
+    `Args` has one field from kernels/unit/args.cuh for each parameter, then each output, then a
+    YieldArena if the unit yields, then each pool.
     """
 
     name: str
@@ -40,6 +67,16 @@ class Program:
     spawns: bool = False
     fastmath: bool = False
     python: bytes | None = None  # the function pickled by value, for the python device
+    # The most rows that the unit yields between two places where it can suspend; 0 if it does not yield.
+    rows_per_call: int = 0
+    extremes: tuple[tuple[str, TallyKind], ...] = ()  # the tallies that keep minima or maxima
+
+    @property
+    def yields(self) -> bool:
+        return self.rows_per_call > 0
+
+    def tally_kind(self, name: str) -> TallyKind:
+        return dict(self.extremes).get(name, TallyKind.SUM)
 
     @cached_property
     def fingerprint(self) -> str:

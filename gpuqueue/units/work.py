@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gpuqueue.core.options import RunOptions
 from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.core.result import Result
 from gpuqueue.core.types import Role
 from gpuqueue.units.program import Program
@@ -24,6 +26,16 @@ class Work:
     program: Program
     constants: Mapping[str, Any]
     options: RunOptions
+    yield_budget_bytes: int | None = None  # a batch that yields more raises DeviceMemoryError
+
+    @cached_property
+    def outputs(self) -> tuple[OutputColumn, ...]:
+        return tuple(output.column(self.constants) for output in self.program.outputs)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """Of one row of the outputs. A yielded row has its item's index too."""
+        return sum(column.row_bytes for column in self.outputs) + 8 * self.program.yields
 
     @property
     def is_atomic(self) -> bool:

@@ -3,6 +3,7 @@
 
 #include "host/team.hpp"
 #include "queues/generation.cuh"
+#include "queues/parking.cuh"
 
 namespace gpuqueue {
 
@@ -18,7 +19,7 @@ template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
     do {
       this->advance(kBurst);
       if (GPUQUEUE_UNLIKELY(this->busy || ++unwatched_items_ % kItemsPerWatch == 0)) watch();
-    } while (this->busy && !this->blocked);
+    } while (this->busy && !this->blocked && !this->is_full());
     return !this->busy;
   }
 
@@ -38,6 +39,8 @@ template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
     if (atomic::load(launch_.stop_flag)) atomic::store(&launch_.counters->verdict, kStopVerdict);
     horizon = horizon_of(atomic::load(&launch_.counters->verdict), launch_.count);
     this->drop_from(horizon);
+    // One thread that parks stops all, or it would stand idle until the stream was dry.
+    if constexpr (kYields<Unit>) this->found_full |= atomic::load(&launch_.counters->parked) != 0;
   }
 };
 
@@ -46,15 +49,21 @@ template <class Unit, class Args> void run_ranges(const Args args, const Launch 
   constexpr i64 kClaimsPerThread = 64, kLargestClaim = 16384;
   LaneLocals<Unit> locals;
   HostThread<Unit, Args> thread(args, launch, place, locals);
-  for (i64 row = 0; row < thread.horizon;) {
-    // Claims shrink toward the end, so that the threads finish together.
-    const i64 items = smaller((launch.count - row) / (kClaimsPerThread * launch.capacity) + 1, kLargestClaim);
-    row = i64(atomic::add(&launch.counters->cursor, u64(items)));
-    for (const i64 end = row + items; row < end && row < thread.horizon; ++row) {
+  i64 row = 0, end = 0;
+  if (unpark(thread, launch, place, row, end)) thread.run_to_end();
+  while (row < thread.horizon && !thread.is_full()) {
+    if (!kYields<Unit> || row >= end) {  // a thread that has parked may have rows left
+      // Claims shrink toward the end, so that the threads finish together.
+      const i64 items = smaller((launch.count - row) / (kClaimsPerThread * launch.capacity) + 1, kLargestClaim);
+      row = i64(atomic::add(&launch.counters->cursor, u64(items)));
+      end = row + items;
+    }
+    for (; row < end && row < thread.horizon && !thread.is_full(); ++row) {
       thread.start(row);
       thread.run_to_end();
     }
   }
+  park(thread, launch, place, row, end);
   thread.flush();
 }
 

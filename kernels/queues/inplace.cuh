@@ -11,8 +11,10 @@ template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args,
   LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, slot, locals);
   i64 row = slot < launch.capacity ? slot : launch.count;
+  const bool resumed = unpark(lane, launch, slot, row);
   lane.watch();  // a block that starts after a stop may never finish a round
-  for (bool were_brief = true;; row += launch.capacity) {
+  if (resumed) lane.run_to_end();
+  for (bool were_brief = true; !lane.must_park(); row += launch.capacity) {
     // Items of a few tiny steps would be all overhead, so full warps of them take a shorter way.
     if (kMaySprint<Unit> && were_brief) {
       const i64 end = smaller(row + kSprintsPerWatch * launch.capacity, lane.horizon);
@@ -24,6 +26,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args,
     if (row < lane.horizon) lane.start(row);
     were_brief = lane.run_to_end() <= kSprintSteps<Unit>;
   }
+  park(lane, launch, slot, row);
   lane.flush();
 }
 

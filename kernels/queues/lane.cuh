@@ -2,7 +2,7 @@
 // flushing sums. All 32 lanes of a warp must call each method together.
 #pragma once
 
-#include "queues/runner.cuh"
+#include "queues/parking.cuh"
 #include "sync/memory.cuh"
 #include "sync/warp.cuh"
 #include "unit/tally.cuh"
@@ -43,6 +43,8 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
   GPUQUEUE_FN void count_fetch() { ++warp_fetches_; }
 
+  GPUQUEUE_FN bool must_park() const { return kYields<Unit> && __any_sync(kAllLanes, this->found_full); }
+
   GPUQUEUE_FN void run_burst(int burst) { warp_steps_ += warp_max(this->advance(burst)); }
 
   // A burst, and after every round of them a look at the verdict.
@@ -58,24 +60,27 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   GPUQUEUE_FN u64 run_to_end() {
     const u64 before = warp_steps_;
     do run_watched_burst();
-    while (__any_sync(kAllLanes, this->busy));
+    while (__any_sync(kAllLanes, this->busy) && !must_park());
     return warp_steps_ - before;
   }
 
   // Runs `row` on each lane if all 32 items are brief, and otherwise returns false with nothing done.
   GPUQUEUE_FN bool sprint(i64 row) {
     Runner<Unit, Args> sprinter(args_, launch_, this->held.slot, this->locals_);
-    if (GPUQUEUE_UNLIKELY(!__all_sync(kAllLanes, sprinter.template try_whole<kSprintSteps<Unit>>(row)))) return false;
+    const bool is_brief = sprinter.template try_whole<kSprintSteps<Unit>>(row) && !this->is_full();
+    if (GPUQUEUE_UNLIKELY(!__all_sync(kAllLanes, is_brief))) return false;
     count_sprint(sprinter.advance(0), 0);
+    this->found_full |= sprinter.is_full();
     return true;
   }
 
   // Runs `row` on the side, on the lanes that have one, if it is brief. Returns the lanes where it is not.
   GPUQUEUE_FN u32 run_if_brief(i64 row, bool has_row) {
     Runner<Unit, Args> sprinter(args_, launch_, this->held.slot, this->locals_);
-    const bool is_brief = has_row && sprinter.template try_whole<kSprintSteps<Unit>>(row);
+    const bool is_brief = has_row && !this->is_full() && sprinter.template try_whole<kSprintSteps<Unit>>(row);
     const u32 long_lanes = __ballot_sync(kAllLanes, has_row && !is_brief);
     count_sprint(is_brief ? sprinter.advance(0) : 0, long_lanes ? kSprintSteps<Unit> : 0);
+    this->found_full |= sprinter.is_full();
     return long_lanes;
   }
 

@@ -37,7 +37,8 @@ struct Counters {
   u64 passes;
   u64 spawned;
   u64 began_ns;
-  u64 verdict_padding[10];
+  u64 parked;  // nonzero if lanes wait for room for their rows; see parking.cuh
+  u64 verdict_padding[9];
 
   PassCounters pass[3];
   u64 pass_padding[10];
@@ -57,6 +58,7 @@ struct Launch {
   const bool* nulls = nullptr;     // the rows that fail without starting
   u32* failures = nullptr;         // each row's Failure; without it, a failure ends the run
   void* spare = nullptr;           // room for running items that change lanes; see each queue
+  void* parking = nullptr;         // a ParkedLane for each thread, if the unit yields
   u64* lane_cell_sums = nullptr;   // kLaneCellReplicas rows of kLaneCells
 
   // Ping-pong passes. Pass p reads arena p % 2, except that pass 0 reads the stream.
@@ -64,7 +66,7 @@ struct Launch {
   u64 arena_capacities[2] = {0, 0};
   u64* pass_sizes = nullptr;
   u32 kept_passes = 0;
-  u32 resuming = 0;  // the last launch ended on a full arena, and `spare` holds its lanes
+  u32 resuming = 0;  // the last launch ended on a full arena, and `spare` or `parking` holds its lanes
 
   u32 capacity = 0;        // the lanes that may hold an item; at most the grid's threads
   u32 burst = 16;          // the steps between two votes

@@ -20,8 +20,10 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
   LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, place, locals);
   i64 next_row = 0;
+  u64 pass = 0;
+  unpark(lane, launch, place, pass, next_row);
 
-  for (u64 pass = 0;; ++pass) {
+  for (;;) {
     // `size` counts the survivors in its low half and the freed slots in its high half. `cursor` is how many
     // rows the first warp saw given up, because all blocks must agree on when to end.
     const PassCounters& now = launch.counters->pass[pass % 3];
@@ -63,8 +65,13 @@ GPUQUEUE_FN void run_multipass(const Args& args, const Launch& launch, Mover mov
     } else if (kKeepsSlots && place < capacity) {
       queues[to + capacity - 1 - u32(before >> 32) - __popc(freed & lanes_below())].held.slot = lane.held.slot;
     }
+    ++pass;
+    // All blocks park together. The pass's number keeps a slow block from taking a later pass's word for this one's.
+    if (lane.is_full()) atomic::max(&launch.counters->parked, pass);
     end_pass(launch);
+    if (kYields<Unit> && atomic::load(&launch.counters->parked) == pass) break;
   }
+  park(lane, launch, place, pass, next_row);
   lane.flush();
 }
 

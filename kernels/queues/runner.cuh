@@ -25,6 +25,7 @@ template <class Unit, class Args> class Runner {
   Running<Unit> held;
   Flag busy = false;     // holds an item, which the next `advance` continues or settles
   Flag blocked = false;  // that item waits for room in the arena
+  Flag found_full = false;  // the lane has filled the arena of yielded rows, and must park
   bool sampling = true;
   Nursery nursery = {};
   u64 steps_sum = 0;
@@ -45,6 +46,8 @@ template <class Unit, class Args> class Runner {
     if constexpr (kHasLocals<Unit>) locals_.copy_from(from.locals);
   }
 
+  GPUQUEUE_FN bool is_full() const { return kYields<Unit> && found_full; }
+
   // `advance` must follow, before the item may move or be dropped.
   GPUQUEUE_FN void start(i64 row) {
     Item item = admit(row, 0);
@@ -62,7 +65,7 @@ template <class Unit, class Args> class Runner {
 
   // Runs about `burst` steps if the lane is busy. Returns the steps taken since the last call.
   GPUQUEUE_FN u32 advance(int burst) {
-    if (busy && !ended_ && !blocked) {
+    if (busy && !ended_ && !blocked && !is_full()) {
       if constexpr (kHasNestedSteps<Unit>) run_nested(burst);
       else run_flat(burst);
     }
@@ -140,6 +143,7 @@ template <class Unit, class Args> class Runner {
     taken_ += item.steps;
     failure_ = item.failure;
     if (item.failure) ended_ = true;
+    if constexpr (kYields<Unit>) found_full |= item.blocked;
     if constexpr (kHasNestedSteps<Unit>) {
       held.paused = item.paused;
       blocked = item.blocked;
@@ -169,6 +173,7 @@ template <class Unit, class Args> class Runner {
         ++item.steps;
         if constexpr (kUnroll == 1) hide_from_optimizer(item.steps);
         if (!held.unit.step(args_, item)) return;
+        if (kYields<Unit> && item.blocked) return void(ended_ = false);
       }
     } while (item.steps < item.suspend_steps);
     ended_ = false;

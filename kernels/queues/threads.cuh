@@ -18,10 +18,12 @@ template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args,
   Claim claim;
   Screen screen;
   claim.dry = !usable;
+  unpark(lane, launch, grid_thread(), claim, screen);
   const auto has_rows = [&] { return claim.has_rows() || (screens && screen.has_rows()); };
   for (;;) {
     // Once the stream is dry, rounds shorten, so that the last items are packed more often.
     for (u32 burst = 0; burst < launch.round_bursts; burst += claim.dry ? kDryRoundsPerRound : 1) {
+      if (lane.must_park()) break;
       const u32 busy = __ballot_sync(kAllLanes, lane.busy), idle = usable & ~busy;
       if (claim.dry && !has_rows()) {
         if (!busy) break;
@@ -35,16 +37,19 @@ template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args,
       }
       lane.run_burst(launch.burst);
     }
+    if (lane.must_park()) break;
     lane.watch();
     claim.review(launch, lane.horizon);
     if (!claim.dry) continue;
     // The stream stays dry, so each warp of the block gets here within a round, and in every round after.
-    if (launch.spare) {
+    // That does not hold of a warp that parks.
+    if (launch.spare && !kYields<Unit>) {
       if (!compact_block(lane, launch, has_rows())) break;
     } else if (!has_rows() && !__any_sync(kAllLanes, lane.busy)) {
       break;
     }
   }
+  park(lane, launch, grid_thread(), claim, screen);
   lane.flush();
 }
 

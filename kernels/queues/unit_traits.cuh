@@ -16,6 +16,8 @@ template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::k
 template <class Unit, class = void> constexpr bool kIsRepeatable = false;
 template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRepeatable)>> = Unit::kRepeatable;
 
+template <class Unit, class = void> constexpr bool kYields = false;
+template <class Unit> constexpr bool kYields<Unit, Void<decltype(Unit::kYields)>> = Unit::kYields;
 template <class Unit, class = void> constexpr bool kHasFinish = false;
 template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
 

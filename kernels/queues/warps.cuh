@@ -9,16 +9,22 @@ template <class Unit, class Args> GPUQUEUE_FN void run_warps(const Args& args, c
   LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 width = __popc(usable_lanes(grid_thread(), launch));
-  while (width) {
-    i64 first = claim_rows(launch, launch.claim);
+  i64 first = 0, end = 0;
+  if (unpark(lane, launch, grid_thread(), first, end)) lane.run_to_end();
+  while (width && !lane.must_park()) {
+    if (!kYields<Unit> || first >= end) {  // a warp that has parked may have rows left
+      first = claim_rows(launch, launch.claim);
+      end = first + launch.claim;
+    }
     if (first >= lane.horizon) break;
-    for (const i64 end = first + launch.claim; first < smaller(end, lane.horizon); first += width) {
+    for (; first < smaller(end, lane.horizon) && !lane.must_park(); first += width) {
       const i64 row = first + lane_id();
       lane.count_fetch();
       if (lane_id() < width && row < smaller(end, lane.horizon)) lane.start(row);
       lane.run_to_end();
     }
   }
+  park(lane, launch, grid_thread(), first, end);
   lane.flush();
 }
 

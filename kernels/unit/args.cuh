@@ -4,6 +4,7 @@
 
 #include "unit/atomic_array.cuh"
 #include "unit/item.cuh"
+#include "unit/outputs.cuh"
 #include "unit/tally.cuh"
 
 namespace gpuqueue {
@@ -47,11 +48,6 @@ template <class T> struct Array {
   i64 size;
   i64 shape[kMaxRank];
   GPUQUEUE_FN T operator[](i64 at) const { return data[at]; }
-};
-
-template <class T> struct Output {
-  T* data;
-  GPUQUEUE_FN T& operator[](i64 row) const { return data[row]; }
 };
 
 // The slots of a warp are interleaved, so that its lanes' accesses to one element coalesce.

@@ -14,6 +14,7 @@
 //   static constexpr int kUnroll;        // copies of `step` in the queue's inner loop; the default is 1
 //   static constexpr bool kNestedSteps;  // must be true if `step` calls take_step, charge_steps or pause
 //   static constexpr bool kRepeatable;   // `start` and `step` change only the struct, so may be run twice
+//   static constexpr bool kYields;       // it adds rows to a YieldArena; see outputs.cuh
 //   struct Locals;                       // arrays that are indexed by variables; see `item.locals`
 //   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
 //   bool start_child(const Args&, Item&, const Child&);

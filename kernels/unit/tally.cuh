@@ -3,6 +3,7 @@
 #pragma once
 
 #include "atomic.cuh"
+#include "unit/extreme_keys.cuh"
 #include "unit/item.cuh"
 
 namespace gpuqueue {
@@ -41,6 +42,24 @@ template <class T> struct Tally {
       replica[at] += value;
 #endif
     }
+  }
+
+  // A tally takes only one of add, min and max. The last two pass over a NaN.
+  GPUQUEUE_FN void min(const Item& item, i64 at, T value) const { keep(item, at, value, TallyKind::kMin); }
+  GPUQUEUE_FN void max(const Item& item, i64 at, T value) const { keep(item, at, value, TallyKind::kMax); }
+
+ private:
+  // Few values are records, so most calls only read, and a warp's lanes read one replica together.
+  GPUQUEUE_FN void keep(const Item& item, i64 at, T value, TallyKind kind) const {
+    const u32 replica = item.slot / (GPUQUEUE_WARPS ? kWarpLanes : 1) & u32(replica_mask);
+    u64* cell = reinterpret_cast<u64*>(cells) + replica * replica_stride + at;
+#ifdef __CUDACC__
+    const u64 best = *cell;  // a stale copy in the L1 cache is only lower, which costs one needless atomic
+#else
+    const u64 best = atomic::load(cell);
+#endif
+    const u64 key = extreme_key(value, kind);
+    if (GPUQUEUE_UNLIKELY(key > best && value == value)) atomic::max(cell, key);
   }
 };
 

@@ -7,7 +7,7 @@ import functools
 import platform
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -17,9 +17,10 @@ from dask.system import CPU_COUNT
 from gpuqueue.core.batch import Batch, to_host
 from gpuqueue.core.errors import DeviceError, DeviceMemoryError
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.outcome import Outcome, join_outcomes
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import AnyArray, Role
 from gpuqueue.engine.cpu.compiler import load_host_library
 from gpuqueue.engine.native.arenas import Arenas
@@ -28,12 +29,15 @@ from gpuqueue.engine.native.busy_clock import BusyClock
 from gpuqueue.engine.native.failures import null_rows, raise_verdict, skipped
 from gpuqueue.engine.native.launch import Counters, Launch, Sizes, SizesWords, new_launch
 from gpuqueue.engine.native.memory import HostMemory
+from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.pools import Pools
-from gpuqueue.engine.native.tallies import SHARED, Replicas, replica_layout
+from gpuqueue.engine.native.tallies import SHARED, Replicas, read_extremes, replica_layout
+from gpuqueue.engine.native.yield_arena import YieldArena
 from gpuqueue.units.program import Program
 from gpuqueue.units.work import Work
 
 _REPLICA_BUDGET_BYTES = 256 << 20
+_SKIPPING_ITEMS = 1 << 27
 
 
 class CpuEngine:
@@ -47,7 +51,8 @@ class CpuEngine:
 
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
         try:
-            return self._run(work, batch, options, stop)
+            outcomes = (self._run(work, piece, options, stop) for piece in _cut_pieces(work, batch))
+            return functools.reduce(lambda whole, piece: join_outcomes([whole, piece]), outcomes)
         except MemoryError as error:
             raise DeviceMemoryError(f"{error}; run fewer items at once, or give submit an output") from None
 
@@ -65,7 +70,7 @@ class CpuEngine:
             placed.append(to_host(array))
             return placed[-1]
 
-        columns = {output.name: np.empty(count, output.dtype) for output in program.outputs}
+        columns = allocate_columns(work, count, self._memory)
         atomics = {p.name: to_host(work.constants[p.name]).copy() for p in program.having(Role.ATOMIC)}
         tallies = {p.name: _replicate(work.constants[p.name], threads) for p in program.having(Role.TALLY)}
         fields = constant_words(work, place) | column_words(batch, place)
@@ -80,49 +85,80 @@ class CpuEngine:
         causes = np.zeros(count if work.options.on_error == "skip" else 0, np.uint32)
         launch.failures = address(causes) if causes.size else 0
 
-        counters, pass_sizes, kernel_s = self._launch(program, arguments, launch, stop)
+        arena = None
+        if program.yields:
+            arena = YieldArena(
+                self._memory, work, batch, lambda: causes.nonzero()[0], segments=threads, lanes=1
+            )
+
+        counters, pass_sizes, kernel_s = self._launch(program, arguments, launch, arena, stop)
         raise_verdict(counters, work, batch)
         failed_rows, failures = skipped(work, batch, causes if counters.any_skipped else causes[:0])
         for column in columns.values():
             column[failed_rows] = 0
+        index, failed_indices = None, failed_rows + batch.start
+        if arena:
+            index, columns = arena.finish(failed_indices)
 
         stats = Stats(
             device=self.device,
             device_name=self.name,
             kind="threads" if options.kind == "auto" else options.kind,
             failed=len(failed_rows),
+            yielded=0 if index is None else len(index),
             kernel_s=kernel_s,
             compile_s=compile_s,
             wall_s=time.perf_counter() - began_s,
             **counters.figures(count, pass_sizes),
         )
-        sums = {name: _fold(replicas) for name, replicas in tallies.items()}
+        sums = {name: _fold(replicas, program.tally_kind(name)) for name, replicas in tallies.items()}
         return Outcome(
-            batch.start, batch.stop, columns, sums, atomics, failed_rows + batch.start, failures, stats
+            batch.start,
+            batch.stop,
+            columns,
+            sums,
+            atomics,
+            failed_indices,
+            failures,
+            stats,
+            index,
+            dict(program.extremes),
         )
 
     def _launch(
-        self, program: Program, arguments: Arguments, launch: Launch, stop: StopSignal | None
+        self,
+        program: Program,
+        arguments: Arguments,
+        launch: Launch,
+        arena: YieldArena | None,
+        stop: StopSignal | None,
     ) -> tuple[Counters, AnyArray, float]:
         """Returns the counters, the sizes of any passes, and the seconds taken."""
         library = self._library(program)
         counters, stop_flag = Counters(), ctypes.c_uint32()
         launch.counters, launch.stop_flag = ctypes.addressof(counters), ctypes.addressof(stop_flag)
+
+        def pack(pools: Sequence[tuple[int, int]] = ()) -> bytes:
+            return arguments.pack(0, pools, arena.words() if arena else ())
+
         lengths = (ctypes.c_int64 * len(program.pools))()
         if program.pools:
-            library.gpuqueue_measure(arguments.pack(), ctypes.byref(launch), lengths)
+            library.gpuqueue_measure(pack(), ctypes.byref(launch), lengths)
         pools = Pools(self._memory, program, lengths[:], launch.capacity, group=1)
         launch.capacity = pools.slots
-        packed = arguments.pack(pools=pools.fields)
 
         sizes = Sizes(*SizesWords.in_dll(library, "gpuqueue_sizes"))
         arenas = Arenas(self._memory, launch, sizes.child_bytes) if program.spawns else None
         parked = np.empty(launch.capacity * sizes.spare_bytes, np.uint8)
         launch.spare = address(parked)
+        if arena:
+            arena.attach(launch, launch.capacity, sizes)
         library.gpuqueue_run.restype = ctypes.c_bool
 
         def run_to_end() -> None:
-            while library.gpuqueue_run(packed, ctypes.byref(launch)):
+            while library.gpuqueue_run(pack(pools.fields), ctypes.byref(launch)):
+                if arena and arena.renew_if_full(counters, launch):
+                    continue
                 if not (arenas and arenas.grow_if_full(counters, program.name)):
                     return
             raise DeviceError(
@@ -135,6 +171,15 @@ class CpuEngine:
         with stop.calling(request_stop) if stop else nullcontext():
             kernel_s = self._kernel_clock.time_on_host(lambda: _run_interruptibly(run_to_end, request_stop))
         return counters, arenas.pass_sizes if arenas else None, kernel_s
+
+
+def _cut_pieces(work: Work, batch: Batch) -> list[Batch]:
+    """Skipping notes a cause for each item, which must not be what sizes a job that has no row for each."""
+    has_columns = work.outputs and not work.program.yields
+    if len(batch) <= _SKIPPING_ITEMS or work.options.on_error != "skip" or work.is_atomic or has_columns:
+        return [batch]
+    starts = range(batch.start, batch.stop, _SKIPPING_ITEMS)
+    return [batch.cut(start, min(start + _SKIPPING_ITEMS, batch.stop)) for start in starts]
 
 
 def _run_interruptibly(run: Callable[[], None], request_stop: Callable[[], None]) -> None:
@@ -156,6 +201,9 @@ def _replicate(start: AnyArray, threads: int) -> Replicas:
     )
 
 
-def _fold(replicas: Replicas) -> AnyArray:
-    table = replicas.cells.reshape(replicas.count, replicas.stride)
-    return table[:, : replicas.start.size].sum(axis=0).reshape(replicas.start.shape)
+def _fold(replicas: Replicas, kind: TallyKind) -> AnyArray:
+    table = replicas.cells.reshape(replicas.count, replicas.stride)[:, : replicas.start.size]
+    if kind is TallyKind.SUM:
+        return table.sum(axis=0).reshape(replicas.start.shape)
+    keys = table.view(np.uint64).max(axis=0).view(table.dtype)
+    return read_extremes(keys, kind).reshape(replicas.start.shape)

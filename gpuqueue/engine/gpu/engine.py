@@ -21,9 +21,12 @@ from gpuqueue.engine.gpu.context import GpuContext
 from gpuqueue.engine.gpu.errors import cuda_errors
 from gpuqueue.engine.gpu.piece_run import BatchRun, PieceReport, PieceRun
 from gpuqueue.engine.gpu.pieces import cut_pieces
-from gpuqueue.engine.gpu.stream_slot import StreamSlot
+from gpuqueue.engine.gpu.stream_slot import GpuMemory, StreamSlot
 from gpuqueue.engine.gpu.tallies import GpuTallies
 from gpuqueue.engine.native.arguments import Word, array_words, constant_words
+from gpuqueue.engine.native.memory import HostMemory
+from gpuqueue.engine.native.outputs import allocate_columns
+from gpuqueue.engine.native.yielded_rows import RowBlock
 from gpuqueue.units.work import Work
 
 _OVERLAPPING_PIECES = 2
@@ -49,8 +52,7 @@ class GpuEngine:
         began_s, program = time.perf_counter(), work.program
         stays_on_gpu = any(map(is_cupy, (*batch.columns.values(), *work.constants.values())))
         # Results belong to the caller's stream, on which its inputs may also still be in the making.
-        empty = cupy.empty if stays_on_gpu else np.empty
-        columns = {output.name: empty(len(batch), output.dtype) for output in program.outputs}
+        columns = allocate_columns(work, len(batch), GpuMemory() if stays_on_gpu else HostMemory())
         sums, atomics = (
             {p.name: cupy.empty(work.constants[p.name].shape, p.dtype) for p in program.having(role)}
             for role in (Role.TALLY, Role.ATOMIC)
@@ -73,6 +75,7 @@ class GpuEngine:
                 tallies,
                 batch.start,
                 columns,
+                stays_on_gpu,
             )
 
             pieces = cut_pieces(work, batch, not stays_on_gpu, stream_slot.available_bytes)
@@ -83,7 +86,7 @@ class GpuEngine:
                 parts = self._run_overlapped(run, pieces, stop)
 
             for name, array in sums.items():
-                tallies.fold(name, array, run.loaded.any_kernel(), stream_slot.stream.ptr)
+                tallies.fold(name, array, run.loaded.any_kernel(), stream_slot)
             if not stays_on_gpu:
                 sums, atomics = (
                     {name: stream_slot.download(a) for name, a in arrays.items()}
@@ -92,6 +95,9 @@ class GpuEngine:
             stream_slot.stream.synchronize()
             copy_s = stream_slot.take_copy_s() + sum(part.copy_s for part in parts)
 
+        index = None
+        if program.yields:
+            index, columns = _join_rows([part.rows for part in parts if part.rows], stays_on_gpu)
         failed_indices = np.concatenate([part.failed_indices for part in parts])
         failures = lowest_failures(failure for part in parts for failure in part.failures)
         launches = merge_stats(stats for part in parts for stats in part.launches)
@@ -100,10 +106,22 @@ class GpuEngine:
             device_name=self.name,
             kind=launches.kind or ("inplace" if options.kind == "auto" else options.kind),
             failed=len(failed_indices),
+            yielded=0 if index is None else len(index),
             copy_s=copy_s,
             wall_s=time.perf_counter() - began_s,
         )
-        return Outcome(batch.start, batch.stop, columns, sums, atomics, failed_indices, failures, stats)
+        return Outcome(
+            batch.start,
+            batch.stop,
+            columns,
+            sums,
+            atomics,
+            failed_indices,
+            failures,
+            stats,
+            index,
+            dict(program.extremes),
+        )
 
     def _constant_fields(self, work: Work, stream_slot: StreamSlot) -> dict[str, list[Word]]:
         uploads: list[AnyArray] = []
@@ -138,3 +156,14 @@ class GpuEngine:
                 return list(threads.map(run_piece, pieces))  # in order, so the lowest failure is raised
             finally:
                 halt.set()
+
+
+def _join_rows(blocks: list[RowBlock], stays_on_gpu: bool) -> RowBlock:
+    """The pieces' rows. On the GPU even one block is copied, so that it belongs to the caller's stream."""
+    if len(blocks) == 1 and not stays_on_gpu:
+        return blocks[0]
+    columns = {name: np.concatenate([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+    rows = RowBlock(np.concatenate([block.items for block in blocks]), columns)
+    if stays_on_gpu:
+        cupy.cuda.get_current_stream().synchronize()  # before the pieces' streams reuse the blocks
+    return rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuqueue.core.batch import Batch, is_cupy
+from gpuqueue.core.batch import Batch
 from gpuqueue.core.errors import ItemError
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.stats import Stats
@@ -26,12 +26,17 @@ from gpuqueue.engine.native.arguments import Arguments, Word, address, column_wo
 from gpuqueue.engine.native.busy_clock import KernelTime
 from gpuqueue.engine.native.failures import null_rows, raise_verdict, skipped
 from gpuqueue.engine.native.launch import WARP_LANES, Launch, new_launch
+from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.pools import Pools
+from gpuqueue.engine.native.yield_arena import YieldArena, affordable_lanes
+from gpuqueue.engine.native.yielded_rows import RowBlock
 from gpuqueue.engine.tuning.schedule import Grid, Schedule, plan_grid, spawning_schedule
 from gpuqueue.engine.tuning.tuner import Slice
 from gpuqueue.units.work import Work
 
 _SPARES_PER_THREAD = {"threads": 1, "multipass": 2, "pingpong": 1}
+_MOST_RESIDENT_LANES = 2048  # on one multiprocessor of any GPU
+_PARKING_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class BatchRun:
     tallies: GpuTallies
     start: int
     columns: Mapping[str, AnyArray]  # the whole batch's outputs, on the host or on the GPU
+    stays_on_gpu: bool
 
 
 class PieceReport(NamedTuple):
@@ -53,9 +59,12 @@ class PieceReport(NamedTuple):
     failures: tuple[ItemError, ...]
     launches: list[Stats]
     copy_s: float
+    rows: RowBlock | None  # if the unit yields
 
 
 class PieceRun:
+    """Runs one piece on one stream."""
+
     def __init__(self, run: BatchRun, piece: Batch, stream_slot: StreamSlot, stop: StopSignal) -> None:
         self._run = run
         self._piece = piece
@@ -65,7 +74,11 @@ class PieceRun:
 
         rows = slice(piece.start - run.start, piece.stop - run.start)
         self._targets = [whole if len(whole) == len(piece) else whole[rows] for whole in run.columns.values()]
-        self._outputs = [t if is_cupy(t) else cupy.empty(len(piece), t.dtype) for t in self._targets]
+        self._outputs = (
+            self._targets
+            if run.stays_on_gpu
+            else [*allocate_columns(run.work, len(piece), stream_slot).values()]
+        )
         self._arguments = Arguments(
             run.work, {**run.fields, **column_words(piece, self._upload)}, self._outputs
         )
@@ -74,6 +87,23 @@ class PieceRun:
         self._causes = cupy.zeros(len(piece), np.uint32) if run.work.options.on_error == "skip" else None
         self._any_skipped = False
         self._row = 0  # the first that has not run
+        self._capacity = run.options.capacity
+        self._arena: YieldArena | None = None
+        if run.work.program.yields:
+            resident = min(
+                len(piece), run.context.processors * _MOST_RESIDENT_LANES, self._capacity or len(piece)
+            )
+            lanes = affordable_lanes(run.work, resident)
+            self._capacity = lanes if lanes < resident else self._capacity
+            self._arena = YieldArena(
+                stream_slot,
+                run.work,
+                piece,
+                self._failed_rows(),
+                segments=1,
+                lanes=lanes,
+                downloads=not run.stays_on_gpu,
+            )
 
     def finish(self) -> PieceReport:
         """Fills the piece's rows of the run's columns, and returns its failures and stats."""
@@ -93,9 +123,21 @@ class PieceRun:
                 self._stream_slot.download(output, target)
             if len(failed_rows):
                 target[failed_rows] = 0
-        if len(failed_rows):
+        failed_indices = failed_rows + piece.start
+        rows = self._arena.finish(failed_indices) if self._arena else None
+        if len(failed_rows) or rows:
             self._stream_slot.stream.synchronize()
-        return PieceReport(failed_rows + piece.start, failures, launches, self._stream_slot.take_copy_s())
+        return PieceReport(failed_indices, failures, launches, self._stream_slot.take_copy_s(), rows)
+
+    def _failed_rows(self) -> Callable[[], NDArray[np.int64]]:
+        """It holds no reference to this run, whose arrays would else wait for the garbage collector."""
+        causes, stream_slot = self._causes, self._stream_slot
+        return lambda: np.empty(0, np.int64) if causes is None else stream_slot.download(causes).nonzero()[0]
+
+    def _pack(self, row: int, pools: Pools | None = None) -> bytes:
+        return self._arguments.pack(
+            row, pools.fields if pools else (), self._arena.words() if self._arena else ()
+        )
 
     def _upload(self, array: AnyArray) -> AnyArray:
         self._uploads.append(self._stream_slot.upload(array))
@@ -108,7 +150,12 @@ class PieceRun:
         guarded = run.work.options.max_steps is not None or self._nulls is not None
         kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
         launch = self._new_launch(schedule, row, items)
-        grid = self._plan_grid(kernel, schedule, items, run.options.capacity)
+        grid = self._plan_grid(kernel, schedule, items, self._capacity)
+        if self._arena and grid.lanes * kernel.sizes.parking_bytes > _PARKING_BYTES:
+            # Each thread needs a place to park, and `inplace` has many more than are resident.
+            grid = self._plan_grid(
+                kernel, schedule, items, self._plan_grid(kernel, schedule, None, self._capacity).lanes
+            )
         pools = None
         if program.pools:
             # Slots beyond the resident lanes would only cost memory.
@@ -120,11 +167,12 @@ class PieceRun:
         spare = cupy.cuda.alloc(spares * kernel.sizes.spare_bytes)
         launch.spare = spare.ptr
         arenas = Arenas(stream_slot, launch, kernel.sizes.child_bytes) if program.spawns else None
-        packed = self._arguments.pack(row, pools.fields if pools else ())
+        if self._arena:
+            self._arena.attach(launch, grid.blocks * grid.block_threads, kernel.sizes)
         shared_bytes = 8 * run.tallies.lane_cells * grid.block_threads
 
         def enqueue() -> None:
-            arguments = (packed, bytes(launch))
+            arguments = (self._pack(row, pools), bytes(launch))
             kernel.launch(
                 "gpuqueue_run",
                 grid.blocks,
@@ -134,10 +182,13 @@ class PieceRun:
                 shared_bytes,
             )
 
-        kernel_s = 0.0
+        time = KernelTime(0.0, 0.0, ran_alone=True)
         while True:
-            time = run.context.clock.time(lambda: stream_slot.run(enqueue, bool(launch.resuming), self._stop))
-            kernel_s += time.counted_s
+            time += run.context.clock.time(
+                lambda: stream_slot.run(enqueue, bool(launch.resuming), self._stop)
+            )
+            if self._arena and self._arena.renew_if_full(stream_slot.counters, launch):
+                continue
             if not (arenas and arenas.grow_if_full(stream_slot.counters, program.name)):
                 break
         raise_verdict(stream_slot.counters, run.work, self._piece, row)
@@ -146,7 +197,7 @@ class PieceRun:
             items, stream_slot.download(arenas.pass_sizes) if arenas else None
         )
         self._row += items
-        return Stats(kind=schedule.kind, kernel_s=kernel_s, compile_s=compile_s, **figures), time
+        return Stats(kind=schedule.kind, kernel_s=time.counted_s, compile_s=compile_s, **figures), time
 
     def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
@@ -173,7 +224,7 @@ class PieceRun:
 
     def _measure(self, kernel: Kernel, launch: Launch, row: int) -> list[int]:
         longest = cupy.zeros(len(self._run.work.program.pools), np.int64)
-        arguments = (self._arguments.pack(row), bytes(launch), struct.pack("Q", address(longest)))
+        arguments = (self._pack(row), bytes(launch), struct.pack("Q", address(longest)))
         kernel.launch(
             "gpuqueue_measure", self._run.context.processors, 256, arguments, self._stream_slot.stream.ptr
         )

@@ -26,7 +26,7 @@ def cut_pieces(work: Work, batch: Batch, downloads: bool, available_bytes: Calla
         column.itemsize for column in batch.columns.values() if isinstance(column, np.ndarray)
     )
     row_bytes = upload_row_bytes + 4 * (work.options.on_error == "skip")
-    row_bytes += sum(output.dtype.itemsize for output in work.program.outputs) if downloads else 0
+    row_bytes += work.row_bytes if downloads and not work.program.yields else 0
 
     def bytes_before(row: int) -> int:
         return row * row_bytes + sum(int(column.offsets[row]) * column.values.itemsize for column in ragged)

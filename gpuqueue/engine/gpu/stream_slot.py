@@ -26,11 +26,20 @@ _SPIN_S = 0.002
 _LONGEST_NAP_S = 0.001
 
 
-class StreamSlot:
-    """Also the GPU's `Memory`, for arrays that are made while `stream` is current."""
+class GpuMemory:
+    """Makes arrays on the current GPU and stream."""
 
     name = "the GPU's memory"
     arrays: Any = cupy
+
+    def available_bytes(self) -> int:
+        pool = cupy.get_default_memory_pool()
+        available = runtime.memGetInfo()[0] + pool.free_bytes()
+        return int(min(available, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else available)
+
+
+class StreamSlot(GpuMemory):
+    """Also the GPU's `Memory`, for arrays that are made while `stream` is current."""
 
     def __init__(self, staging: Staging, copy_clock: BusyClock) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
@@ -41,11 +50,6 @@ class StreamSlot:
         self._pinned = cupy.cuda.PinnedMemory(_COUNTERS_BYTES + 8, runtime.hostAllocMapped)
         self.counters = Counters.from_address(self._pinned.ptr)
         self._stop_flag = ctypes.c_uint32.from_address(self._pinned.ptr + _COUNTERS_BYTES)
-
-    def available_bytes(self) -> int:
-        pool = cupy.get_default_memory_pool()
-        available = runtime.memGetInfo()[0] + pool.free_bytes()
-        return int(min(available, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else available)
 
     def copy(self, target: AnyArray, source: AnyArray) -> None:
         runtime.memcpyAsync(

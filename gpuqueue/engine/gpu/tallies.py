@@ -7,11 +7,13 @@ import struct
 import cupy
 import numpy as np
 
+from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import AnyArray, Role
 from gpuqueue.engine.gpu.kernel import Kernel
+from gpuqueue.engine.gpu.stream_slot import StreamSlot
 from gpuqueue.engine.native.arguments import address
 from gpuqueue.engine.native.launch import WARP_LANES, Launch
-from gpuqueue.engine.native.tallies import Replicas, replica_layout
+from gpuqueue.engine.native.tallies import Replicas, read_extremes, replica_layout
 from gpuqueue.units.work import Work
 
 # kernels/unit/tally.cuh
@@ -24,21 +26,21 @@ _FOLD_BLOCK_THREADS = 256
 
 
 class GpuTallies:
-    """The smallest tallies get the lanes' private cells, while those last."""
+    """The replicas of each tally. The smallest sums get the lanes' private cells, while those last."""
 
     def __init__(self, work: Work) -> None:
         self.lane_cells = 0
         self._lane_float_cells = 0
         starts = {tally.name: work.constants[tally.name] for tally in work.program.having(Role.TALLY)}
         self._lane_sums = cupy.zeros(_LANE_CELL_REPLICAS * _LANE_CELLS, np.uint64) if starts else None
-        placed = {
-            name: self._place(starts[name]) for name in sorted(starts, key=lambda name: starts[name].size)
-        }
+        self._kinds = {name: work.program.tally_kind(name) for name in starts}
+        by_size = sorted(starts, key=lambda name: starts[name].size)
+        placed = {name: self._place(starts[name], self._kinds[name]) for name in by_size}
         self.replicas = {name: placed[name] for name in starts}
 
-    def _place(self, start: AnyArray) -> Replicas:
+    def _place(self, start: AnyArray, kind: TallyKind) -> Replicas:
         first = self.lane_cells
-        if first + start.size > _LANE_CELLS:
+        if first + start.size > _LANE_CELLS or kind is not TallyKind.SUM:
             count, stride = replica_layout(start.size, _MOST_REPLICAS, _REPLICA_BUDGET_BYTES)
             return Replicas(start, cupy.zeros(count * stride, start.dtype), count, stride)
         self.lane_cells += start.size
@@ -52,9 +54,9 @@ class GpuTallies:
             launch.lane_cells = self.lane_cells
             launch.lane_float_cells = self._lane_float_cells
 
-    def fold(self, name: str, sums: AnyArray, kernel: Kernel, stream: int) -> None:
-        """Write the tally's sums to `sums`. Any kernel of the program will do."""
-        replicas = self.replicas[name]
+    def fold(self, name: str, sums: AnyArray, kernel: Kernel, stream_slot: StreamSlot) -> None:
+        """Write the tally's values to `sums`. Any kernel of the program will do."""
+        replicas, kind = self.replicas[name], self._kinds[name]
         if sums.size:
             fields = (
                 replicas.address,
@@ -63,6 +65,15 @@ class GpuTallies:
                 replicas.stride,
                 replicas.count,
                 sums.dtype.kind == "f",
+                kind.value,
             )
             blocks = -(-sums.size * WARP_LANES // _FOLD_BLOCK_THREADS)
-            kernel.launch("gpuqueue_fold", blocks, _FOLD_BLOCK_THREADS, [struct.pack("6Q", *fields)], stream)
+            kernel.launch(
+                "gpuqueue_fold",
+                blocks,
+                _FOLD_BLOCK_THREADS,
+                [struct.pack("7Q", *fields)],
+                stream_slot.stream.ptr,
+            )
+            if kind is not TallyKind.SUM:
+                stream_slot.copy(sums, stream_slot.upload(read_extremes(stream_slot.download(sums), kind)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -66,11 +67,19 @@ class Arguments:
 
     def __init__(self, work: Work, fields: Mapping[str, list[Word]], outputs: Iterable[AnyArray]) -> None:
         self._words = [word for parameter in work.program.parameters for word in fields[parameter.name]]
-        self._words += [(address(output), output.itemsize) for output in outputs]
+        for output in outputs:
+            size = math.prod(output.shape[1:])
+            self._words.append((address(output), size * output.itemsize))
+            self._words += fixed(size) if output.ndim > 1 else []
         self._pool_count = len(work.program.pools)
 
-    def pack(self, first_row: int = 0, pools: Sequence[tuple[int, int]] = ()) -> bytes:
-        """`pools` gives each pool's address and length. Measuring them needs none."""
-        values = [(value + first_row * per_row) % 2**64 for value, per_row in self._words]
+    def pack(
+        self, first_row: int = 0, pools: Sequence[tuple[int, int]] = (), arena: Sequence[Word] = ()
+    ) -> bytes:
+        """`pools` gives each pool's address and length. Measuring them needs none.
+
+        A unit that yields has the words of its `arena` in place of outputs.
+        """
+        values = [(value + first_row * per_row) % 2**64 for value, per_row in (*self._words, *arena)]
         values += [value for pool in pools or [(0, 0)] * self._pool_count for value in pool]
         return struct.pack(f"{len(values) + 1}Q", *values, 0)  # an empty struct still has a byte

@@ -17,6 +17,11 @@ class KernelTime:
     counted_s: float  # the part that no earlier span has counted, so that these sum to the busy time
     ran_alone: bool
 
+    def __add__(self, other: KernelTime) -> KernelTime:
+        return KernelTime(
+            self.own_s + other.own_s, self.counted_s + other.counted_s, self.ran_alone and other.ran_alone
+        )
+
 
 class BusyClock:
     def __init__(self) -> None:

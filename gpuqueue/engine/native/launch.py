@@ -29,6 +29,7 @@ class Launch(ctypes.Structure):
         ("nulls", c_uint64),
         ("failures", c_uint64),
         ("spare", c_uint64),
+        ("parking", c_uint64),
         ("lane_cell_sums", c_uint64),
         ("arenas", c_uint64 * 2),
         ("arena_capacities", c_uint64 * 2),
@@ -66,7 +67,8 @@ class Counters(ctypes.Structure):
         ("passes", c_uint64),
         ("spawned", c_uint64),
         ("began_ns", c_uint64),
-        ("verdict_padding", c_uint64 * 10),
+        ("parked", c_uint64),
+        ("verdict_padding", c_uint64 * 9),
         ("pass_counters", c_uint64 * 16),  # three pairs of a size and a cursor
         ("barrier", c_uint64 * 16),
         ("histogram", c_uint64 * 64),
@@ -118,11 +120,12 @@ class Sizes(NamedTuple):
 
     spare_bytes: int  # of one item in `Launch.spare`
     child_bytes: int  # of one item in an arena
+    parking_bytes: int  # of one thread in `Launch.parking`
 
 
 def sizes_definition(spawns: bool) -> str:
     spare, child = ("Parked", "sizeof(gpuqueue::Spawned<Unit::Child>)") if spawns else ("Stored", "0")
-    words = f"sizeof(gpuqueue::{spare}<Unit>), {child}"
+    words = f"sizeof(gpuqueue::{spare}<Unit>), {child}, sizeof(gpuqueue::ParkedLane<Unit>)"
     return f"unsigned long long gpuqueue_sizes[] = {{{words}}};"
 
 

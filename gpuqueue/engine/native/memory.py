@@ -6,18 +6,28 @@ from typing import Any, Protocol
 
 import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from gpuqueue.core.types import AnyArray
 
 
-class Memory(Protocol):
+class Allocator(Protocol):
+    """Where arrays can be made."""
+
     name: str
     arrays: Any  # numpy or cupy
 
     def available_bytes(self) -> int: ...
 
+
+class Memory(Allocator, Protocol):
+    """Where arrays can be made and copied."""
+
     def copy(self, target: AnyArray, source: AnyArray) -> None:
         """Copy all the bytes of `source` to the start of `target`."""
+
+    def download(self, array: AnyArray) -> NDArray[Any]:
+        """`array` on the host, once all earlier work is done."""
 
 
 class HostMemory:
@@ -33,6 +43,9 @@ class HostMemory:
 
     def copy(self, target: AnyArray, source: AnyArray) -> None:
         target[: source.size] = source
+
+    def download(self, array: AnyArray) -> NDArray[Any]:
+        return np.asarray(array)
 
 
 def format_bytes(count: int) -> str:

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.native.arguments import Word, address, array_words, fixed
 
@@ -28,6 +33,17 @@ class Replicas:
 
     def words(self) -> list[Word]:
         return array_words(self.start, self.address) + fixed(self.stride, self.count - 1, self.private_cell)
+
+
+def read_extremes(keys: NDArray[Any], kind: TallyKind) -> NDArray[Any]:
+    """Undoes `extreme_key` of kernels/unit/extreme_keys.cuh. `keys` has the tally's type, but keys' bits."""
+    sign_bit, stored = np.uint64(1 << 63), keys.view(np.uint64)
+    bits = ~stored if kind is TallyKind.MIN else stored
+    if keys.dtype.kind == "f":
+        bits = np.where(bits & sign_bit, bits ^ sign_bit, ~bits)
+    elif keys.dtype.kind == "i":
+        bits = bits ^ sign_bit
+    return np.where(stored == 0, kind.blank(keys), bits.view(keys.dtype))
 
 
 def replica_layout(cells: int, wanted: int, budget_bytes: int) -> tuple[int, int]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuqueue.core.tally_kind import TallyKind
+
 
 class PythonNumbers(np.ndarray[Any, Any]):
     """An Array or a row of int, float or bool, whose elements are Python's own."""
@@ -46,6 +48,8 @@ class _Amount:
 
 
 class PythonTally(_SharedCells):
+    """A write-only array that takes sums, minima or maxima."""
+
     def __getitem__(self, at: Any) -> _Amount:
         self.cells[at]  # raises IndexError before the amount is worked out, as Python's order has it
         return _Amount()
@@ -53,6 +57,12 @@ class PythonTally(_SharedCells):
     def __setitem__(self, at: Any, amount: tuple[np.ufunc, Any]) -> None:
         operation, value = amount
         self.cells[at] = operation(self.cells[at], np.array(value).astype(self.dtype))
+
+    def min(self, at: Any, value: Any) -> None:
+        self.cells[at] = TallyKind.MIN.combine(self.cells[at], cast(value, self.dtype))
+
+    def max(self, at: Any, value: Any) -> None:
+        self.cells[at] = TallyKind.MAX.combine(self.cells[at], cast(value, self.dtype))
 
 
 class PythonAtomic(_SharedCells):

@@ -20,9 +20,11 @@ from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import KEPT_PASSES, Stats
 from gpuqueue.core.stop import StopSignal
+from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.engine.native.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
 from gpuqueue.engine.python.arrays import PythonAtomic, PythonTally, cast, readable
+from gpuqueue.engine.python.outputs import ReturnedOutputs, YieldedOutputs
 from gpuqueue.units import reference
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.philox import Draws
@@ -61,6 +63,8 @@ class PythonEngine:
         failures = tuple(run.errors[row] for row in failed_rows[:KEPT_FAILURES])
         if failures and work.options.on_error == "raise":
             raise failures[0]
+        failed_indices = np.array(failed_rows, np.int64) + batch.start
+        index, columns = run.outputs.finish(failed_indices)
         wall_s = time.perf_counter() - began_s
         stats = Stats(
             device=self.device,
@@ -69,6 +73,7 @@ class PythonEngine:
             items=len(batch),
             failed=len(failed_rows),
             spawned=sum(run.pass_sizes[1:]),
+            yielded=0 if index is None else len(index),
             steps=run.steps,
             steps_max=run.steps_max,
             steps_histogram=tuple(run.histogram[bits] for bits in range(run.steps_max.bit_length() + 1)),
@@ -81,9 +86,17 @@ class PythonEngine:
             {parameter.name: run.constants[parameter.name].cells for parameter in work.program.having(role)}
             for role in (Role.TALLY, Role.ATOMIC)
         )
-        failed_indices = np.array(failed_rows, np.int64) + batch.start
         return Outcome(
-            batch.start, batch.stop, run.columns, tallies, atomics, failed_indices, failures, stats
+            batch.start,
+            batch.stop,
+            columns,
+            tallies,
+            atomics,
+            failed_indices,
+            failures,
+            stats,
+            index,
+            dict(work.program.extremes),
         )
 
 
@@ -107,9 +120,10 @@ class _Interpretation:
         self._horizon = len(batch)  # under on_error="raise", rows from the lowest failure on are not wanted
         self._children: list[_Item] = []
         self.constants = {
-            name: _constant(self._parameters[name], value) for name, value in work.constants.items()
+            name: _constant(self._parameters[name], value, program.tally_kind(name))
+            for name, value in work.constants.items()
         }
-        self.columns = {output.name: np.zeros(len(batch), output.dtype) for output in program.outputs}
+        self.outputs = YieldedOutputs(work, batch) if program.yields else ReturnedOutputs(work, batch)
         self.errors: dict[int, ItemError] = {}
         self.steps = self.steps_max = 0
         self.histogram: Counter[int] = Counter()
@@ -159,7 +173,9 @@ class _Interpretation:
         try:
             if item.steps > running.max_steps:
                 raise reference.StepLimitError
-            self._store(item.row, self._function(*(value for _, value in positional), **dict(keywords)))
+            self.outputs.store(
+                item.row, self._function(*(value for _, value in positional), **dict(keywords))
+            )
         except reference.StepLimitError:
             self._fail(item.row, item_error(self._work, self._batch, item.row, STEP_LIMIT))
         except _ITEM_FAILURES as error:
@@ -168,18 +184,6 @@ class _Interpretation:
         self.steps_max = max(self.steps_max, running.steps)
         if not item.steps:  # a child starts with its parent's steps, and is left out
             self.histogram[running.steps.bit_length()] += 1
-
-    def _store(self, row: int, result: Any) -> None:
-        if not self.columns:
-            return
-        if result is None:
-            raise TypeError("the function ended without returning a value")
-        numbers = [
-            cast(number, column.dtype)
-            for number, column in zip(_flat(result), self.columns.values(), strict=True)
-        ]
-        for number, column in zip(numbers, self.columns.values(), strict=True):
-            column[row] = number
 
     def _fail(self, row: int, error: ItemError) -> None:
         self.errors.setdefault(row, error)
@@ -198,24 +202,16 @@ class _Interpretation:
         return failure
 
 
-def _flat(result: Any) -> list[Any]:
-    return (
-        [number for item in result for number in _flat(item)]
-        if isinstance(result, tuple | list)
-        else [result]
-    )
-
-
 def _scalar(parameter: Parameter, value: Any) -> Any:
     number = cast(value, parameter.dtype)
     return number.item() if parameter.weak else number
 
 
-def _constant(parameter: Parameter, value: Any) -> Any:
+def _constant(parameter: Parameter, value: Any, tally_kind: TallyKind) -> Any:
     if parameter.role is Role.SCALAR:
         return _scalar(parameter, value)
     if parameter.role is Role.TALLY:
-        return PythonTally(np.zeros(value.shape, parameter.dtype))
+        return PythonTally(tally_kind.blank(value))
     if parameter.role is Role.ATOMIC:
         return PythonAtomic(to_host(value).copy(), parameter.weak)
     return readable(to_host(value), parameter.weak)
