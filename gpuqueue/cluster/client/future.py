@@ -9,6 +9,7 @@ from typing import Any
 from distributed import Future
 
 from gpuqueue.cluster import dask_compat
+from gpuqueue.cluster.client.install import has_plugins
 from gpuqueue.core.result import Result
 
 
@@ -30,6 +31,6 @@ def stopping_on_interrupt(future: Future[Any]) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if isinstance(future, JobFuture) and not future.done():
+        if isinstance(future, JobFuture) and not future.done() and has_plugins(future.client):
             dask_compat.tell_scheduler(future.client, "gpuqueue-stop", job=future.key)
         raise

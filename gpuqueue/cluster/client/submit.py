@@ -19,7 +19,6 @@ from gpuqueue.cluster.client.install import has_plugins
 from gpuqueue.cluster.driver.drive import drive
 from gpuqueue.cluster.driver.job import JobSpec
 from gpuqueue.cluster.protocol import keys
-from gpuqueue.cluster.scheduler.history import in_our_span
 from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.core.result import Result
 
@@ -49,7 +48,7 @@ def submit_job(
         pickler = _Pickler(buffer)
         pickler.dump(job)
         payload = np.frombuffer(buffer.getbuffer(), np.uint8)
-        with warnings.catch_warnings(), in_our_span():
+        with warnings.catch_warnings(), dask_compat.in_span(keys.SPAN):
             warnings.filterwarnings("ignore", "Sending large graph")  # there, the rows outlive any worker
             future = client.submit(
                 drive, plan.key, payload, key=plan.key, workers=[keys.UNPLACED], priority=plan.priority

@@ -7,8 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from distributed.metrics import time as wall_time
-
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.driver.partial_result import ChunkRows, Snapshot
 from gpuqueue.cluster.policy.workers import WorkerRow, WorkerTable
 from gpuqueue.cluster.protocol.events import Event, encode
@@ -55,10 +54,12 @@ class SchedulerLink:
         self._stop_reason = ""
 
     def now_at(self) -> float:
-        return wall_time() + self._worker.scheduler_delay
+        return dask_compat.scheduler_time(self._worker)
 
     def open(self) -> Handover:
-        request = self._worker.scheduler.gpuqueue_open(job=self._job, worker=self._worker.address)
+        request = dask_compat.ask_scheduler(
+            self._worker, "gpuqueue_open", job=self._job, worker=self._worker.address
+        )
         answer = wait_on(self._worker, request, self._stop)
         if answer is None:
             raise Dismissed
@@ -92,9 +93,12 @@ class SchedulerLink:
 
     def was_cancelled(self) -> bool:
         """Whether a dismissed driver has no successor."""
-        request = self._worker.scheduler.gpuqueue_sync(job=self._job, epoch=-2, table_version=-1)
+        request = dask_compat.ask_scheduler(
+            self._worker, "gpuqueue_sync", job=self._job, epoch=-2, table_version=-1
+        )
         try:
-            return start_on(self._worker, request).result(LAST_WORD_S)["standing"] == "cancelled"
+            answer = start_on(self._worker, request).result(LAST_WORD_S)
+            return answer is None or answer["standing"] == "cancelled"
         except (OSError, RuntimeError, concurrent.futures.CancelledError):  # this worker is closing
             return False
 
@@ -112,7 +116,9 @@ class SchedulerLink:
                     "rows_bytes": sum(p.nbytes for p in self._chunk_rows),
                 }
             self._events, self._chunk_rows = [], []
-        request = self._worker.scheduler.gpuqueue_sync(
+        request = dask_compat.ask_scheduler(
+            self._worker,
+            "gpuqueue_sync",
             job=self._job,
             epoch=self.epoch,
             table_version=self.table_version,
@@ -129,7 +135,7 @@ class SchedulerLink:
             answer = wait_for(call, self._stop)
         except OSError:  # nobody knows whether it was saved, so start again from what the scheduler has
             raise Dismissed from None
-        if answer["standing"] != "current":
+        if answer is None or answer["standing"] != "current":  # None once the plugin is removed
             raise Dismissed
         self._take(answer)
 

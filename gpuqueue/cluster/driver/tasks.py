@@ -9,14 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from distributed import Future, KilledWorker
-from distributed.worker import get_data_from_worker
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.chunks import Chunk
 from gpuqueue.cluster.protocol.wire import start_on
 from gpuqueue.cluster.worker.chunk import Failure, Order, run_chunk
 from gpuqueue.core.errors import InputError
-
-BUSY_RETRY_S = 0.05
 
 
 class ChunkTasks:
@@ -70,14 +68,6 @@ class ChunkTasks:
         self._answers.put((chunk, answer))
 
     async def _fetch(self, key: Any, worker: str) -> Any:
-        # Not Client.gather: it batches keys, so one frozen worker would hold up the others' answers.
         if worker == self._worker.address:
             return self._worker.data.get(key)
-        while True:
-            try:
-                response = await get_data_from_worker(self._client.rpc, [key], worker)
-            except OSError:
-                return None
-            if response["status"] == "OK":
-                return response["data"].get(key)
-            await asyncio.sleep(BUSY_RETRY_S)
+        return await dask_compat.fetch_value(self._client, worker, key)

@@ -6,6 +6,7 @@ import uuid
 
 PLUGIN_NAME = "gpuqueue"  # of the plugin in each worker
 REMOVED_TOPIC = "gpuqueue-removed"  # tells clients that the scheduler no longer has our plugin
+SPAN = "gpuqueue"  # all our tasks share one of Dask's spans, since Dask never drops one
 JOB = "gpuqueue-job"
 CHUNK = "gpuqueue-chunk"
 INPUT = "gpuqueue-input"

@@ -8,24 +8,25 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.protocol.wire import pack
 from gpuqueue.core.errors import InputError
 
 
 class FileRelay:
-    def __init__(self, scheduler: Any, is_over: Callable[[str], bool]) -> None:
+    def __init__(self, scheduler: Any, patches: dask_compat.Patches, is_over: Callable[[str], bool]) -> None:
         """`is_over` says whether the client has let go of a job's files, and so would never answer."""
         self._is_over = is_over
         self._scheduler = scheduler
         self._boxes: defaultdict[str, asyncio.Queue[dict[str, Any]]] = defaultdict(asyncio.Queue)
         self._answers: dict[int, tuple[str, asyncio.Future[Any]]] = {}
         self._numbers = itertools.count()
-        scheduler.handlers["gpuqueue_errand"] = self._errand
-        scheduler.handlers["gpuqueue_collect"] = self._collect
-        scheduler.handlers["gpuqueue_answer"] = self._answer
+        patches.answer("gpuqueue_errand", self._errand)
+        patches.answer("gpuqueue_collect", self._collect)
+        patches.answer("gpuqueue_answer", self._answer)
 
     def job_is_over(self, client: str, job: str) -> None:
-        if client in self._scheduler.clients:
+        if dask_compat.has_client(self._scheduler, client):
             self._boxes[client].put_nowait({"job": job})
 
     def client_left(self, client: str) -> None:
@@ -36,7 +37,7 @@ class FileRelay:
                 self._answer(number, _nobody_there())
 
     async def _errand(self, client: str, job: str, request: Any) -> Any:
-        if client not in self._scheduler.clients:
+        if not dask_compat.has_client(self._scheduler, client):
             return _nobody_there()
         if self._is_over(job):
             return pack(InputError("the job's files were given up when it ended; submit it again"))
@@ -47,7 +48,7 @@ class FileRelay:
         return await answer
 
     async def _collect(self, client: str) -> dict[str, Any]:
-        return await self._boxes[client].get() if client in self._scheduler.clients else {}
+        return await self._boxes[client].get() if dask_compat.has_client(self._scheduler, client) else {}
 
     def _answer(self, number: int, answer: Any) -> None:
         if number in self._answers:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import itertools
 import math
-import pickle
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,19 +12,19 @@ from typing import Any
 import dask
 from dask.utils import parse_timedelta
 from distributed import SchedulerPlugin
-from distributed.metrics import time
-from tornado.ioloop import PeriodicCallback
 
+from gpuqueue.cluster import dask_compat
+from gpuqueue.cluster.dask_compat import TaskFacts, time
 from gpuqueue.cluster.policy.chunks import MAX_LOSSES
 from gpuqueue.cluster.policy.workers import BROKEN, READY, WorkerTable, all_broken
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.events import METRIC, TOPIC, JobEnded, encode
-from gpuqueue.cluster.scheduler import history
 from gpuqueue.cluster.scheduler.file_relay import FileRelay
 from gpuqueue.cluster.scheduler.worker_table import read_table, silence_s
 from gpuqueue.core.errors import DeviceError, GpuQueueError, StoppedError
 
 TICK_S = 0.1
+SWEEP_S = 1.0
 KEPT_ROWS_BYTES = 64 * 2**20  # of a finished job. With more, a lost result is computed again, as Dask's are
 ADAPTIVE_GROWTH = 4
 
@@ -64,26 +63,40 @@ class JobsPlugin(SchedulerPlugin):
         self._table: WorkerTable = {}
         self._table_version = 0
         self._had_gpu = False
-        self._relay = FileRelay(scheduler, self._has_no_files)
-        scheduler.handlers["gpuqueue_open"] = self._open
-        scheduler.handlers["gpuqueue_sync"] = self._sync
-        scheduler.stream_handlers["gpuqueue-adopt"] = self._adopt
-        scheduler.stream_handlers["gpuqueue-stop"] = self._stop
+        self._is_closing = False
+        self._patches = patches = dask_compat.Patches.of_plugin(scheduler, self.name)
+        self._relay = FileRelay(scheduler, patches, self._has_no_files)
+        patches.answer("gpuqueue_open", self._open)
+        patches.answer("gpuqueue_sync", self._sync)
+        patches.receive("gpuqueue-adopt", self._adopt)
+        patches.receive("gpuqueue-stop", self._stop)
         # Dask counts tasks to size an adaptive cluster, and a job shows only two for each worker it has.
-        self._dask_target = scheduler.adaptive_target
-        scheduler.adaptive_target = scheduler.handlers["adaptive_target"] = self._adaptive_target
-        self._tickers = [
-            PeriodicCallback(self._tick, TICK_S * 1000),
-            PeriodicCallback(lambda: history.sweep(scheduler), history.SWEEP_S * 1000),
-        ]
-        for ticker in self._tickers:
-            ticker.start()
-        for key in filter(keys.is_job, list(scheduler.tasks)):
+        patches.raise_adaptive_target(self._adaptive_target)
+        patches.every(TICK_S, self._tick)
+        patches.every(SWEEP_S, lambda: dask_compat.sweep_span(scheduler, keys.SPAN))
+        patches.callback(self._leave)
+        for key in filter(keys.is_job, dask_compat.task_keys(scheduler)):
             self._review(key)
 
     async def close(self) -> None:
-        for ticker in self._tickers:
-            ticker.stop()
+        self._is_closing = True
+        self._patches.close()
+
+    def _leave(self) -> None:
+        """When the plugin is removed, its jobs fail, since nothing would place their drivers."""
+        if self._is_closing:
+            return
+        self._scheduler.log_event(keys.REMOVED_TOPIC, self.name)
+        for job in list(self._records):
+            task = dask_compat.task_facts(self._scheduler, job)
+            if task is not None and task.state == "processing":
+                dask_compat.recall_task(self._scheduler, job, keys.UNPLACED)
+            if task is not None and task.state in ("processing", "no-worker"):
+                self._fail(
+                    job,
+                    StoppedError("gpuqueue's plugin was removed from the scheduler; submit the job again"),
+                )
+            self._drop(job)
 
     def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
         if keys.is_job(key):
@@ -101,7 +114,7 @@ class JobsPlugin(SchedulerPlugin):
             self._review(job)
 
     def _review(self, job: str) -> None:
-        task = self._scheduler.tasks.get(job)
+        task = dask_compat.task_facts(self._scheduler, job)
         if task is None or task.state == "released":
             self._drop(job)
             return
@@ -112,35 +125,36 @@ class JobsPlugin(SchedulerPlugin):
         if not self._unfinished:
             self._refresh_table()
         self._unfinished.add(job)
-        task.suspicious = 0  # Dask would give up at the fourth dead worker
+        dask_compat.forgive_deaths(self._scheduler, job)
         if time() > record.deadline and not record.stop_reason:
             record.stop_reason = f"it took longer than timeout_s={record.timeout_s:g}"
         if task.state == "no-worker":
             self._place(job, record)
-        elif task.state == "processing" and self._is_frozen(task.processing_on, record):
-            self._scheduler.set_restrictions({job: keys.UNPLACED})
-            self._scheduler.transitions({job: "released"}, f"gpuqueue-frozen-{time()}")
+        elif task.worker is not None and self._is_frozen(task.worker, record):
+            dask_compat.recall_task(self._scheduler, job, keys.UNPLACED)
 
-    def _is_frozen(self, worker: Any, record: _Record) -> bool:
+    def _is_frozen(self, worker: str, record: _Record) -> bool:
         """When all workers are silent they stay in the table, but a job that is to stop does not wait."""
-        if record.stop_reason and time() - worker.last_seen > silence_s():
+        if (
+            record.stop_reason
+            and time() - dask_compat.workers_of(self._scheduler)[worker].last_seen > silence_s()
+        ):
             return True
-        return worker.address not in self._table
+        return worker not in self._table
 
     def _place(self, job: str, record: _Record) -> None:
         record.epoch = next(self._epochs)
         if error := self._why_not_to_start(record):
             self._fail(job, error)
             return
-        workers = self._scheduler.workers
+        workers = dask_compat.workers_of(self._scheduler)
         ready = [w for w, row in self._table.items() if row.state == READY and w in workers]
         if ready:
-            tasks = (self._scheduler.tasks.get(other) for other in self._unfinished)
-            drivers = Counter(task.processing_on.address for task in tasks if task and task.processing_on)
+            tasks = (dask_compat.task_facts(self._scheduler, other) for other in self._unfinished)
+            drivers = Counter(task.worker for task in tasks if task)
             # A worker with no GPU is the least likely to be restarted.
             best = min(ready, key=lambda worker: (self._table[worker].device == "gpu", drivers[worker]))
-            self._scheduler.set_restrictions({job: best})
-            self._scheduler.transitions({job: "processing"}, f"gpuqueue-place-{time()}")
+            dask_compat.start_task(self._scheduler, job, best)
 
     def _why_not_to_start(self, record: _Record) -> GpuQueueError | None:
         if record.stop_reason:
@@ -153,15 +167,13 @@ class JobsPlugin(SchedulerPlugin):
         return all_broken(self._table)
 
     def _fail(self, job: str, error: GpuQueueError) -> None:
-        stimulus = f"gpuqueue-fail-{time()}"
         status = "stopped" if isinstance(error, StoppedError) else "failed"
         self._announce_end(job, self._records[job], status, str(error))
-        details = {"exception": pickle.dumps(error), "exception_text": repr(error), "cause": job}
-        self._scheduler.transitions(self._scheduler.transition(job, "erred", stimulus, **details), stimulus)
+        dask_compat.fail_task(self._scheduler, job, error)
 
-    def _finish(self, job: str, record: _Record, task: Any) -> None:
+    def _finish(self, job: str, record: _Record, task: TaskFacts) -> None:
         if task.state == "erred":
-            self._announce_end(job, record, "failed", task.exception_text)
+            self._announce_end(job, record, "failed", task.error)
             self._release_file_server(job, record)
         if task.state == "erred" or record.rows_bytes > KEPT_ROWS_BYTES:
             record.clear()
@@ -174,10 +186,7 @@ class JobsPlugin(SchedulerPlugin):
             self._announce_end(job, record, "cancelled", "")
             self._free_workers(job, record)
             self._release_file_server(job, record)
-        holder = self._scheduler.clients.get(keys.input_holder(job))
-        if holder is not None:
-            self._scheduler.client_releases_keys([task.key for task in holder.wants_what], holder.client_key)
-            del self._scheduler.clients[holder.client_key]
+        dask_compat.release_holder(self._scheduler, keys.input_holder(job))
 
     def _announce_end(self, job: str, record: _Record, status: str, error: str) -> None:
         if not record.ended:
@@ -196,11 +205,13 @@ class JobsPlugin(SchedulerPlugin):
         if job not in self._unfinished:
             return
         self._unfinished.remove(job)
-        for address, worker in self._scheduler.workers.items():
-            # A worker with no WorkerRuntime would close on a message that it does not know.
+        # A worker with no WorkerRuntime would close on a message that it does not know.
+        if not dask_compat.has_worker_plugin(self._scheduler, keys.PLUGIN_NAME):
+            return
+        for address, worker in dask_compat.workers_of(self._scheduler).items():
             if worker.metrics.get(METRIC, {}).get("device"):
-                self._scheduler.worker_send(
-                    address, {"op": "gpuqueue-forget", "job": job, "epoch": record.epoch}
+                dask_compat.tell_worker(
+                    self._scheduler, address, "gpuqueue-forget", job=job, epoch=record.epoch
                 )
 
     def _refresh_table(self) -> None:
@@ -209,10 +220,14 @@ class JobsPlugin(SchedulerPlugin):
             return
         for worker, row in table.items():
             if row.state == BROKEN and self._table.get(worker) != row:
-                self._scheduler.log_event("warn", f"gpuqueue: the worker {worker} {row.problem}")
+                self._warn_owners(f"gpuqueue: the worker {worker} {row.problem}")
         self._table = table
         self._table_version += 1
         self._had_gpu |= any(row.device == "gpu" for row in table.values())
+
+    def _warn_owners(self, message: str) -> None:
+        owners = {c for job in self._records for c in dask_compat.clients_wanting(self._scheduler, job)}
+        dask_compat.warn_clients(self._scheduler, owners, message)
 
     def _adopt(self, job: str, client: str, timeout_s: float | None, has_file_server: bool) -> None:
         """Follows the job's graph on the client's stream, so a job that is not known is over."""
@@ -233,13 +248,8 @@ class JobsPlugin(SchedulerPlugin):
 
     def _open(self, job: str, worker: str) -> dict[str, Any] | None:
         """A driver begins, and takes over from any earlier one."""
-        task, record = self._scheduler.tasks.get(job), self._records.get(job)
-        if (
-            record is None
-            or task is None
-            or task.processing_on is None
-            or task.processing_on.address != worker
-        ):
+        task, record = dask_compat.task_facts(self._scheduler, job), self._records.get(job)
+        if record is None or task is None or task.worker != worker:
             return None
         record.epoch = next(self._epochs)
         record.drivers += 1
@@ -287,10 +297,10 @@ class JobsPlugin(SchedulerPlugin):
             answer |= {"table": table, "table_version": self._table_version, "had_gpu": self._had_gpu}
         return answer
 
-    def _adaptive_target(self, target_duration: Any = None) -> int:
+    def _adaptive_target(self, target_duration: Any) -> int:
         duration_s = parse_timedelta(
             target_duration or dask.config.get("distributed.adaptive.target-duration")
         )
         wanted = math.ceil(sum(self._records[job].backlog_s for job in self._unfinished) / duration_s)
-        most = ADAPTIVE_GROWTH * max(len(self._scheduler.workers), 1)
-        return max(self._dask_target(target_duration), min(wanted, most))
+        most = ADAPTIVE_GROWTH * max(len(dask_compat.workers_of(self._scheduler)), 1)
+        return min(wanted, most)

@@ -7,6 +7,7 @@ from typing import Any
 import dask
 from dask.utils import parse_timedelta
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.workers import AWAY, BROKEN, OPENING, READY, WorkerRow, WorkerTable
 from gpuqueue.cluster.protocol.events import WorkerMetric, read_metric
 
@@ -18,11 +19,12 @@ def silence_s() -> float:
 
 def read_table(scheduler: Any) -> WorkerTable:
     """The workers that answer. A frozen one is left out, as if it had died."""
+    workers = dask_compat.workers_of(scheduler)
     # Against the latest heartbeat, not the clock: a stalled scheduler hears from nobody.
-    since_s = max((worker.last_seen for worker in scheduler.workers.values()), default=0.0) - silence_s()
+    since_s = max((worker.last_seen for worker in workers.values()), default=0.0) - silence_s()
     return {
-        address: _row(worker.status.name, read_metric(worker.metrics) or WorkerMetric())
-        for address, worker in scheduler.workers.items()
+        address: _row(worker.status, read_metric(worker.metrics) or WorkerMetric())
+        for address, worker in workers.items()
         if worker.last_seen > since_s
     }
 
