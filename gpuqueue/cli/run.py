@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gpuqueue.service import Service
 
 _STOP_WAIT_S = 20.0  # Slurm and Kubernetes send SIGKILL 30 s after SIGTERM
-_CSV_OPTIONS = ("delimiter", "decimal", "encoding", "header_line")
+_CSV_OPTIONS = ("delimiter", "decimal", "encoding", "header_line", "quotes")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -66,6 +66,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 @click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
 @click.option("--encoding", metavar="NAME", help="CSV: such as cp1252 or utf-16.  [default: utf-8]")
 @click.option("--header-line", type=int, metavar="N", help="CSV: the line that names the columns, from 1.")
+@click.option("--no-quotes", "quotes", flag_value=False, default=None, help="CSV: quotes are ordinary text.")
 @click.option("--workers", type=int, metavar="N", help="The size of a local cluster.  [default: one a GPU]")
 @click.option("--scheduler", "address", metavar="ADDRESS", help="Use this cluster, not a local one.")
 @connection_options
@@ -124,9 +125,8 @@ def _stream(input_path: str | None, count: int | None, csv_options: dict[str, An
     if not given:
         return count if input_path is None else input_path
     if input_path is None:
-        raise click.UsageError(
-            f"--{min(given).replace('_', '-')} describes a CSV file, but there is no INPUT"
-        )
+        option = min(given).replace("quotes", "no_quotes").replace("_", "-")
+        raise click.UsageError(f"--{option} describes a CSV file, but there is no INPUT")
     if "delimiter" in given:
         given["delimiter"] = _DELIMITER_NAMES.get(given["delimiter"], given["delimiter"])
     return CsvFile(input_path, **given)

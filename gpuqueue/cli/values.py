@@ -13,10 +13,10 @@ from typing import Any
 import click
 import numpy as np
 
-from gpuqueue.core.casts import cast_scalar
+from gpuqueue.core.casts import cast_scalar, parse_number
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.streams.npy import map_npy
+from gpuqueue.streams.npy import load_npy
 
 set_option = click.option(
     "--set",
@@ -56,7 +56,7 @@ def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) ->
 
 def _value(text: str, parameter: Parameter) -> Any:
     if text.lower().endswith(".npy"):
-        return np.array(map_npy(Path(text).expanduser()))
+        return load_npy(Path(text).expanduser())
     if parameter.role is Role.SCALAR:
         return _number(text, parameter)
     if shape := re.fullmatch(r"zeros:([0-9]+(x[0-9]+)*)", text):
@@ -77,12 +77,10 @@ def _value(text: str, parameter: Parameter) -> Any:
         ) from None
 
 
-def _number(text: str, parameter: Parameter) -> bool | Decimal:
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    try:
-        return Decimal(text)  # exact, so that the cast to the parameter's type sees what was typed
-    except InvalidOperation:
+def _number(text: str, parameter: Parameter) -> bool | float | Decimal:
+    number = parse_number(text.replace("_", ""), parameter.dtype)
+    if isinstance(number, str):
         raise InputError(
             f"--set {parameter.name}: {reprlib.repr(text)} is not a number; write one like 3, 0.5 or true"
-        ) from None
+        )
+    return number

@@ -1,7 +1,7 @@
 """Casts that never lose a value in silence.
 
-A float may be rounded to a narrower float, since the parameter's type asks for that. Every other value
-arrives exactly, or is refused.
+A float may be rounded to a narrower float, since the parameter's type asks for that. So may a decimal that
+is a fraction, or too large for 64 bits. Every other value arrives exactly, or is refused.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.nulls import holds_null
 from gpuqueue.core.types import AnyArray
 
 _NUMBER_KINDS = "biuf"
@@ -30,11 +31,29 @@ def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
     if (type(value) is int and dtype.kind in "iu") or (type(value) is float and dtype == np.float64):
         with suppress(OverflowError):  # the usual case, which NumPy checks several times faster
             return cast("np.dtype[Any]", dtype).type(value)
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise InputError(f"{what} is masked, so it has no value; give a number")
     if (isinstance(value, np.ndarray) or is_cupy(value)) and value.ndim == 0:
         value = to_host(value)[()]
     if problem := _problem(value, dtype):
         raise InputError(f"{what} is {_shown(value)}, which {problem}")
     return dtype.type(_plain(value, dtype))
+
+
+def parse_number(text: str, dtype: np.dtype[Any]) -> bool | float | Decimal | str:
+    """What `text` spells, for `cast_scalar` to check against `dtype`. What is no number stays text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        number = Decimal(text)
+    except ArithmeticError:
+        return text
+    if "_" in text:  # Python would read 2026_01 as a number
+        return text
+    # Programs print a float with the fewest digits that tell it, so 1e12 is a float and not a whole number.
+    if dtype.kind != "f" or not number.is_finite() or math.isinf(rounded := float(number)):
+        return number
+    return rounded if "e" in text.lower() or ("." in text and rounded == number) else number
 
 
 def cast_array(values: Any, dtype: DTypeLike, what: str, first_row: int = 0) -> AnyArray:
@@ -43,6 +62,10 @@ def cast_array(values: Any, dtype: DTypeLike, what: str, first_row: int = 0) -> 
     A CuPy array stays on its GPU. Errors count rows from `first_row`.
     """
     dtype = np.dtype(dtype)
+    if hasattr(values, "__dask_graph__"):
+        values = values.compute()  # NumPy would compute it too, and drop its nulls
+    if not isinstance(values, np.ndarray) and holds_null(values):
+        raise InputError(f"{what} holds a null, which is not a number; fill it in, with NaN if that is meant")
     array = as_array(values, what)
     if array.dtype != dtype:
         array = _convert(array, dtype, what, first_row)
@@ -186,9 +209,15 @@ def _float_problem(value: Any, dtype: np.dtype[Any]) -> str | None:
         return too_large
     if math.isinf(rounded) and value not in (math.inf, -math.inf):
         return too_large
-    if isinstance(value, numbers.Integral) and int(rounded) != int(value):
+    if _must_be_exact(value) and int(rounded) != int(value):
         return f"{dtype} cannot hold exactly; convert it to a float to round it, or use an integer parameter"
     return None
+
+
+def _must_be_exact(value: Any) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_finite() and -(2**64) < value < 2**64 and value == int(value)
+    return isinstance(value, numbers.Integral)
 
 
 def _refusal(array: AnyArray, at: int, dtype: np.dtype[Any], what: str, first_row: int) -> InputError:

@@ -190,7 +190,7 @@ class TableSource(Source):
         return [self.first_row + row for row in self._table.boundaries]
 
     def is_visible(self) -> bool:
-        return all(file.is_unchanged() for file in self._table.files)
+        return self._table.is_visible()
 
     def close(self) -> None:
         self._table.close()

@@ -41,6 +41,7 @@ def _no_cluster(monkeypatch):
         ("run units.py:weigh --count 1 --set sums=zeros:99999999999x99999999999", "too large"),
         ("run units.py:divide in.csv --keep id", "add -o OUTPUT"),
         ("run units.py:divide in.csv --keep ids -o out.csv", "is 'id' meant?"),
+        ("run units.py:divide --count 1 --no-quotes", "--no-quotes describes a CSV file"),
         ("run units.py:divide in.csv --delimiter ;", "Line 1 was read as the header"),
         ("run units.py:divide in.csv --encoding klingon", "is not known"),
         ("run units.py:divide in.csv -o in.csv --overwrite", "would replace or change the input"),

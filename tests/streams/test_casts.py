@@ -3,14 +3,18 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
+import dask.array as da
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from gpuqueue import InputError
-from gpuqueue.core.casts import cast_array, cast_scalar
+from gpuqueue.core.casts import cast_array, cast_scalar, parse_number
 
 TARGETS = [np.dtype(code) for code in ("?", "i1", "u1", "i4", "u4", "i8", "u8", "f4", "f8")]
 NUMBERS = st.one_of(
@@ -126,3 +130,57 @@ def test_scalars():
     for value in (2.5, "3", None, [3], 2**63, math.nan, Decimal("1e999999999"), Decimal("sNaN"), 10**5000):
         with pytest.raises(InputError, match=r"^constant 'n' is "):
             cast_scalar(value, np.int64, "constant 'n'")
+
+
+NULLS = {
+    "pandas": pd.Series([4, None], dtype="Int64"),
+    "pandas' own array": pd.array([4.5, None], dtype="Float64"),
+    "pandas categories": pd.Series([4, None], dtype="category"),
+    "pandas index": pd.Index([4, None], dtype="Int64"),
+    "pandas frame": pd.DataFrame({"a": [1.0, 2.0], "b": pd.array([4, None], dtype="Int64")}),
+    "Arrow": pa.array([4, None]),
+    "Arrow chunks": pa.chunked_array([[4.0], [None]]),
+    "Arrow table": pa.table({"a": [4, None]}),
+    "Arrow dictionary": pa.array([4, None]).dictionary_encode(null_encoding="encode"),
+    "Polars": pl.Series([4, None]),
+    "Polars frame": pl.DataFrame({"a": [4, None]}),
+    "Polars matrix": pl.Series([[4, None]], dtype=pl.Array(pl.Int64, 2)),
+    "Dask": da.from_array(np.ma.array([4, 5], mask=[0, 1])),
+    "masked": np.ma.array([4, 5], mask=[0, 1]),
+    "masked in a list": [4, np.ma.masked],
+    "masked rows": [np.ma.array([4, 5], mask=[0, 1])],
+    "rows of Arrow": [pa.array([4, None])],
+    "None": [[4, None]],
+}
+
+
+@pytest.mark.parametrize("values", NULLS.values(), ids=NULLS)
+def test_a_null_in_a_constant_is_refused(values):
+    with pytest.raises(InputError, match=r"constant 'a' (holds a null|has masked)"):
+        cast_array(values, float, "constant 'a'")
+
+
+@pytest.mark.parametrize(
+    "value", [np.ma.masked, np.ma.array(4, mask=True), pd.NA, pa.scalar(None, pa.int8())]
+)
+def test_a_null_for_a_number_is_refused(value):
+    with pytest.raises(InputError, match="constant 'a' is"):
+        cast_scalar(value, float, "constant 'a'")
+
+
+@pytest.mark.parametrize("make", [list, pd.Series, pd.arrays.SparseArray, pa.array, pl.Series, da.from_array])
+def test_nan_in_a_constant_is_a_value(make):
+    np.testing.assert_array_equal(cast_array(make([4.0, math.nan]), float, "a"), [4, math.nan])
+
+
+def test_a_whole_decimal_is_exact_or_refused():
+    for value, dtype in ((f"{2**53 + 1}.00", float), (1 - 2**64, float), (2**24 + 1, np.float32)):
+        with pytest.raises(InputError, match="cannot hold exactly"):
+            cast_array([Decimal(value)], dtype, "a")
+    values = [Decimal("0.1"), Decimal(2**64 + 1), Decimal(2**60), Decimal("inf")]
+    assert cast_array(values, float, "a").tolist() == [0.1, 2**64, 2**60, math.inf]
+
+
+@pytest.mark.parametrize("text", ["1e12", "16777217.0", "1.2345678901234567e+18", "0.1"])
+def test_text_that_spells_a_float_is_rounded(text):
+    assert cast_scalar(parse_number(text, np.dtype("f4")), "f4", "a") == np.float32(text)

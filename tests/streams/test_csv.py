@@ -211,9 +211,12 @@ def test_a_large_file_is_parsed_once_into_a_temporary_one(saved, tmp_path, monke
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.filterwarnings("ignore:.*quotes make one row")
 @settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    rows=st.lists(st.tuples(st.text('a ,;"\n\té\ufeff', max_size=5), st.floats(allow_nan=False)), max_size=6),
+    rows=st.lists(
+        st.tuples(st.text('a ,;"\r\n\té\ufeff', max_size=5), st.floats(allow_nan=False)), max_size=6
+    ),
     delimiter=st.sampled_from(",;\t"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     text_is_last=st.booleans(),
@@ -226,3 +229,70 @@ def test_what_the_csv_module_writes_is_read_back(saved, blocks, rows, delimiter,
     )
     kept = read_kept(CsvFile(saved(text.getvalue()), decimal="."), ["id", "x"], X)
     assert list(zip(kept["id"], kept["x"], strict=True)) == rows
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_quoted_field_keeps_its_line_ends(saved, blocks, line_end):
+    texts = ["up\r\ndown", "a\rb", "\r", "plain"]
+    lines = ["id,x", *(f'"{text}",1' for text in texts)]
+    assert read_kept(saved(line_end.join(lines)), "id", X) == {"id": texts}
+    with pytest.raises(InputError, match="line 9: column 'x' holds 'oops'"):
+        read(saved(line_end.join([*lines, "a,oops", "b,again"])), X)
+
+
+def test_stray_quotes_need_the_option(saved, blocks):
+    path = saved('x\ttext\n1\t"Heroes\n2\tsingle, 12"\n3\t""\n')
+    with pytest.warns(UserWarning, match=r"line 2: quotes make one row.*--no-quotes"):
+        assert read(path, X) == {"x": [1, 3]}
+    assert read_kept(CsvFile(path, quotes=False), ["x", "text"], X) == {
+        "x": [1, 2, 3],
+        "text": ['"Heroes', 'single, 12"', '""'],
+    }
+    with pytest.raises(InputError, match=r"never closes.*--no-quotes"):
+        read(saved('x\ttext\n1\t"Heroes\n2\tLow\n'), X)
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype", "value"),
+    [
+        (2**53 + 1, float, None),
+        (f"-{2**53 + 1}.00", float, None),
+        (f'"{2**53 + 1:,}"', float, None),
+        (2**64 - 1, float, None),
+        (2**24 + 1, np.float32, None),
+        (2**53 + 2, float, 2**53 + 2),
+        (f"{2**53 + 1}.5", float, 2**53 + 2),
+        (2**64 + 1, float, 2**64),
+        (f"{2**24 + 1}.0", np.float32, 2**24),
+        ("1.2345678901234567e+18", float, 1.2345678901234567e18),
+    ],
+)
+def test_a_whole_number_is_exact_or_refused(saved, text, dtype, value):
+    path, parameter = saved(f"id,x\na,0.5\nb,\nc,{text}\n"), scalar("x", dtype)
+    if value is None:
+        with pytest.raises(InputError, match=r"line 4: column 'x' is -?\d+, which .* cannot hold exactly"):
+            read(path, parameter)
+    else:
+        assert read(path, parameter) == {"x": [0.5, None, value]}
+
+
+PADDED_FIELDS = st.sampled_from(
+    ["a", "", " b ", '"c, d"', '" e"', ' "f"', '""', '"g, ""h"""', '5" i', '"j, "', '"k" l']
+)
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(PADDED_FIELDS, st.just("1"), PADDED_FIELDS), min_size=1, max_size=3))
+def test_padded_fields_are_split_as_the_csv_module_splits_them(saved, rows):
+    lines = [", ".join(row) + "\n" for row in rows]
+    kept = read_kept(saved("".join(["a, x, b\n", *lines])), ["a", "b"], X)
+    wanted = [(a, b) for a, _, b in csv.reader(lines, skipinitialspace=True)]
+    assert list(zip(kept["a"], kept["b"], strict=True)) == wanted
+
+
+@pytest.mark.parametrize(
+    "text", ['id, x\r\n"a, b", 1\r\nc, 2\r\n', 'x, id\n1, "a, b"\n2,  c\n', "# x n\n1 5\n2 6\n"]
+)
+def test_padded_fields_are_split_by_arrow(saved, monkeypatch, text):
+    monkeypatch.delattr(csv_rows, "_irregular_block")
+    assert read(saved(text), X) == {"x": [1, 2]}

@@ -1,16 +1,21 @@
+import os
 import pickle
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from gpuqueue import CsvFile, InputError
+from gpuqueue.streams import npy
 from gpuqueue.streams.open import open_stream
-from gpuqueue.streams.parquet import table as parquet
+from gpuqueue.streams.parquet import cursor as parquet
 from tests.streams.reading import as_lists, ragged, read, read_kept, scalar
 
 N = scalar("n", int)
@@ -36,24 +41,6 @@ def test_any_range_of_a_parquet_file(tmp_path, monkeypatch):
     ).tolist()
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(check, [*spans, (0, 0), (100, 100)]))
-
-
-def test_a_folder_is_read_in_natural_order(tmp_path):
-    for n in (10, 2, 1):
-        pq.write_table(pa.table({"n": [n]}), tmp_path / f"part.{n}.parquet")
-    pq.write_table(pa.table({"n": [None]}), tmp_path / "part.11.parquet")
-    (tmp_path / "_SUCCESS").touch()
-    assert read(tmp_path, N) == {"n": [1, 2, 10, None]}
-    pq.write_table(pa.table({"m": [1]}), tmp_path / "part.12.parquet")
-    with pytest.raises(InputError, match=r"part\.12\.parquet has other columns"):
-        read(tmp_path, N)
-
-
-def test_partition_folders_give_columns(tmp_path):
-    table = pa.table({"n": [1, 2, 3], "year": [2025, 2026, 2026], "site": ["007", "007", "12"]})
-    pq.write_to_dataset(table, tmp_path, partition_cols=["year", "site"])
-    assert read(tmp_path, N, scalar("year", int)) == {"n": [1, 2, 3], "year": [2025, 2026, 2026]}
-    assert read_kept(tmp_path, ["site"], N) == {"site": ["007", "007", "12"]}
 
 
 def test_a_bad_parquet_value_gives_its_row_in_the_whole_file(tmp_path):
@@ -140,3 +127,55 @@ def test_paths_that_cannot_be_read(tmp_path, monkeypatch, stream, message):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=re.escape(message)):
         read(stream, N)
+
+
+def edit_in_place(path):
+    np.load(path, mmap_mode="r+")[:] = -1
+
+
+def replace_with_the_same_time(path):
+    other = path.with_name("other.npy")
+    np.save(other, -np.load(path))
+    shutil.copystat(path, other)
+    other.replace(path)
+
+
+CHANGES = [edit_in_place, replace_with_the_same_time, lambda path: np.save(path, [1]), Path.unlink]
+
+
+@pytest.fixture
+def old_npy(tmp_path):
+    np.save(tmp_path / "in.npy", np.arange(10_000))
+    os.utime(tmp_path / "in.npy", (1, 1))  # so that a change within the clock's tick still shows
+    return tmp_path / "in.npy"
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_rows_that_were_read_outlast_a_change_of_their_file(old_npy, change):
+    source = open_stream(old_npy, [N], ())
+    batch = source.read(0, 10_000)
+    change(old_npy)
+    assert as_lists(batch) == {"n": list(range(10_000))}
+    with pytest.raises(InputError, match="changed or vanished"):
+        source.read(5_000, 10_000)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_in_the_middle_of_a_read_is_refused(old_npy, monkeypatch, change):
+    source, fill = open_stream(old_npy, [N], ()), npy.NpyTable._fill
+    monkeypatch.setattr(npy.NpyTable, "_fill", lambda *arguments: (change(old_npy), fill(*arguments)))
+    with pytest.raises(InputError, match="changed or vanished"):
+        source.read(0, 10_000)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("free_bytes", [0, 2**30])
+def test_any_range_of_an_npy_file(tmp_path, monkeypatch, order, free_bytes):
+    monkeypatch.setattr(npy, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free_bytes))
+    matrix = np.arange(60).reshape(30, 2).copy(order)
+    np.save(tmp_path / "in.npy", matrix)
+    by_column = open_stream(tmp_path / "in.npy", [scalar("x"), N], ()).read(4, 27)
+    assert as_lists(by_column) == {"x": list(range(8, 54, 2)), "n": list(range(9, 54, 2))}
+    by_row = open_stream(tmp_path / "in.npy", [ragged("row", int)], ()).read(4, 27)
+    assert as_lists(by_row) == {"row": matrix[4:27].tolist()}

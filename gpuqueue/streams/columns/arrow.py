@@ -15,7 +15,8 @@ from gpuqueue.streams.columns.values import Nulls, check_takes_text, library_of,
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -28,13 +29,13 @@ def is_text(kind: pa.DataType) -> bool:
 
 def unpack_scalars(column: Any, what: str) -> tuple[NDArray[Any], Nulls]:
     """The values, with zero for a null, and where the nulls are."""
-    column = _decoded(column)
+    column = decoded(column)
     kind = column.type
     if pa.types.is_decimal(kind) or pa.types.is_null(kind) or is_text(kind):
         values = np.array([0 if value is None else value for value in column.to_pylist()], object)
         return values, _nulls(column)
     if not is_number(kind):
-        remedy = "annotate the parameter as Ragged" if isinstance(kind, _LISTS) else "convert it first"
+        remedy = "annotate the parameter as Ragged" if isinstance(kind, LIST_TYPES) else "convert it first"
         raise InputError(f"{what} has the type {kind}, but its parameter takes one number an item; {remedy}")
     nulls = _nulls(column)
     if nulls is not None:
@@ -47,13 +48,13 @@ def unpack_rows(
     column: Any, dtype: np.dtype[Any], what: str
 ) -> tuple[NDArray[Any], NDArray[np.int64], Nulls]:
     """All rows' values end to end, their offsets, and the rows that are null or hold a null."""
-    column = _decoded(column)
+    column = decoded(column)
     kind = column.type
     if is_text(kind) or kind in _BYTES or pa.types.is_fixed_size_binary(kind) or pa.types.is_null(kind):
         if column.null_count < len(column):
             check_takes_text(dtype, what)
         return *_unpack_bytes(_single(column.cast(pa.large_binary()))), _nulls(column)
-    if not isinstance(kind, _LISTS):
+    if not isinstance(kind, LIST_TYPES):
         raise InputError(
             f"{what} has the type {kind}, but its parameter is Ragged; give a list, string or bytes column"
         )
@@ -78,11 +79,21 @@ def _nulls(column: Any) -> Nulls:
     return column.is_null().to_numpy(zero_copy_only=False) if column.null_count else None
 
 
-def _decoded(column: Any) -> Any:
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type of a column's values, less the encodings and views that most of Arrow's functions refuse."""
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        return plain_type(kind.value_type)
+    return _UNVIEWED.get(kind.id, kind)
+
+
+def decoded(column: Any) -> Any:
+    """The column in its `plain_type`."""
+    kind = plain_type(column.type)
     if pa.types.is_dictionary(column.type):
         chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-        return pa.chunked_array([chunk.dictionary_decode() for chunk in chunks], column.type.value_type)
-    return pc.run_end_decode(column) if pa.types.is_run_end_encoded(column.type) else column
+        return pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in chunks], kind)
+    column = pc.run_end_decode(column) if pa.types.is_run_end_encoded(column.type) else column
+    return column if column.type == kind else column.cast(kind)
 
 
 def _single(column: Any) -> pa.Array:
@@ -94,7 +105,7 @@ def _single(column: Any) -> pa.Array:
 def to_arrow(values: Any, name: str) -> Any:
     """A column to keep, as an Arrow array."""
     if library_of(values) == "pyarrow":
-        return _decoded(values)
+        return decoded(values)
     values = range_array(values) if isinstance(values, range) else to_host(values)
     if isinstance(values, np.ndarray):
         if values.ndim > 1 or values.dtype.kind == "T":

@@ -4,38 +4,14 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from gpuqueue.core.errors import InputError
-
-
-@dataclass(frozen=True)
-class FileStamp:
-    """A file as it was when it was opened."""
-
-    path: Path
-    size_bytes: int
-    modified_ns: int
-
-    @classmethod
-    def of(cls, path: Path) -> FileStamp:
-        status = path.stat()
-        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
-
-    def is_unchanged(self) -> bool:
-        try:
-            return FileStamp.of(self.path) == self
-        except OSError:
-            return False
-
-    def check(self) -> None:
-        if not self.is_unchanged():
-            raise InputError(f"{self.path} changed or vanished while it was being read; run the job again")
+from gpuqueue.streams.stores.stamp import FileStamp
 
 
 class Table(abc.ABC):
+    """Rows in memory or in files, of which any range can be read."""
+
     count: int
     files: Sequence[FileStamp] = ()
     boundaries: Sequence[int] = ()
@@ -48,11 +24,17 @@ class Table(abc.ABC):
     def is_small(self) -> bool:
         return bool(self.files)
 
+    def is_visible(self) -> bool:
+        """Whether this process sees the very files that were opened."""
+        return all(file.is_unchanged() for file in self.files)
+
     def close(self) -> None:  # noqa: B027
         """Removes any temporary file."""
 
 
 class MemoryTable(Table):
+    """Columns that are in memory, or are ranges."""
+
     def __init__(self, columns: Mapping[str, Any], count: int) -> None:
         self.count = count
         self._columns = columns

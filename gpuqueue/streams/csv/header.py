@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.binding import ColumnRequest, loosely
@@ -16,11 +17,21 @@ _LINES_OF_A_HEADER = 20  # a quoted name may hold line breaks
 
 @dataclass(frozen=True)
 class Header:
+    """The line that names the columns, and how it and the rows below it are split."""
+
     line: int  # counted from 1
     last_line: int
     delimiter: str
     names: list[str]
     is_padded: bool  # a space follows each delimiter, and is no part of the next field
+    has_quotes: bool
+
+    def split(self, lines: Iterable[str], *, strict: bool = False) -> Any:
+        """A `csv.reader` that splits lines as the header was split."""
+        quoting: Any = csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE
+        return csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=self.is_padded, quoting=quoting, strict=strict
+        )
 
 
 def find_header(lines: Sequence[str], options: CsvFile, request: ColumnRequest) -> Header:
@@ -63,8 +74,9 @@ def _readings(lines: Sequence[str], at: int, options: CsvFile) -> Iterator[Heade
     if not delimiters:
         lone_column = ";" if options.decimal == "," else ","
         delimiters = [lone_column, " "] if " " in text[0].strip() else [lone_column]
+    quoting: Any = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
     for delimiter in delimiters:
-        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
         names = next(reader, [])
         is_padded = delimiter == " " or (delimiter + " ") in text[0]
-        yield Header(at + 1, at + reader.line_num, delimiter, names, is_padded)
+        yield Header(at + 1, at + reader.line_num, delimiter, names, is_padded, options.quotes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -35,7 +36,7 @@ class NumberReader:
     def settle(self, columns: Mapping[str, pa.Array], lines: Sequence[int]) -> None:
         if self._decimal is not None:
             return
-        marked = {name: texts for name, texts in columns.items() if _first_match(texts, "[.,]") is not None}
+        marked = {name: texts for name, texts in columns.items() if _holds_any(texts, b".,")}
         if not marked:
             return
         proofs = {mark: proof for mark in ".," if (proof := _find(marked, lines, _proves_decimal(mark)))}
@@ -93,18 +94,17 @@ class NumberReader:
     def _parse(self, texts: pa.Array, dtype: np.dtype[Any]) -> pa.Array:
         parse = {"f": _floats, "b": _truths}.get(dtype.kind, _integers)
         if self._decimal != ",":
-            try:
+            with suppress(ValueError):
                 return parse(texts, dtype)
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                return parse(_blanks_as_nulls(texts), dtype)
         return parse(self._plain(texts), dtype)
 
     def _plain(self, texts: pa.Array) -> pa.Array:
         """The texts as a program would write them. What is not a number stays so."""
         decimal = self._decimal or "."
         groups = f"[{_OTHER_MARK[decimal]}{_SPACERS}]"
-        texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "\u2212", "-")
-        texts = pc.if_else(pc.is_in(texts, _NULLS), None, texts)
+        texts = pc.replace_substring(_blanks_as_nulls(texts), "\u2212", "-")
         if _first_match(texts, groups) is not None:
             grouped = pc.match_substring_regex(
                 texts, rf"^[+-]?[1-9]\d{{0,2}}({groups}\d{{3}})+([{decimal}]\d*)?$"
@@ -114,19 +114,44 @@ class NumberReader:
         return pc.replace_substring(texts, ",", ".") if decimal == "," else texts
 
 
+def _blanks_as_nulls(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.is_in(texts, _NULLS), None, texts)
+
+
+def _holds_any(texts: pa.Array, characters: bytes) -> bool:
+    """A quick look at all the bytes that `texts` is cut from, so it may say yes for a slice that has none."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(character in data for character in characters)
+
+
 def _floats(texts: pa.Array, dtype: np.dtype[Any]) -> pa.Array:
     values = texts.cast(pa.float64())
     if not pc.all(
         pc.match_substring(texts.filter(pc.is_inf(values)), "inf", ignore_case=True), min_count=0
     ).as_py():
         raise ValueError("a finite number became infinite")
-    cast_array(values.to_numpy(zero_copy_only=False), dtype, "")
+    floats = values.to_numpy(zero_copy_only=False)
+    cast_array(floats, dtype, "")
+    may_round = np.abs(floats) >= 2.0 ** (np.finfo(dtype).nmant + 1)
+    if may_round.any():
+        large = texts.filter(may_round)
+        _check_exact(large, "", dtype)
+        _check_exact(large, r"\.0*", np.dtype(np.float64))  # 16777217.0 is a float, which a float32 may round
     return values
+
+
+def _check_exact(texts: pa.Array, ending: str, dtype: np.dtype[Any]) -> None:
+    """Refuses a whole number of up to 64 bits, written in digits and then `ending`, that `dtype` rounds."""
+    found = pc.extract_regex(texts, rf"^[+-]?0*(?P<digits>\d{{1,{_WHOLE_DIGITS}}}){ending}$")
+    digits = pc.struct_field(found, "digits").drop_null()
+    fits = pc.less(pc.utf8_lpad(digits, _WHOLE_DIGITS, "0"), str(2**64))
+    cast_array(digits.filter(fits).cast(pa.uint64()).to_numpy(), dtype, "")
 
 
 def _integers(texts: pa.Array, dtype: np.dtype[Any]) -> pa.Array:
     kind = pa.from_numpy_dtype(dtype)
-    if _first_match(texts, r"[^-0-9]") is None:  # Arrow alone would read 0xFF as an int8 of -1
+    if not _holds_any(texts, b"xX.eE+"):  # Arrow alone would read 0xFF as an int8 of -1
         return texts.cast(kind)
     texts.cast(pa.float64())  # refuses what is no number
     texts = pc.replace_substring_regex(texts, r"^\+?(-?\d+)(\.0*)?$", r"\1")

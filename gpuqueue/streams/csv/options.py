@@ -20,6 +20,7 @@ class CsvFile:
     decimal: str | None = None  # "." or ","; the other mark may then group thousands
     encoding: str = "utf-8"
     header_line: int | None = None  # counted from 1
+    quotes: bool = True  # False if a quote is a character like any other
 
     def __post_init__(self) -> None:
         mark = self.delimiter
@@ -31,6 +32,8 @@ class CsvFile:
             check_choice("decimal", self.decimal, (".", ","))
         if self.header_line is not None:
             check_integer("header_line", self.header_line, 1, MAX_HEADER_LINE)
+        if not isinstance(self.quotes, bool):
+            raise InputError(f"quotes={self.quotes!r} is not a truth value; give True or False")
         try:
             "a".encode(self.encoding)
         except (LookupError, TypeError, ValueError):

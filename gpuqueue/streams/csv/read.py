@@ -10,6 +10,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -44,8 +45,8 @@ def read_csv(path: Path, options: CsvFile, request: ColumnRequest) -> tuple[Tabl
 
             def pieces() -> Iterator[pa.Table]:
                 with _decoding(path, options):
-                    for block in read_blocks("".join(head[header.last_line :]), text, header, columns.places):
-                        yield columns.convert(block)
+                    blocks = read_blocks("".join(head[header.last_line :]), text, header, columns.places)
+                    yield from _converted(blocks, columns)
                 columns.refuse_totals_row()
 
             return spool(columns.schema, pieces()), columns.binding()
@@ -53,8 +54,25 @@ def read_csv(path: Path, options: CsvFile, request: ColumnRequest) -> tuple[Tabl
             raise InputError(f"{path}: {error}") from None
 
 
+def _converted(blocks: Iterator[RowBlock], columns: _Columns) -> Iterator[pa.Table]:
+    """Converts each block on a second thread while the next one is split into fields."""
+    with ThreadPoolExecutor(1) as helper:
+        converting: Future[pa.Table] | None = None
+        try:
+            for block in blocks:
+                if converting is not None:
+                    yield converting.result()
+                converting = helper.submit(columns.convert, block)
+        except Exception:
+            if converting is not None:
+                converting.result()  # an error on an earlier line comes first
+            raise
+        if converting is not None:
+            yield converting.result()
+
+
 def _open_text(path: Path, options: CsvFile) -> TextIO:
-    return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=options.encoding)
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=options.encoding, newline="")
 
 
 @contextmanager

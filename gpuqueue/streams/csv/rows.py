@@ -9,22 +9,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS
+from gpuqueue.streams.columns.binding import warn_caller
 from gpuqueue.streams.csv.header import Header
+from gpuqueue.streams.csv.padding import without_padding
 
 _BLOCK_CHARACTERS = 4 * 2**20
+_LINE_ENDS = ("\n", "\r")
+_NO_QUOTES = "give --no-quotes (in Python, gpuqueue.CsvFile(path, quotes=False))"
 
 
 @dataclass(frozen=True)
 class RowBlock:
+    """Some rows of a CSV file, as text."""
+
     fields: dict[int, pa.Array]  # the text of each wanted column, by its place in the header
     lines: Sequence[int]
     last_row: Sequence[str]  # all of its fields
+    merged_line: int | None = None  # the first row that stray quotes may have made of several
 
 
 def read_line(text: TextIO) -> str:
@@ -39,48 +47,65 @@ def read_line(text: TextIO) -> str:
 def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequence[int]) -> Iterator[RowBlock]:
     """The rows of `below_header` and then of `text`, less the empty ones. No block is empty."""
     pending, line = below_header, header.last_line + 1
+    has_warned = False
     while True:
         more = text.read(_BLOCK_CHARACTERS) + read_line(text)
         whole = pending + more
         if not whole:
             return
-        whole += "" if whole.endswith("\n") else "\n"
+        whole += "" if whole.endswith(_LINE_ENDS) else "\n"
         block, pending = _plain_block(whole, line, header, wanted), ""
-        if block is None:
-            block, pending = _irregular_block(whole, line, header, wanted)
+        if block is not None:
+            line += len(block.lines)
+        else:
+            lines = io.StringIO(whole, newline="").readlines()
+            block, done = _irregular_block(lines, line, header, wanted)
+            line, pending = line + done, "".join(lines[done:])
+        if block.merged_line is not None and not has_warned:
+            has_warned = True
+            warn_caller(
+                f"line {block.merged_line}: quotes make one row of lines that each look like a whole row; "
+                f"if they are part of the text, {_NO_QUOTES}"
+            )
         if block.lines:
             yield block
-        line += whole.count("\n") - pending.count("\n")
         if pending and (not more or len(pending) > MAX_CSV_ROW_CHARACTERS):
             raise InputError(
                 f"line {line}: a quote opens in this row and never closes, so the file may be cut short; "
-                'export it again, or write a quote inside a field as ""'
+                f'export it again, write a quote inside a field as "", or {_NO_QUOTES}'
             )
 
 
 def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[int]) -> RowBlock | None:
     """Arrow's fast reading, if each line is one full row."""
-    last_line = text[text.rfind("\n", 0, -1) + 1 :]
-    last_row = next(csv.reader([last_line], delimiter=header.delimiter))
-    if header.is_padded or not last_row or "\n" in last_row[-1] or text.startswith("\ufeff"):
+    end = len(text) - (2 if text.endswith("\r\n") else 1)
+    start = text.rfind("\n", 0, end) + 1
+    last_row = next(header.split([text[max(start, text.rfind("\r", start, end) + 1) :]]))
+    if not last_row or last_row[-1].endswith(_LINE_ENDS) or text.startswith("\ufeff"):
+        return None
+    data = without_padding(text.encode(), header) if header.is_padded else text.encode()
+    if data is None:
         return None
     names = [str(at) for at in range(len(header.names))]
     included = [names[at] for at in wanted]
-    data = text.encode()
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            arrow_csv.ParseOptions(
+                delimiter=header.delimiter, quote_char=header.has_quotes and '"', newlines_in_values=True
+            ),
             arrow_csv.ConvertOptions(
-                include_columns=included, column_types=dict.fromkeys(included, pa.string())
+                include_columns=included, column_types=dict.fromkeys(included, pa.string()), check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.count("\n"):
+    if len(table) != _count_lines(data):
         return None
-    fields = {at: table[names[at]].combine_chunks() for at in wanted}
+    fields = {at: table[names[at]].chunk(0) for at in wanted}
+    if header.is_padded:
+        fields = {at: pc.ascii_ltrim(column, " ") for at, column in fields.items()}
     # A row with nothing in any wanted column may be an empty row, which only all its fields can tell.
     maybe_empty = pa.scalar(True)
     for column in fields.values():
@@ -90,24 +115,39 @@ def _plain_block(text: str, first_line: int, header: Header, wanted: Sequence[in
     return None
 
 
+def _count_lines(data: bytes | bytearray) -> int:
+    """The line ends in `data`: LF, CR LF or a lone CR."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" not in data:
+        return int(np.count_nonzero(ends))
+    returns = codes == ord("\r")
+    return int(np.count_nonzero(ends | returns) - np.count_nonzero(returns[:-1] & ends[1:]))
+
+
 def _irregular_block(
-    text: str, first_line: int, header: Header, wanted: Sequence[int]
-) -> tuple[RowBlock, str]:
-    """The whole rows of `text`, and the lines of a last row whose quotes are still open."""
-    lines = io.StringIO(text).readlines()
-    reader = csv.reader([*lines, "\n"], delimiter=header.delimiter, skipinitialspace=header.is_padded)
+    lines: Sequence[str], first_line: int, header: Header, wanted: Sequence[int]
+) -> tuple[RowBlock, int]:
+    """The whole rows in `lines`, and how many lines they take. The rest are a row whose quotes are open."""
+    reader = header.split([*lines, "\n"])
     width = len(header.names)
     named_width = max((at + 1 for at, name in enumerate(header.names) if name.strip()), default=1)
     columns: dict[int, list[str]] = {at: [] for at in wanted}
     row_lines: list[int] = []
     last_row: list[str] = []
-    done = 0
+    done, merged_line = 0, None
     for row in reader:
         if reader.line_num > len(lines):
             break
         at_line, done = done, reader.line_num
         if done - at_line > 1:
             _check_quotes(lines[at_line:done], first_line + at_line, header)
+            if (
+                merged_line is None
+                and width > 1
+                and all(line.count(header.delimiter) == width - 1 for line in lines[at_line:done])
+            ):
+                merged_line = first_line + at_line
         # A row of nulls is written with one "", which sets it apart from an empty row.
         if not "".join(row).strip() and lines[at_line].count('"') != 2:
             continue
@@ -118,23 +158,25 @@ def _irregular_block(
         row_lines.append(first_line + at_line)
         last_row = row
     fields = {at: pa.array(column, pa.string()) for at, column in columns.items()}
-    return RowBlock(fields, row_lines, last_row), "".join(lines[done:])
+    return RowBlock(fields, row_lines, last_row, merged_line), done
 
 
 def _check_quotes(lines: Sequence[str], line: int, header: Header) -> None:
     """A stray quote runs on to the next quote in the file, and would swallow the rows between."""
     try:
-        next(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.is_padded, strict=True))
+        next(header.split(lines, strict=True))
     except csv.Error:
         raise InputError(
-            f'line {line}: a quote opens in this row and is not closed in it; close it, or write it as "" '
-            "inside a quoted field"
+            f'line {line}: a quote opens in this row and is not closed in it; close it, write it as "" '
+            f"inside a quoted field, or {_NO_QUOTES}"
         ) from None
 
 
 def _uneven_row(row: Sequence[str], text: str, line: int, header: Header, width: int) -> InputError:
     if text.lstrip().startswith("#"):
         remedy = "a comment may stand only above the header; move or remove the line"
+    elif len(row) < width and header.has_quotes and '"' in text and text.count(header.delimiter) >= width - 1:
+        remedy = f"if its quotes are part of the text, {_NO_QUOTES}"
     elif len(row) < width:
         remedy = "the file may be cut short; complete or remove the line"
     else:

@@ -16,14 +16,19 @@ import pyarrow.parquet as pq
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.table import MemoryTable, Table
-from gpuqueue.streams.parquet.table import ParquetTable
+from gpuqueue.streams.parquet.parts import find_parts
+from gpuqueue.streams.parquet.table import ParquetTable, StoredColumn
+from gpuqueue.streams.stores.location import Location
 
 _MEMORY_BYTES = 64 * 2**20
 
 
 class _SpooledTable(ParquetTable):
+    """A temporary Parquet file, which closing removes."""
+
     def __init__(self, path: Path, remove: partial[None]) -> None:
-        super().__init__(path)
+        (part,) = find_parts(Location.of(path))
+        super().__init__([part], {field.name: StoredColumn(field.type) for field in part.schema})
         self._remove: partial[None] | None = remove
 
     def __getstate__(self) -> dict[str, Any]:

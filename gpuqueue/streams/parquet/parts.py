@@ -1,0 +1,137 @@
+"""Finds the Parquet files of a table, and reads what their footers say."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from pyarrow import fs
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.streams.parquet.names import MAGIC, is_parquet_name
+from gpuqueue.streams.stores.location import SUCCESS_MARKER, Location
+from gpuqueue.streams.stores.stamp import FileStamp, LocalStamp, RemoteStamp
+
+_REQUESTS_AT_ONCE = 16
+_HIDDEN = re.compile(r"(^|/)[._]")
+_NUMBERED = re.compile(r"[^.]*[0-9][^.]*")  # Hive writes 000000_0, with no suffix
+_OUTPUT_PART = re.compile(r"part-[0-9]{15}\.parquet")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One Parquet file of a table."""
+
+    location: Location
+    stamp: FileStamp
+    schema: pa.Schema
+    group_rows: tuple[int, ...]
+    subpath: str  # from the table's folder; empty if the table is this one file
+
+    @property
+    def rows(self) -> int:
+        return sum(self.group_rows)
+
+
+@contextmanager
+def reading(location: Location) -> Iterator[None]:
+    """Turns the errors of Arrow and of any file system into InputError."""
+    try:
+        yield
+    except (MemoryError, InputError):
+        raise
+    except Exception as error:
+        remedy = "check that the file is whole" + (", the address and the credentials" * location.is_remote)
+        raise InputError(f"cannot read {location} as Parquet ({location.reason(error)}); {remedy}") from None
+
+
+def find_parts(table: Location) -> list[Part]:
+    """The file itself, or the Parquet files under the folder in natural order: part.2 before part.10."""
+    with reading(table):
+        info = table.info()
+        if info.type == fs.FileType.NotFound:
+            raise InputError(f"cannot read {table}: No such file or directory")
+        if info.is_file:
+            return [_read_footer(table, info, "")]
+        # A store lists a whole tree at once. On a disk, hidden folders are skipped, and links are checked.
+        found = table.contents(recursive=True) if table.is_remote else dict(_walk(table, "", {}))
+    files = sorted(
+        (name for name in sorted(found) if found[name].is_file and not _HIDDEN.search(name)), key=_natural_key
+    )
+
+    def part_at(name: str) -> Part | None:
+        return _read_footer(table / name, found[name], name) if _is_part(table / name) else None
+
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        parts = [part for part in (threads.map if table.is_remote else map)(part_at, files) if part]
+    if not parts:
+        raise InputError(
+            f"the folder {table} holds no Parquet files; name a file, or a folder of .parquet parts"
+        )
+    for part in parts if table.is_remote else ():
+        marker = part.subpath.removesuffix(part.location.name) + SUCCESS_MARKER
+        if marker not in found and _is_from_an_output(part):
+            raise InputError(
+                f"{part.location.parent} is a job's output with no {SUCCESS_MARKER} marker, so parts may be "
+                "missing; run that job again, or add an empty marker if you copied the whole folder there"
+            )
+    return parts
+
+
+def _walk(table: Location, subpath: str, seen: dict[Any, Location]) -> Iterator[tuple[str, fs.FileInfo]]:
+    """Arrow follows links, but skips a broken one in silence and reads a looped one over and over."""
+    folder = table / subpath.rstrip("/") if subpath else table
+    # Two links may share a folder if they give its rows different NAME=VALUE columns.
+    key = os.path.realpath(folder.path), frozenset(word for word in subpath.split("/") if "=" in word)
+    if seen.setdefault(key, folder) is not folder:
+        raise InputError(
+            f"{folder} and {seen[key]} are one folder, whose rows would be read twice; remove the link"
+        )
+    contents = folder.contents()
+    for name in set(os.listdir(folder.path)) - contents.keys():
+        if not _HIDDEN.match(name) and (is_parquet_name(name) or "=" in name or not Path(name).suffix):
+            raise InputError(
+                f"{folder / name} is a link to nothing, so rows may be missing; mend or remove it"
+            )
+    for name, info in contents.items():
+        if info.type != fs.FileType.Directory:
+            yield subpath + name, info
+        elif not _HIDDEN.match(name):
+            yield from _walk(table, f"{subpath}{name}/", seen)
+
+
+def _is_part(file: Location) -> bool:
+    """Whether it is or was Parquet. Arrow's own test would skip a damaged part along with a README."""
+    if is_parquet_name(file.name):
+        return True
+    with reading(file), file.open() as opened:
+        if opened.size() < len(MAGIC):
+            return _NUMBERED.fullmatch(file.name) is not None
+        return MAGIC in (opened.read_at(len(MAGIC), at) for at in (0, opened.size() - len(MAGIC)))
+
+
+def _read_footer(file: Location, info: fs.FileInfo, subpath: str) -> Part:
+    with reading(file):
+        stamp = RemoteStamp(file, info) if file.is_remote else LocalStamp.of(file.path)
+        fragment = ds.ParquetFileFormat().make_fragment(file.path, file.filesystem)
+        footer = fragment.metadata
+        group_rows = tuple(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
+        return Part(file, stamp, fragment.physical_schema, group_rows, subpath)
+
+
+def _is_from_an_output(part: Part) -> bool:
+    return bool(_OUTPUT_PART.fullmatch(part.location.name)) and b"gpuqueue.format" in (
+        part.schema.metadata or {}
+    )
+
+
+def _natural_key(path: str) -> list[Any]:
+    return [int(word) if at % 2 else word for at, word in enumerate(re.split(r"([0-9]+)", path))]

@@ -1,0 +1,39 @@
+"""Addresses such as s3://bucket/folder, which may hold credentials that no message may show."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+# A password may hold any character, so it runs to the last @.
+_USER = re.compile(r"(?<=://)[^/?:]*(?::(?!:).*)?@", re.DOTALL)
+_OPEN_SETTINGS = ("region", "scheme", "endpoint_override")
+_SHORTEST_SECRET = 4  # hiding every "1" or "yes" would garble a message
+
+
+def is_remote(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and "://" in str(path) and not str(path).startswith("file://")
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.fspath(path).removeprefix("file://")).expanduser()
+
+
+def without_credentials(address: object) -> str:
+    """The address less its user, its password and its query."""
+    return _USER.sub("", str(address)).partition("?")[0]
+
+
+def hide_credentials(text: str, address: str) -> str:
+    """`text`, such as a library's error, less whatever of `address` may be secret."""
+    users = [user.removesuffix("@") for user in _USER.findall(address)]
+    settings = [setting.partition("=") for setting in _USER.sub("", address).partition("?")[2].split("&")]
+    secrets = {word for user in users for word in user.split(":", 1)}
+    secrets |= {value or name for name, _, value in settings if name not in _OPEN_SETTINGS}
+    text = text.replace(address, without_credentials(address))
+    for secret in sorted({*secrets, *map(unquote, secrets)}, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
