@@ -133,7 +133,7 @@ def hidden_files(monkeypatch):
         monkeypatch.setattr(kind, "is_visible", lambda _: not on_a_worker())
     hide(TableSource, "read")
     hide(Output, "assemble")
-    hide(Output, "publish")
+    hide(Output, "place")
 
 
 @pytest.mark.parametrize("checkpoint", [False, True])

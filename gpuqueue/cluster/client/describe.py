@@ -16,7 +16,8 @@ from gpuqueue.cluster.client.dask_input import is_on_cluster, open_dask_stream
 from gpuqueue.cluster.driver.job import JobSpec, check_gathered
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
-from gpuqueue.cluster.storage.checkpoint import Checkpoint, job_identity
+from gpuqueue.cluster.storage.checkpoint import Checkpoint
+from gpuqueue.cluster.storage.manifest import job_identity
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError

@@ -9,21 +9,20 @@ from typing import Any
 
 from distributed import Reschedule, secede
 
+from gpuqueue.cluster.driver.checkpointing import Checkpointer
 from gpuqueue.cluster.driver.dispatcher import Dispatcher
 from gpuqueue.cluster.driver.job import JobSpec, check_gathered
-from gpuqueue.cluster.driver.partial_result import ChunkRows, PartialResult
+from gpuqueue.cluster.driver.partial_result import PartialResult
 from gpuqueue.cluster.driver.partitions import Partitions
-from gpuqueue.cluster.driver.publishing import publish
+from gpuqueue.cluster.driver.publishing import Publisher
 from gpuqueue.cluster.driver.scheduler_link import Dismissed, SchedulerLink
 from gpuqueue.cluster.driver.tasks import ChunkTasks
 from gpuqueue.cluster.policy.chunks import ChunkPolicy
 from gpuqueue.cluster.policy.ledger import Ledger
-from gpuqueue.cluster.policy.ranges import RangeSet
 from gpuqueue.cluster.policy.sizing import ChunkRules
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
 from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
 from gpuqueue.cluster.protocol.wire import wait_on
-from gpuqueue.cluster.storage.folder_lock import FolderLock
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.cluster.worker.runtime import WorkerRuntime, current_runtime
 from gpuqueue.core.errors import StoppedError
@@ -33,7 +32,6 @@ from gpuqueue.core.stop import StopSignal
 
 CHUNK_BYTES = 32 * 2**20
 SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
-STORED_TALLY_BYTES_PER_S = 1e6  # likewise, when each chunk's stay in a checkpoint
 
 
 def drive(key: str, pickled_job: Any) -> Result:
@@ -55,7 +53,7 @@ def drive(key: str, pickled_job: Any) -> Result:
 
 
 def _report_failure(link: SchedulerLink, key: str, error: Exception) -> bool:
-    """Whether this driver still has the say."""
+    """Tells the scheduler that the job has failed. False if this driver has been replaced."""
     status = "stopped" if isinstance(error, StoppedError) else "failed"
     link.add(JobEnded(key, link.now_at(), status, str(error)))
     with suppress(Dismissed, StoppedError):
@@ -92,53 +90,50 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
 
         partial = PartialResult(plan, count, handover.snapshot, handover.chunk_rows)
         handover.chunk_rows.clear()
-        lock = plan.checkpoint and stack.enter_context(FolderLock(plan.checkpoint.folder, plan.key))
-        resumed = _resume(job, partial, link) if handover.snapshot is None else []
+        snapshot = partial.snapshot
+        publisher = Publisher(worker, plan, stop) if plan.output else None
+        if publisher and snapshot.ended_at is None:
+            plan = replace(plan, output=publisher.take_over(link.epoch))
+        checkpointer, resumed = None, []
+        if plan.checkpoint and snapshot.ended_at is None:
+            checkpointer = stack.enter_context(Checkpointer(job, partial, link))
+            plan = replace(plan, checkpoint=checkpointer.checkpoint)
+            resumed = checkpointer.resume() if handover.snapshot is None else []
         partial.check_blocks(rules.edges)
-        link.snapshot = partial.snapshot
+        link.snapshot = snapshot
         ledger = Ledger(count, partial.spans)
         facts = count, ledger.done.items, partial.failed, plan.priority, handover.restarts
         link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts), *resumed)
         del resumed
-        may_be_published = ledger.is_complete and handover.restarts > 0
 
         stack.enter_context(runtime.driving(plan, link.epoch, source))
         policy = ChunkPolicy(ledger, _sized(rules, job, partial), partial.snapshot.suspects)
         tasks = ChunkTasks(worker, client, plan.priority)
         dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions)
-        dispatcher.run(lock.renew if lock else lambda: None)
-        if plan.output is not None and partial.snapshot.ended_at is None:
+        dispatcher.run(checkpointer.tend if checkpointer else lambda: None)
+        if checkpointer:
+            checkpointer.save_tallies()
+        if publisher and snapshot.ended_at is None:
             link.flush()
-            publish(worker, plan, sorted(partial.spans), partial.result(0.0), may_be_published, stop)
-        partial.snapshot.ended_at = partial.snapshot.ended_at or link.now_at()
-        result = partial.result(partial.snapshot.ended_at, cupy=job.wants_cupy)
+            publisher.place(sorted(partial.spans), partial.result(0.0))
+        snapshot.ended_at = snapshot.ended_at or link.now_at()
+        result = partial.result(snapshot.ended_at, cupy=job.wants_cupy)
         link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
         link.flush()
+        if publisher:
+            publisher.tidy()  # only now: until the end was saved, a successor needed the working folder
         return result
-
-
-def _resume(job: JobSpec, partial: PartialResult, link: SchedulerLink) -> list[ChunkRows]:
-    checkpoint = job.plan.checkpoint
-    if checkpoint is None or job.identity is None:
-        return []
-    checkpoint.begin(job.identity)
-    chunk_rows, busy_ms = [], RangeSet()
-    # An item that was skipped must fail again if errors are now to be raised.
-    for report in checkpoint.read_parts(with_failures=job.plan.work.options.on_error == "skip"):
-        link.poll()
-        chunk_rows.append(partial.add(report))
-        busy_ms.add(report.span_ms)
-    partial.snapshot.earlier_s = busy_ms.items / 1000
-    return chunk_rows
 
 
 def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult) -> ChunkRules:
     plan = job.plan
     item_bytes = job.item_bytes + plan.row_bytes
-    tally_bytes_per_s = STORED_TALLY_BYTES_PER_S if plan.checkpoint else SENT_TALLY_BYTES_PER_S
     return replace(
         rules,
         max_items=max(int(CHUNK_BYTES / item_bytes), 1) if item_bytes else MAX_ITEMS,
-        shortest_s=partial.tally_bytes / tally_bytes_per_s / 2,
+        shortest_s=partial.tally_bytes / SENT_TALLY_BYTES_PER_S / 2,
+        walls=[
+            edge for span in partial.snapshot.counted for edge in span
+        ],  # a chunk's tallies count, or do not
         whole=plan.work.is_atomic,
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuqueue.cluster.policy.ranges import Span, most_at_once
+from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.protocol.report import Origin, Report
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import InputError, ItemError
@@ -26,6 +26,8 @@ class Snapshot:
 
     tallies: dict[str, NDArray[Any]]
     atomics: Mapping[str, NDArray[Any]]
+    # The items in `tallies`. After a resume, some may run again for the rows of a damaged part.
+    counted: RangeSet = field(default_factory=RangeSet)
     failures: tuple[ItemError, ...] = ()
     workers: dict[str, Stats] = field(default_factory=dict)
     active_ms: dict[str, Span] = field(default_factory=dict)  # from each worker's first chunk to its last
@@ -51,6 +53,8 @@ class ChunkRows:
 
 
 class PartialResult:
+    """Joins the reports of accepted chunks into a job's `Result`."""
+
     def __init__(
         self, plan: Plan, count: int, snapshot: Snapshot | None, chunk_rows: Iterable[ChunkRows]
     ) -> None:
@@ -79,8 +83,10 @@ class PartialResult:
         outcome, snapshot = report.outcome, self.snapshot
         if (origin := report.origin) and snapshot.origins.setdefault(origin.start, origin) != origin:
             raise _changed(origin.start)
-        for name, sums in outcome.tallies.items():
-            snapshot.tallies[name] += sums
+        if not snapshot.counted.covers(report.span):
+            for name, sums in outcome.tallies.items():
+                snapshot.tallies[name] += sums
+            snapshot.counted.add(report.span)
         snapshot.atomics = outcome.atomics or snapshot.atomics
         if outcome.failures:
             snapshot.failures = lowest_failures((*snapshot.failures, *outcome.failures))

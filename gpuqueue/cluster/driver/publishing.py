@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.cluster.worker.files import ask_client
 from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.core.errors import GpuQueueError
 from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
 
@@ -17,49 +19,75 @@ if TYPE_CHECKING:
     from gpuqueue.streams.outputs.output import Output
 
 
-def publish(
-    worker: Any, plan: Plan, spans: Sequence[Span], result: Result, again: bool, stop: StopSignal
-) -> None:
-    """Joins the parts into the output. With `again`, an earlier driver may have done so before it died."""
-    output, checkpoint = plan.output, plan.checkpoint
-    assert output is not None
-    if again and _is_published(None, output):  # it then looks invisible, and the client may have left
-        return
+class Publisher:
+    """One driver's steps with a job's output. A successor may repeat each, and go on from any."""
 
-    def call(errand: Callable[..., Any], *arguments: Any) -> Any:
-        stop.raise_if_set()
-        if output.is_visible():
-            return errand(None, output, *arguments)
-        return ask_client(worker, plan.client, plan.key, stop, errand, output, *arguments)
+    def __init__(self, worker: Any, plan: Plan, stop: StopSignal) -> None:
+        assert plan.output is not None
+        self._worker = worker
+        self._plan = plan
+        self._output = plan.output
+        self._stop = stop
+        self._uses_client = False
 
-    if again and call(_is_published):
-        return
-    if output.has_rows:
-        parts = [output.part_path(*span) for span in spans]
+    def take_over(self, epoch: int) -> Output:
+        """Shuts out the earlier drivers and their chunks. Returns the output that this one's may write."""
+        self._output = self._call(_take_over, epoch)
+        return self._output
+
+    def place(self, spans: Sequence[Span], result: Result) -> None:
+        """Joins the parts of `spans`, and puts the output under its name."""
+        if self._output.has_rows and not self._call(_is_whole):
+            self._call(_assemble, self._parts(spans))
+        self._call(_place, result)
+
+    def tidy(self) -> None:
+        self._output.abandon()
+        if self._uses_client:
+            with suppress(GpuQueueError):  # the job is done, and a client that closes tidies for itself
+                self._call(_abandon)
+
+    def _parts(self, spans: Sequence[Span]) -> list[Path]:
+        output, checkpoint = self._output, self._plan.checkpoint
         if checkpoint and output.is_visible():
-            parts = [checkpoint.rows_path(span) for span in spans]
-        elif checkpoint:
+            return [checkpoint.rows_path(span) for span in spans]
+        if checkpoint:
             for span in spans:
-                call(_store, output.part_path(*span), checkpoint.rows_path(span).read_bytes())
-        call(_assemble, parts)
-    call(_publish, result)
+                self._call(_store, output.part_path(*span), checkpoint.rows_path(span).read_bytes())
+        return [output.part_path(*span) for span in spans]
+
+    def _call(self, errand: Callable[..., Any], *arguments: Any) -> Any:
+        self._stop.raise_if_set()
+        if self._output.is_visible():
+            return errand(None, self._output, *arguments)
+        self._uses_client = True
+        plan = self._plan
+        return ask_client(self._worker, plan.client, plan.key, self._stop, errand, self._output, *arguments)
 
 
 # The errands. Each runs on the worker, with no JobFiles, or on the client.
 
 
+def _take_over(_: JobFiles | None, output: Output, epoch: int) -> Output:
+    return output.take_over(epoch)
+
+
+def _is_whole(_: JobFiles | None, output: Output) -> bool:
+    return output.is_whole()
+
+
 def _store(_: JobFiles | None, output: Output, part: Path, content: bytes) -> None:
-    part.write_bytes(content)
-
-
-def _is_published(_: JobFiles | None, output: Output) -> bool:
-    own = output.paths if not output.has_rows else [output.path]
-    return not output.working_folder.exists() and any(path.exists() for path in own)
+    with output.new_file(part) as draft:
+        draft.write_bytes(content)
 
 
 def _assemble(_: JobFiles | None, output: Output, parts: Sequence[Path]) -> None:
     output.assemble(parts)
 
 
-def _publish(_: JobFiles | None, output: Output, result: Result) -> None:
-    output.publish(result)
+def _place(_: JobFiles | None, output: Output, result: Result) -> None:
+    output.place(result)
+
+
+def _abandon(_: JobFiles | None, output: Output) -> None:
+    output.abandon()

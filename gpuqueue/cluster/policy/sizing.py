@@ -28,6 +28,7 @@ class ChunkRules:
     shortest_s: float = 0.0  # long enough to pay for moving the chunk's tallies
     edges: Sequence[int] = ()  # ascending indices at which the input is cheapest to cut
     within_edges: bool = False  # no chunk may span an edge
+    walls: Sequence[int] = ()  # ascending indices that no chunk may span, whatever the edges
     whole: bool = False  # the job is one chunk
 
 
@@ -99,6 +100,8 @@ class Sizer:
         """The worker's next chunk, from the front of `free`. `free_items` are all that nobody has yet."""
         if self._rules.whole:
             return free
+        if (wall := bisect_right(self._rules.walls, free.start)) < len(self._rules.walls):
+            free = Span(free.start, min(free.stop, self._rules.walls[wall]))
         speed = self._speeds[worker]
         most = self._rules.max_items
         enough = min(speed.lanes, math.ceil(self._count / len(self._speeds)), OVERSIZE * most)

@@ -1,44 +1,51 @@
 """A folder from which a job resumes. Reading it never unpickles.
 
     manifest.json        the format's version, and what the job is
-    START-STOP.npz       a finished range: its tallies, failures and stats, and its rows if they are gathered
+    START-STOP.npz       a finished range: its failures and stats, small tallies, and rows that are gathered
     START-STOP.parquet   its rows, if they go to an output; the .npz file holds their checksum
-    lock, owner          held by the running job, and that job's key
+    tallies-ITEMS.npz    large tallies, summed over the ranges that it lists; the last two are kept
+    running/             the lock, with the drafts of the job that holds it
 
-Each file appears by an atomic rename, and carries checksums, so nothing has to be synced or closed tidily.
+Each file appears by an atomic rename, and carries checksums, so nothing has to be closed tidily.
 """
 
 from __future__ import annotations
 
 import errno
-import hashlib
 import json
 import os
 import re
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuqueue.cluster.policy.ranges import RangeSet, Span
 from gpuqueue.cluster.protocol.events import decode_stats, encode_stats
 from gpuqueue.cluster.protocol.report import Origin, Report
+from gpuqueue.cluster.storage.manifest import FORMAT_VERSION, MANIFEST_NAME, check_manifest, encode_manifest
+from gpuqueue.cluster.storage.shared_folder import wait_for_folder
+from gpuqueue.core.atomic_file import atomic_file
 from gpuqueue.core.errors import InputError, ItemError, OutputError
 from gpuqueue.core.outcome import Outcome
-from gpuqueue.units.work import Work
+from gpuqueue.core.stop import StopSignal
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from gpuqueue.streams.outputs.output import Output
 
-FORMAT_VERSION = 1
+PART_TALLY_BYTES = 8 * 2**10  # tallies up to this size are saved with each part, and larger ones summed
+_SUMS_KEPT = 2  # if the last is damaged, the one before still saves most of the work
+_SUMS_NAME = re.compile(r"tallies-([0-9]+)\.npz")
 _PART_NAME = re.compile(r"([0-9]+)-([0-9]+)\.npz")
 _DAMAGE = (
     OSError,
@@ -51,92 +58,62 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
-_LABELS = {"rows": "kind of result (one has an output, and the other has none)"}
 
 
-def job_identity(work: Work, input_fingerprint: str, has_output: bool) -> dict[str, Any]:
-    """All that the answers depend on."""
-    return {
-        "unit": work.program.identity,
-        "seed": work.options.seed,
-        "max_steps": work.options.max_steps,
-        "input": input_fingerprint,
-        "rows": "parquet" if has_output and work.program.outputs else "npz",
-        "constants": {name: _digest(value) for name, value in work.constants.items()},
-    }
+@dataclass(frozen=True)
+class TallySums:
+    """Tallies that are summed over the items of `counted`."""
+
+    tallies: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    counted: RangeSet = field(default_factory=RangeSet)
 
 
-def _digest(value: Any) -> str:
-    array = np.ascontiguousarray(value)
-    digest = hashlib.sha256(repr((array.dtype.str, array.shape)).encode())
-    digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
+def are_summed(tallies: Mapping[str, Any]) -> bool:
+    """Whether a checkpoint keeps these tallies as `TallySums`, and not in each part."""
+    return sum(tally.nbytes for tally in tallies.values()) > PART_TALLY_BYTES
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path
+    """Reads and writes a checkpoint folder. Every change goes through `drafts`, and so needs the lock."""
 
-    @property
-    def _manifest(self) -> Path:
-        return self.folder / "manifest.json"
+    folder: Path
+    drafts: Path | None = None  # that of the driver's `FolderLock`
 
     def rows_path(self, span: Span) -> Path:
         return self.folder / f"{span.start}-{span.stop}.parquet"
 
     def check(self, identity: Mapping[str, Any]) -> None:
         """Refuses a folder that is another job's checkpoint, or is something else."""
-        if not self._manifest.exists():
-            self._check_unused()
-            return
-        try:
-            manifest = json.loads(self._manifest.read_bytes())
-            version = manifest["version"]
-            differences = _differences(manifest["job"], identity) if version == FORMAT_VERSION else []
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{self._manifest} cannot be read ({error!r}), so nothing says whose parts these are; "
-                "remove the folder to start over"
-            ) from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"the checkpoint {self.folder} has format {version!r}, and this gpuqueue reads format "
-                f"{FORMAT_VERSION}; resume it with the gpuqueue that wrote it"
-            )
-        if differences:
-            raise InputError(
-                f"the checkpoint {self.folder} was written for another {', '.join(differences)}; "
-                "run the job as it was, or give a new checkpoint folder"
-            )
-
-    def _check_unused(self) -> None:
-        if not self.folder.exists():
-            return
-        if not self.folder.is_dir():
-            raise InputError(f"the checkpoint {self.folder} is a file; name a folder")
-        names = [p.name for p in self.folder.iterdir() if p.suffix != ".tmp"]
-        if strangers := set(names) - {"lock", "owner", "lost+found", self._manifest.name}:
-            raise InputError(
-                f"the folder {self.folder} holds {min(strangers)!r} but no manifest.json, so it is not a "
-                "checkpoint; give a new or empty folder"
-            )
+        check_manifest(self.folder, identity)
 
     def begin(self, identity: Mapping[str, Any]) -> None:
-        """For the job that holds the lock."""
-        self.check(identity)
-        if not self._manifest.exists():
-            with self._new_file(self._manifest) as file:
-                file.write(json.dumps({"version": FORMAT_VERSION, "job": identity}, indent=2).encode())
-                file.flush()
-                os.fsync(file.fileno())  # a damaged part is redone, but a damaged manifest loses all
+        """Makes the folder this job's, in today's format, and clears away what killed writers left."""
+        if check_manifest(self.folder, identity) != FORMAT_VERSION:
+            # A damaged part is run again, but a damaged manifest loses all.
+            with self._new_file(self.folder / MANIFEST_NAME, sync=True) as draft:
+                draft.write_bytes(encode_manifest(identity))
+        for scrap in list(self.folder.glob("*.tmp")):
+            self._remove(scrap)
 
-    def write_rows(self, output: Output, table: pa.Table, span: Span) -> None:
-        self._check_visible()
-        replace(output, path=self.folder, working_folder=self.folder).write_part(table, *span)
+    def wait_until_visible(self, stop: StopSignal) -> None:
+        assert self.drafts is not None
+        if not wait_for_folder(self.drafts, stop):
+            raise InputError(
+                f"a worker does not see the checkpoint {self.folder}; put it on a file system that all "
+                "workers share, and leave it there while the job runs"
+            )
 
-    def write_part(self, report: Report) -> None:
-        self._check_visible()
-        outcome, rows = report.outcome, self.rows_path(report.span)
+    def write_rows(self, output: Output, table: pa.Table, span: Span) -> int:
+        """Returns the checksum that `write_part` takes."""
+        with self._new_file(self.rows_path(span)) as draft:
+            output.write_parquet(table, draft)
+            return _crc32(draft)
+
+    def write_part(self, report: Report, rows_crc32: int | None = None) -> None:
+        outcome, is_summed = report.outcome, are_summed(report.outcome.tallies)
+        if is_summed:
+            outcome = replace(outcome, tallies={})
         facts = {
             "span": list(report.span),
             "worker": report.worker,
@@ -147,49 +124,63 @@ class Checkpoint:
             "failures": [[int(failure.index), failure.message] for failure in outcome.failures],
             "columns": list(outcome.columns),
             "tallies": list(outcome.tallies),
-            "rows_crc32": _crc32(rows) if rows.exists() else None,
+            "is_summed": is_summed,
+            "rows_crc32": rows_crc32,
         }
         arrays: dict[str, Any] = {
-            "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
             "failed_indices": outcome.failed_indices,
             **{f"column_{n}": column for n, column in enumerate(outcome.columns.values())},
             **{f"tally_{n}": tally for n, tally in enumerate(outcome.tallies.values())},
         }
-        with self._new_file(rows.with_suffix(".npz")) as file:
-            np.savez(file, **arrays)
+        self._save(self.rows_path(report.span).with_suffix(".npz"), facts, arrays)
 
-    def read_parts(self, *, with_failures: bool = True) -> Iterator[Report]:
-        """Sound parts that do not overlap. A damaged one is removed, so that its items are run again."""
-        for unfinished in self.folder.glob("*.tmp"):
-            unfinished.unlink(missing_ok=True)
+    def write_sums(self, sums: TallySums) -> None:
+        facts = {"tallies": list(sums.tallies), "counted": list(sums.counted)}
+        arrays = {f"tally_{n}": tally for n, tally in enumerate(sums.tallies.values())}
+        self._save(self.folder / f"tallies-{sums.counted.items}.npz", facts, arrays, sync=True)
+        for older in self._sums_paths()[_SUMS_KEPT:]:
+            self._remove(older)
+
+    def read_sums(self) -> TallySums:
+        """The sound sums of the most items. Damaged ones are removed."""
+        for path in self._sums_paths():
+            try:
+                with _opened(path) as (facts, arrays):
+                    tallies = {name: arrays[f"tally_{n}"] for n, name in enumerate(facts["tallies"])}
+                    return TallySums(tallies, RangeSet(facts["counted"]))
+            except _DAMAGE:
+                self._remove(path)
+        return TallySums()
+
+    def read_parts(self, summed: RangeSet | None = None, *, with_failures: bool = True) -> Iterator[Report]:
+        """Sound parts that do not overlap, and whose tallies are either all in `summed` or all their own.
+
+        Any other is left out, so that its items are run again.
+        """
         names = filter(None, map(_PART_NAME.fullmatch, os.listdir(self.folder)))
         spans = [Span(int(name[1]), int(name[2])) for name in names]
-        kept = RangeSet()
+        kept, summed = RangeSet(), summed or RangeSet()
         for span in sorted(spans, key=lambda span: span.items, reverse=True):
             if kept.overlaps(span):
                 continue
             try:
-                report = self._read_part(span)
+                report = self._read_part(span, summed)
             except _DAMAGE:
-                self.rows_path(span).with_suffix(".npz").unlink(missing_ok=True)
-                self.rows_path(span).unlink(missing_ok=True)
+                self._remove(self.rows_path(span).with_suffix(".npz"))
+                self._remove(self.rows_path(span))
                 continue
             if with_failures or not report.outcome.failures:
                 kept.add(span)
                 yield report
 
-    def _read_part(self, span: Span) -> Report:
+    def _read_part(self, span: Span, summed: RangeSet) -> Report:
         rows = self.rows_path(span)
-        with zipfile.ZipFile(rows.with_suffix(".npz")) as part:
-            if part.testzip() is not None:
-                raise ValueError("a checksum does not match")
-        with np.load(rows.with_suffix(".npz"), allow_pickle=False) as part:
-            facts = json.loads(part["facts"].tobytes())
-            if facts["span"] != list(span) or facts["rows_crc32"] not in (
-                None,
-                rows.exists() and _crc32(rows),
-            ):
+        with _opened(rows.with_suffix(".npz")) as (facts, part):
+            rows_crc32 = facts["rows_crc32"]
+            if facts["span"] != list(span) or (rows_crc32 is not None and rows_crc32 != _crc32(rows)):
                 raise ValueError("the part is not what was written")
+            if not summed.covers(span) and (facts.get("is_summed") or summed.overlaps(span)):
+                raise ValueError("the part's tallies were not saved")
             outcome = Outcome(
                 *span,
                 columns={name: part[f"column_{n}"] for n, name in enumerate(facts["columns"])},
@@ -201,38 +192,49 @@ class Checkpoint:
         origin = Origin(*facts["origin"]) if facts.get("origin") else None
         return Report(outcome, facts["worker"], facts["started_at"], facts["ended_at"], origin)
 
-    def _check_visible(self) -> None:
-        if not self._manifest.exists():
-            raise InputError(
-                f"a worker does not see the checkpoint {self.folder}; put it on a file system that all "
-                "workers share, and leave it there while the job runs"
-            )
+    def _sums_paths(self) -> list[Path]:
+        """That of the most items first."""
+        names = filter(None, map(_SUMS_NAME.fullmatch, os.listdir(self.folder)))
+        return [self.folder / name[0] for name in sorted(names, key=lambda name: -int(name[1]))]
+
+    def _save(self, path: Path, facts: object, arrays: Mapping[str, Any], *, sync: bool = False) -> None:
+        with self._new_file(path, sync=sync) as draft, draft.open("wb") as file:
+            np.savez(file, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
+
+    def _remove(self, path: Path) -> None:
+        """By way of the drafts, so that a driver that has lost the lock removes nothing."""
+        if self.drafts is None:
+            return
+        with suppress(OSError):
+            scrap = path.rename(self.drafts / secrets.token_hex(8))
+            if scrap.is_dir():
+                shutil.rmtree(scrap)
+            else:
+                scrap.unlink()
 
     @contextmanager
-    def _new_file(self, path: Path) -> Iterator[BinaryIO]:
-        unfinished = self.folder / f"{secrets.token_hex(8)}.tmp"
+    def _new_file(self, path: Path, *, sync: bool = False) -> Iterator[Path]:
+        assert self.drafts is not None
         try:
-            with unfinished.open("wb") as file:
-                yield file
-            unfinished.replace(path)
+            with atomic_file(path, drafts=self.drafts, sync=sync) as draft:
+                yield draft
         except OSError as error:
-            unfinished.unlink(missing_ok=True)
+            reason = os.strerror(error.errno) if error.errno else error
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             raise OutputError(
-                f"cannot write the checkpoint {self.folder}: {error.strerror}. Its finished parts are kept; "
+                f"cannot write the checkpoint {self.folder}: {reason}. Its finished parts are kept; "
                 f"{'free some space, and ' if is_full else ''}run the job again to resume"
             ) from None
 
 
-def _differences(stored: Mapping[str, Any], identity: Mapping[str, Any]) -> list[str]:
-    found = [_LABELS.get(name, name) for name in ("unit", "input", "rows") if stored[name] != identity[name]]
-    for name in ("seed", "max_steps"):
-        if stored[name] != identity[name]:
-            found.append(f"{name} ({stored[name]}, not {identity[name]})")
-    before, now = stored["constants"], identity["constants"]
-    return found + [
-        f"constant {name!r}" for name in sorted({*before, *now}) if before.get(name) != now.get(name)
-    ]
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+    """The facts and the arrays of a file that `_save` wrote, once its checksums hold."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip() is not None:
+            raise ValueError("a checksum does not match")
+    with np.load(path, allow_pickle=False) as arrays:
+        yield json.loads(arrays["facts"].tobytes()), arrays
 
 
 def _crc32(path: Path) -> int:

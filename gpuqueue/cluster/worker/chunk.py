@@ -58,6 +58,8 @@ def run_chunk(order: Order, block: InputBlock | None = None) -> Report | Failure
     secede()  # the device lock limits the chunks that run, however many threads the worker has
     try:
         plan = runtime.plan(order.job, order.epoch, order.driver, stop)
+        if plan.checkpoint is not None:
+            plan.checkpoint.wait_until_visible(stop)
         if block is not None:
             rows = block.rows
         elif plan.source is None:
@@ -94,14 +96,14 @@ def _run(
 
 def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, stop: StopSignal) -> Report:
     """Puts the rows where they outlive this worker and the driver, before the driver hears of them."""
-    span = report.span
+    span, rows_crc32 = report.span, None
     if plan.output is not None and plan.output.has_rows:
         table = plan.output.table(report.outcome, rows.kept(*span))
         report = replace(report, outcome=replace(report.outcome, columns={}))
         if plan.checkpoint is None:
             files.write_rows(runtime.worker, plan, table, span, stop)
         else:
-            plan.checkpoint.write_rows(plan.output, table, span)
+            rows_crc32 = plan.checkpoint.write_rows(plan.output, table, span)
     if plan.checkpoint is not None:
-        plan.checkpoint.write_part(report)
+        plan.checkpoint.write_part(report, rows_crc32)
     return report

@@ -40,6 +40,7 @@ _ENDED_JOBS_KEPT = 1000
 class _CachedPlan:
     """A job's plan, which the first of its chunks fetches while the others wait."""
 
+    epoch: int
     plan: Plan | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -127,7 +128,11 @@ class WorkerRuntime:
         with self._lock:
             if self._ended_epochs.get(job, -1) >= epoch:
                 raise StoppedError("the job has ended")
-            cached = self._plans.setdefault(job, _CachedPlan())
+            cached = self._plans.setdefault(job, _CachedPlan(epoch))
+            if cached.epoch > epoch:
+                raise StoppedError("the job has a new driver")
+            if cached.epoch < epoch:  # a plan holds its driver's right to write, which the next one ends
+                cached = self._plans[job] = _CachedPlan(epoch)
         with cached.lock:
             cached.plan = cached.plan or self.fetch(job, epoch, driver, stop)
             return cached.plan

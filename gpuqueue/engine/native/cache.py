@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from gpuqueue.core.atomic_file import atomic_file
 from gpuqueue.core.errors import DeviceError
 from gpuqueue.engine.native.headers import headers_digest
 
@@ -54,13 +55,12 @@ def cached_build(inputs: Sequence[str], suffix: str, build: Callable[[Path], obj
 def write_atomically(target: Path, write: Callable[[Path], object]) -> None:
     """The file appears by one rename, so processes that race each write it and none sees a part of it."""
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            draft = Path(scratch, target.name)
+        with (
+            tempfile.TemporaryDirectory(dir=target.parent) as scratch,  # a compiler leaves files beside it
+            atomic_file(target, drafts=Path(scratch), sync=True) as draft,
+        ):
             write(draft)
             draft.chmod(0o600)
-            with draft.open("rb") as written:
-                os.fsync(written.fileno())  # or a crash could leave an empty file under the final name
-            draft.replace(target)
     except OSError as error:
         raise DeviceError(
             f"the compile cache {target.parent} cannot be written ({error.strerror}); {_REMEDY}"

@@ -49,7 +49,7 @@ def open_output(
         _check_apart(output, input_path.resolve())
     try:
         output.check_free()
-        working_folder.mkdir()
+        output.create()
     except OSError as error:
         raise InputError(
             f"cannot write in {final.parent}: {error.strerror}; create that folder, or choose another output"

@@ -17,7 +17,6 @@ All is written in a hidden working folder beside the output, and renamed into pl
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -53,12 +52,13 @@ class Output(StagedOutput):
     def write_part(self, table: pa.Table, start: int, stop: int) -> Path:
         """Stores one range as a Parquet file, atomically, at `part_path(start, stop)`."""
         part = self.part_path(start, stop)
-        unfinished = self.working_folder / f"{secrets.token_hex(8)}.tmp"
-        with self._writing():
-            with closing(ParquetWriter(unfinished, self.schema, len(table))) as writer:
-                writer.append(table)
-            unfinished.replace(part)
+        with self.new_file(part) as draft:
+            self.write_parquet(table, draft)
         return part
+
+    def write_parquet(self, table: pa.Table, path: Path) -> None:
+        with closing(ParquetWriter(path, self.schema, len(table))) as writer:
+            writer.append(table)
 
     def part_path(self, start: int, stop: int) -> Path:
         return self.working_folder / f"{start}-{stop}.parquet"
