@@ -274,6 +274,7 @@ class WorkerFacts(NamedTuple):
     status: str  # such as init, running or paused
     last_seen: float  # Unix seconds
     metrics: dict[str, Any]  # from its last heartbeat
+    lasting_address: str  # its Nanny's, which a restart does not change, or else its own
 
 
 class TaskFacts(NamedTuple):
@@ -286,7 +287,9 @@ class TaskFacts(NamedTuple):
 
 def workers_of(scheduler: Any) -> dict[str, WorkerFacts]:
     return {
-        address: WorkerFacts(str(worker.name), worker.status.name, worker.last_seen, worker.metrics)
+        address: WorkerFacts(
+            str(worker.name), worker.status.name, worker.last_seen, worker.metrics, worker.nanny or address
+        )
         for address, worker in scheduler.workers.items()
     }
 

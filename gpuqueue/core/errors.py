@@ -63,5 +63,9 @@ class DeviceFaultError(DeviceError):
     """A kernel ruined this process's CUDA context. Only a new process can use the GPU again."""
 
 
+class HardwareFaultError(DeviceFaultError):
+    """The GPU or its link failed and ruined the CUDA context, through no fault of the unit."""
+
+
 class StoppedError(GpuQueueError):
     """The work was stopped on request before it was done."""

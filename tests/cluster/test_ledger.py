@@ -96,9 +96,9 @@ class Cluster(RuleBasedStateMachine):
     def go_wrong(self, data, trouble):
         chunk = data.draw(st.sampled_from(self.running()))
         if trouble == "memory" and chunk.span.items > 1:
-            self.policy.out_of_memory(chunk, "too large")
+            self.policy.out_of_memory(chunk)
         elif trouble == "fault" and not chunk.alone:
-            self.policy.faulted(chunk, "ruined")
+            self.policy.suspect(chunk)
         else:
             self.policy.returned(chunk)
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from benchmarks.cluster_simulation import simulate
-from gpuqueue import DeviceError, DeviceFaultError, DeviceMemoryError
+from gpuqueue import DeviceError
 from gpuqueue.cluster.policy.chunks import ChunkPolicy
 from gpuqueue.cluster.policy.ledger import Ledger
 from gpuqueue.cluster.policy.sizing import GPU_LANES, TARGET_S, ChunkRules
@@ -100,23 +100,7 @@ def test_an_atomic_job_is_one_chunk_and_is_never_doubled():
     [chunk] = issue(policy)
     assert chunk.span == (0, 10**9)
     assert issue(policy, 1e6) == []
-    with pytest.raises(DeviceMemoryError, match="cannot be cut smaller"):
-        policy.out_of_memory(chunk, "it needs 1 TB")
-
-
-def test_after_a_fault_only_the_suspects_run_one_by_one_and_alone():
-    policy = policy_for(10**6, ["a"])
-    first, second = issue(policy)
-    policy.hold_back("a")
-    for chunk in (second, first):
-        policy.faulted(chunk, "illegal address")
-    policy.add_worker("b")
-    [retry] = issue(policy)
-    assert (retry.span, retry.alone) == (first.span, True)
-    policy.finished(retry, 0.1)
-    [retry] = issue(policy)
-    with pytest.raises(DeviceFaultError, match=r"items 64 to 127 ruined .* twice: illegal address"):
-        policy.faulted(retry, "illegal address")
+    assert not policy.can_cut(chunk)
 
 
 @pytest.mark.parametrize(("gpus", "ideal_s", "least"), [(1, 10, 0.95), (8, 20, 1 / 1.06), (1000, 600, 0.9)])

@@ -17,7 +17,7 @@ from gpuqueue.cluster.driver.partitions import Partitions
 from gpuqueue.cluster.driver.publishing import Publisher
 from gpuqueue.cluster.driver.scheduler_link import Dismissed, SchedulerLink
 from gpuqueue.cluster.driver.tasks import ChunkTasks
-from gpuqueue.cluster.policy.chunks import ChunkPolicy
+from gpuqueue.cluster.policy.faults import FaultRules
 from gpuqueue.cluster.policy.ledger import Ledger
 from gpuqueue.cluster.policy.sizing import ChunkRules
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
@@ -107,7 +107,7 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         del resumed
 
         stack.enter_context(runtime.driving(plan, link.epoch, source))
-        policy = ChunkPolicy(ledger, _sized(rules, job, partial), partial.snapshot.suspects)
+        policy = FaultRules(ledger, _sized(rules, job, partial), plan.queue, snapshot.faults)
         tasks = ChunkTasks(worker, client, plan.priority)
         dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions)
         dispatcher.run(checkpointer.tend if checkpointer else lambda: None)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuqueue.cluster.policy.faults import FaultRecord
 from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.protocol.report import Origin, Report
 from gpuqueue.cluster.worker.plan import Plan
@@ -31,8 +32,7 @@ class Snapshot:
     failures: tuple[ItemError, ...] = ()
     workers: dict[str, Stats] = field(default_factory=dict)
     active_ms: dict[str, Span] = field(default_factory=dict)  # from each worker's first chunk to its last
-    suspects: frozenset[Span] = frozenset()
-    device: str = ""
+    faults: FaultRecord = field(default_factory=FaultRecord)
     origins: dict[int, Origin] = field(default_factory=dict)  # of the Dask blocks begun, by first row
     began_at: float | None = None
     ended_at: float | None = None  # once the output is published. Dask may still lose the result
@@ -109,7 +109,7 @@ class PartialResult:
     def result(self, now_at: float, *, cupy: bool = False) -> Result:
         snapshot = self.snapshot
         wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
-        merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.device)])
+        merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.faults.device)])
         devices = most_at_once(snapshot.active_ms.values())
         stats = merged.but(wall_s=wall_s, devices=devices, workers=snapshot.workers)
         failed_indices = np.sort(np.concatenate(self._failed_indices))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from gpuqueue.cluster.policy.ledger import Ledger
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.policy.sizing import ChunkRules, Sizer
-from gpuqueue.core.errors import DeviceError, DeviceFaultError, DeviceMemoryError
+from gpuqueue.core.errors import DeviceError
 
 IN_FLIGHT = 2  # one chunk's tail and copies overlap the other's kernel
 MAX_IN_FLIGHT = 4  # two more may read and write their rows, or wait their turn
@@ -32,6 +32,8 @@ class Chunk:
 
 
 class ChunkPolicy:
+    """Cuts a job's free items into chunks, lends them to workers, and backs up those that are late."""
+
     def __init__(self, ledger: Ledger, rules: ChunkRules, suspects: Iterable[tuple[int, int]] = ()) -> None:
         self.ledger = ledger
         self._rules = rules
@@ -138,19 +140,19 @@ class ChunkPolicy:
                 "look in the workers' logs for a crash, a lack of memory or a blocked port"
             )
 
-    def out_of_memory(self, chunk: Chunk, message: str) -> None:
-        if chunk.span.items == 1 or self._rules.whole:
-            raise DeviceMemoryError(f"{chunk.span} cannot be cut smaller, and {message}")
+    def can_cut(self, chunk: Chunk) -> bool:
+        return chunk.span.items > 1 and not self._rules.whole
+
+    def out_of_memory(self, chunk: Chunk) -> None:
+        """The chunk's items are cut anew, and its worker gets fewer at a time."""
         self._sizer.shrink(chunk.worker, chunk.span.items)
         self._drop(chunk)
         if chunk.span not in self._by_span:
             self.suspects.discard(chunk.span)
             self.ledger.take_back(chunk.span)
 
-    def faulted(self, chunk: Chunk, message: str) -> None:
+    def suspect(self, chunk: Chunk) -> None:
         """The chunk was running when its worker's CUDA context was ruined, perhaps by another chunk."""
-        if chunk.alone:
-            raise DeviceFaultError(f"{chunk.span} ruined a worker's CUDA context twice: {message}")
         self.suspects.add(chunk.span)
         self.returned(chunk)
 

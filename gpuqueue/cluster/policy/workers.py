@@ -12,10 +12,14 @@ _BEST_FIRST = ("gpu", "cpu", "python")
 
 
 class WorkerRow(NamedTuple):
+    """What the scheduler tells drivers about one worker."""
+
     state: str  # a worker is away while it retires, restarts or is paused for memory
     device: str
     lanes: int
     problem: str  # why it is broken, or else why it has no GPU
+    name: str = ""  # stays the same when its Nanny restarts it, unlike its address
+    is_resting: bool = False  # its device has just failed for some job
 
 
 WorkerTable = dict[str, WorkerRow]
@@ -46,6 +50,15 @@ def choose_device(wanted: str, so_far: str, table: Mapping[str, WorkerRow], had_
     return so_far if unsettled and best != "gpu" else best
 
 
-def usable_workers(wanted: str, device: str, table: Mapping[str, WorkerRow]) -> dict[str, WorkerRow]:
+def possible_workers(wanted: str, device: str, table: Mapping[str, WorkerRow]) -> WorkerTable:
+    """Those that can run the job, or may once they have opened their device or come back."""
     any_worker = wanted in ("cpu", "python")
-    return {w: row for w, row in table.items() if row.state == READY and (any_worker or row.device == device)}
+    return {
+        worker: row
+        for worker, row in table.items()
+        if row.state != BROKEN and (any_worker or row.device in ("", device))
+    }
+
+
+def usable_workers(wanted: str, device: str, table: Mapping[str, WorkerRow]) -> WorkerTable:
+    return {w: row for w, row in possible_workers(wanted, device, table).items() if row.state == READY}

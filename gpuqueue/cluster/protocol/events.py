@@ -58,7 +58,7 @@ class ChunkReissued:
     worker: str
     start: int
     stop: int
-    reason: str  # straggler, lost, memory or fault
+    reason: str  # straggler, lost, memory, fault or device
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,16 @@ class WorkerRestarted:
 
 
 @dataclass(frozen=True)
+class WorkerSetAside:
+    """A worker's device failed. It gets no chunks for a while, and is then tried again."""
+
+    job: str
+    at: float
+    worker: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class JobEnded:
     """The last event of a job. A job that fails or is cancelled before it starts has only this one."""
 
@@ -91,7 +101,7 @@ class JobEnded:
     stats: Stats | None = None  # `result.stats` when the job is done, else None
 
 
-Event = JobStarted | ChunkAccepted | ChunkReissued | WorkerLost | WorkerRestarted | JobEnded
+Event = JobStarted | ChunkAccepted | ChunkReissued | WorkerLost | WorkerRestarted | WorkerSetAside | JobEnded
 _EVENT_TYPES = {kind.__name__: kind for kind in get_args(Event)}
 
 

@@ -15,13 +15,14 @@ from distributed import SchedulerPlugin
 
 from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.dask_compat import TaskFacts, time
-from gpuqueue.cluster.policy.chunks import MAX_LOSSES
-from gpuqueue.cluster.policy.workers import BROKEN, READY, WorkerTable, all_broken
+from gpuqueue.cluster.policy.health import DeviceHealth
+from gpuqueue.cluster.policy.life_cycle import LifeCycle, place_driver
+from gpuqueue.cluster.policy.workers import BROKEN, WorkerTable
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.events import METRIC, TOPIC, JobEnded, encode
 from gpuqueue.cluster.scheduler.file_relay import FileRelay
 from gpuqueue.cluster.scheduler.worker_table import read_table, silence_s
-from gpuqueue.core.errors import DeviceError, GpuQueueError, StoppedError
+from gpuqueue.core.errors import GpuQueueError, StoppedError
 
 TICK_S = 0.1
 SWEEP_S = 1.0
@@ -31,17 +32,13 @@ ADAPTIVE_GROWTH = 4
 
 @dataclass
 class _Record:
-    epoch: int = -1  # of the one driver that may write here
-    drivers: int = 0
-    fruitless_drivers: int = 0
+    """What the scheduler keeps of one job. It never opens the snapshot or the rows."""
+
+    life: LifeCycle = field(default_factory=LifeCycle)
     snapshot: Any = None
     chunk_rows: list[Any] = field(default_factory=list)
     rows_bytes: int = 0
     backlog_s: float = 0.0
-    ended: bool = False
-    stop_reason: str = ""
-    timeout_s: float = math.inf
-    deadline: float = math.inf
     file_server: str = ""  # the client to tell when the job's files are no longer needed
     has_no_files: bool = False  # it was told, but `Future.retry` may start the job again
 
@@ -49,8 +46,17 @@ class _Record:
         self.snapshot, self.chunk_rows, self.rows_bytes = None, [], 0
 
 
+def workers_set_aside(scheduler: Any) -> dict[str, str]:
+    """Why each worker's device failed, by address, until it finishes a chunk again."""
+    plugin = scheduler.plugins.get(JobsPlugin.name)
+    return plugin.set_aside() if plugin else {}
+
+
 class JobsPlugin(SchedulerPlugin):
-    """A driver saves its progress and publishes its events in one call, so each range is announced once."""
+    """Gives each job a driver, replaces one that is lost, and keeps the job's progress for the next.
+
+    A driver saves its progress and publishes its events in one call, so each range is announced once.
+    """
 
     name = "gpuqueue-jobs"
     idempotent = True
@@ -63,6 +69,7 @@ class JobsPlugin(SchedulerPlugin):
         self._table: WorkerTable = {}
         self._table_version = 0
         self._had_gpu = False
+        self._health = DeviceHealth()
         self._is_closing = False
         self._patches = patches = dask_compat.Patches.of_plugin(scheduler, self.name)
         self._relay = FileRelay(scheduler, patches, self._has_no_files)
@@ -107,7 +114,13 @@ class JobsPlugin(SchedulerPlugin):
     def remove_client(self, scheduler: Any, client: str) -> None:
         self._relay.client_left(client)
 
+    def set_aside(self) -> dict[str, str]:
+        failures, workers = self._health.failures, dask_compat.workers_of(self._scheduler)
+        names = {address: worker.lasting_address for address, worker in workers.items()}
+        return {address: failures[name].reason for address, name in names.items() if name in failures}
+
     def _tick(self) -> None:
+        self._health.forget_old(time())
         if self._unfinished:
             self._refresh_table()
         for job in list(self._unfinished):
@@ -126,45 +139,29 @@ class JobsPlugin(SchedulerPlugin):
             self._refresh_table()
         self._unfinished.add(job)
         dask_compat.forgive_deaths(self._scheduler, job)
-        if time() > record.deadline and not record.stop_reason:
-            record.stop_reason = f"it took longer than timeout_s={record.timeout_s:g}"
+        record.life.check_time(time())
         if task.state == "no-worker":
             self._place(job, record)
         elif task.worker is not None and self._is_frozen(task.worker, record):
             dask_compat.recall_task(self._scheduler, job, keys.UNPLACED)
 
     def _is_frozen(self, worker: str, record: _Record) -> bool:
-        """When all workers are silent they stay in the table, but a job that is to stop does not wait."""
-        if (
-            record.stop_reason
-            and time() - dask_compat.workers_of(self._scheduler)[worker].last_seen > silence_s()
-        ):
-            return True
-        return worker not in self._table
+        def is_silent() -> bool:
+            return time() - dask_compat.workers_of(self._scheduler)[worker].last_seen > silence_s()
+
+        return record.life.must_replace_driver(worker, self._table, is_silent)
 
     def _place(self, job: str, record: _Record) -> None:
-        record.epoch = next(self._epochs)
-        if error := self._why_not_to_start(record):
+        record.life.driver_lost(next(self._epochs))
+        if error := record.life.why_not_to_start(self._table):
             self._fail(job, error)
             return
         workers = dask_compat.workers_of(self._scheduler)
-        ready = [w for w, row in self._table.items() if row.state == READY and w in workers]
-        if ready:
-            tasks = (dask_compat.task_facts(self._scheduler, other) for other in self._unfinished)
-            drivers = Counter(task.worker for task in tasks if task)
-            # A worker with no GPU is the least likely to be restarted.
-            best = min(ready, key=lambda worker: (self._table[worker].device == "gpu", drivers[worker]))
+        table = {worker: row for worker, row in self._table.items() if worker in workers}
+        tasks = (dask_compat.task_facts(self._scheduler, other) for other in self._unfinished if table)
+        drivers = Counter(task.worker for task in tasks if task and task.worker)
+        if best := place_driver(table, drivers, self._health.failures):
             dask_compat.start_task(self._scheduler, job, best)
-
-    def _why_not_to_start(self, record: _Record) -> GpuQueueError | None:
-        if record.stop_reason:
-            return StoppedError(f"the job was stopped while it waited for a worker: {record.stop_reason}")
-        if record.fruitless_drivers >= MAX_LOSSES:
-            return DeviceError(
-                f"{record.fruitless_drivers} workers in a row died under the job, with no progress; "
-                "look in the workers' logs for a crash or a lack of memory"
-            )
-        return all_broken(self._table)
 
     def _fail(self, job: str, error: GpuQueueError) -> None:
         status = "stopped" if isinstance(error, StoppedError) else "failed"
@@ -177,7 +174,7 @@ class JobsPlugin(SchedulerPlugin):
             self._release_file_server(job, record)
         if task.state == "erred" or record.rows_bytes > KEPT_ROWS_BYTES:
             record.clear()
-        record.stop_reason, record.deadline, record.fruitless_drivers = "", math.inf, 0
+        record.life.settle()
         self._free_workers(job, record)
 
     def _drop(self, job: str) -> None:
@@ -189,8 +186,7 @@ class JobsPlugin(SchedulerPlugin):
         dask_compat.release_holder(self._scheduler, keys.input_holder(job))
 
     def _announce_end(self, job: str, record: _Record, status: str, error: str) -> None:
-        if not record.ended:
-            record.ended = True
+        if record.life.end():
             self._scheduler.log_event(TOPIC, encode(JobEnded(job, time(), status, error)))
 
     def _release_file_server(self, job: str, record: _Record) -> None:
@@ -211,11 +207,11 @@ class JobsPlugin(SchedulerPlugin):
         for address, worker in dask_compat.workers_of(self._scheduler).items():
             if worker.metrics.get(METRIC, {}).get("device"):
                 dask_compat.tell_worker(
-                    self._scheduler, address, "gpuqueue-forget", job=job, epoch=record.epoch
+                    self._scheduler, address, "gpuqueue-forget", job=job, epoch=record.life.epoch
                 )
 
     def _refresh_table(self) -> None:
-        table = read_table(self._scheduler)
+        table = read_table(self._scheduler, self._health, time())
         if table == self._table:
             return
         for worker, row in table.items():
@@ -239,25 +235,22 @@ class JobsPlugin(SchedulerPlugin):
             return
         record.file_server = client if has_file_server else ""
         if timeout_s is not None:
-            record.timeout_s, record.deadline = timeout_s, time() + timeout_s
+            record.life.limit_time(timeout_s, time())
         self._review(job)
 
     def _stop(self, job: str, client: str) -> None:
-        if job in self._records and not self._records[job].ended:
-            self._records[job].stop_reason = "it was asked to stop"
+        if job in self._records:
+            self._records[job].life.ask_to_stop()
 
     def _open(self, job: str, worker: str) -> dict[str, Any] | None:
         """A driver begins, and takes over from any earlier one."""
         task, record = dask_compat.task_facts(self._scheduler, job), self._records.get(job)
         if record is None or task is None or task.worker != worker:
             return None
-        record.epoch = next(self._epochs)
-        record.drivers += 1
-        record.fruitless_drivers += 1
-        record.ended = False
+        record.life.driver_began(next(self._epochs))
         return {
-            "epoch": record.epoch,
-            "restarts": record.drivers - 1,
+            "epoch": record.life.epoch,
+            "restarts": record.life.drivers - 1,
             "snapshot": record.snapshot,
             "chunk_rows": list(record.chunk_rows),
             **self._news(record, table_version=-1),
@@ -275,7 +268,7 @@ class JobsPlugin(SchedulerPlugin):
         rows_bytes: int = 0,
     ) -> dict[str, Any]:
         record = self._records.get(job)
-        if record is None or record.epoch != epoch:
+        if record is None or record.life.epoch != epoch:
             return {"standing": "cancelled" if record is None else "replaced"}
         record.backlog_s = backlog_s
         if snapshot is not None:
@@ -285,13 +278,22 @@ class JobsPlugin(SchedulerPlugin):
             record.rows_bytes += rows_bytes
         for event in events:
             self._scheduler.log_event(TOPIC, event)
-            record.ended |= event["type"] == "JobEnded"
-            if event["type"] == "ChunkAccepted":
-                record.fruitless_drivers = 0
+            self._learn(event, record.life)
         return self._news(record, table_version)
 
+    def _learn(self, event: dict[str, Any], life: LifeCycle) -> None:
+        worker = self._table.get(event.get("worker", ""))
+        if event["type"] == "JobEnded":
+            life.end()
+        elif event["type"] == "ChunkAccepted":
+            life.progressed()
+            if worker is not None:
+                self._health.succeeded(worker.name, event["started_at"])
+        elif event["type"] == "WorkerSetAside" and worker is not None:
+            self._health.failed(worker.name, event["reason"], event["at"])
+
     def _news(self, record: _Record, table_version: int) -> dict[str, Any]:
-        answer: dict[str, Any] = {"standing": "current", "stop_reason": record.stop_reason}
+        answer: dict[str, Any] = {"standing": "current", "stop_reason": record.life.stop_reason}
         if table_version != self._table_version:
             table = {worker: tuple(row) for worker, row in self._table.items()}
             answer |= {"table": table, "table_version": self._table_version, "had_gpu": self._had_gpu}
