@@ -4,6 +4,7 @@ from __future__ import annotations
 
 UNKNOWN = "-"
 NAME_CHARACTERS = 60
+MESSAGE_CHARACTERS = 600  # half of it holds a file's name, a line's number and 200 characters of that line
 
 
 def rounded(value: float | None) -> str:
@@ -38,5 +39,22 @@ def counted(count: int, noun: str) -> str:
 
 def one_line(text: str, characters: int = NAME_CHARACTERS) -> str:
     """A user's text, shortened, with newlines and terminal controls written as escapes."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: characters + 1])
+    line = _escaped(text[: characters + 1])
     return line if len(line) <= characters else line[: characters - 3] + "..."
+
+
+def abridged(message: str, characters: int) -> str:
+    """A long message loses its middle, since its end names the user's file and line."""
+    if len(message) <= characters:
+        return message
+    half = characters // 2
+    return f"{message[: half - 5]} ... {message[-half:]}"
+
+
+def message_line(message: str) -> str:
+    """An error's message on one line, with its cause and its place."""
+    return _escaped(abridged(message, MESSAGE_CHARACTERS))
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

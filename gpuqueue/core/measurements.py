@@ -14,6 +14,7 @@ class Measurements:
     device_name: str = ""
     kind: str = ""  # the queue that ran the most items
     devices: int = 1  # the most that worked at one time; `workers` also lists those that they replaced
+    shared: bool = field(default=False, kw_only=True)  # whether other jobs ran on the cluster meanwhile
     items: int = 0
     failed: int = 0
     spawned: int = 0
@@ -29,6 +30,7 @@ class Measurements:
     wall_s: float = 0.0
     # Entry b estimates, from a sample, the items whose step count has b bits: 0, 1, 2-3, 4-7, ...
     steps_histogram: tuple[int, ...] = ()
+    work_histogram: tuple[int, ...] = field(default=(), kw_only=True)  # the steps of each entry's items
     pass_sizes: tuple[int, ...] = ()  # the items of each of the first KEPT_PASSES ping-pong passes
     workers: Mapping[str, Measurements] = field(default_factory=dict)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from gpuqueue.core.display import stats_html, stats_text
 from gpuqueue.core.measurements import Measurements
+from gpuqueue.core.step_bins import work_by_bin
 
 KEPT_PASSES = 4096
 
@@ -58,6 +59,7 @@ def merge_stats(parts: Iterable[Stats]) -> Stats:
         kind=items_by_kind.most_common(1)[0][0],
         steps_max=max(part.steps_max for part in parts),
         steps_histogram=_add_up(part.steps_histogram for part in parts),
+        work_histogram=_add_up(map(work_by_bin, parts)),
         pass_sizes=_add_up(part.pass_sizes for part in parts),
         **sums,
     )

@@ -6,15 +6,21 @@ classes below. Times named `*_at` are Unix seconds on the scheduler's clock. Wor
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
+from gpuqueue.core.errors import ItemError
+from gpuqueue.core.figures import abridged
 from gpuqueue.core.stats import Stats
 
 TOPIC = "gpuqueue"
 VERSION = 1
 METRIC = "gpuqueue"  # the key of a worker's heartbeat metric, in the scheduler's `WorkerState.metrics`
+TOLD_FAILURES = 10
+TOLD_MESSAGE_CHARACTERS = 2000
+
+FailedItems = Sequence[tuple[int, str]]  # the index and the message of each, lowest index first
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class JobStarted:
     failed: int = 0
     priority: int = 0
     restarts: int = 0  # how many drivers the job had before this one
+    failures: FailedItems = ()  # the first of those that `failed` counts
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class ChunkAccepted:
     started_at: float  # two chunks run at once on a worker, so their spans overlap
     ended_at: float
     stats: Stats
+    failures: FailedItems = ()  # the first of those that were skipped
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class JobEnded:
     status: str  # done, failed, cancelled or stopped
     error: str = ""
     stats: Stats | None = None  # `result.stats` when the job is done, else None
+    failures: FailedItems = ()  # the item that failed the job, if one did
 
 
 Event = JobStarted | ChunkAccepted | ChunkReissued | WorkerLost | WorkerRestarted | WorkerSetAside | JobEnded
@@ -124,6 +133,12 @@ def read_metric(metrics: Mapping[str, Any]) -> WorkerMetric | None:
     return WorkerMetric(**metrics[METRIC]) if METRIC in metrics else None
 
 
+def failed_items(errors: Sequence[BaseException]) -> FailedItems:
+    """What an event tells of the first of `errors` that are an item's."""
+    first = [error for error in errors[:TOLD_FAILURES] if isinstance(error, ItemError)]
+    return tuple((int(error.index), abridged(error.message, TOLD_MESSAGE_CHARACTERS)) for error in first)
+
+
 def encode(event: Event) -> dict[str, Any]:
     message = {"version": VERSION, "type": type(event).__name__, **vars(event)}
     if message.get("stats") is not None:
@@ -138,7 +153,7 @@ def decode(message: object) -> Event | None:
     kind = _EVENT_TYPES.get(message.get("type", ""))
     if kind is None:
         return None
-    values = {field.name: message[field.name] for field in fields(kind)}
+    values = {field.name: message[field.name] for field in fields(kind) if field.name in message}
     if values.get("stats") is not None:
         values["stats"] = decode_stats(values["stats"])
     return kind(**values)

@@ -77,6 +77,7 @@ class PythonEngine:
             steps=run.steps,
             steps_max=run.steps_max,
             steps_histogram=tuple(run.histogram[bits] for bits in range(run.steps_max.bit_length() + 1)),
+            work_histogram=tuple(run.work_histogram[bits] for bits in range(run.steps_max.bit_length() + 1)),
             passes=len(run.pass_sizes),
             pass_sizes=tuple(run.pass_sizes[:KEPT_PASSES]),
             kernel_s=wall_s,
@@ -127,6 +128,7 @@ class _Interpretation:
         self.errors: dict[int, ItemError] = {}
         self.steps = self.steps_max = 0
         self.histogram: Counter[int] = Counter()
+        self.work_histogram: Counter[int] = Counter()
         self.pass_sizes: list[int] = []
 
     def all_passes(self) -> None:
@@ -184,6 +186,7 @@ class _Interpretation:
         self.steps_max = max(self.steps_max, running.steps)
         if not item.steps:  # a child starts with its parent's steps, and is left out
             self.histogram[running.steps.bit_length()] += 1
+            self.work_histogram[running.steps.bit_length()] += running.steps
 
     def _fail(self, row: int, error: ItemError) -> None:
         self.errors.setdefault(row, error)
