@@ -72,6 +72,9 @@ class Service:
 
         assert self._processes is not None
         address = self._processes.wait_for_address()
+        # Registered again, so that it runs before Dask's own hook closes the client.
+        atexit.unregister(self.close)
+        atexit.register(self.close)
         return Client(address, security=security, direct_to_workers=True)
 
     def _start_installing(self) -> None:
@@ -172,6 +175,9 @@ class Service:
         client = getattr(self, "client", None)
         try:
             if client is not None:
+                from gpuqueue.monitor.install import close_monitor
+
+                close_monitor(client)
                 client.close()
         finally:
             self._processes.close()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuqueue.core.figures import counted, one_line
+from gpuqueue.core.figures import counted, message_line, one_line
 from gpuqueue.core.limits import KEPT_FAILURES
 from gpuqueue.core.result import Result
 from gpuqueue.core.types import AnyArray
@@ -16,7 +16,6 @@ from gpuqueue.core.types import AnyArray
 _SHOWN_ROWS = 20
 _SHOWN_CELLS = 256  # of a tally
 _SHOWN_FAILURES = 5
-_MESSAGE_CHARACTERS = 300
 
 
 def summary(result: Result, column_names: Sequence[str], written: Sequence[Path]) -> str:
@@ -63,6 +62,6 @@ def _failure_lines(result: Result) -> Iterator[str]:
     failed = result.stats.failed
     yield f"{counted(failed, 'item')} failed:"
     for failure in result.failures[:_SHOWN_FAILURES]:
-        yield f"  item {failure.index}: {one_line(failure.message, _MESSAGE_CHARACTERS)}"
+        yield f"  item {failure.index}: {message_line(failure.message)}"
     if failed > _SHOWN_FAILURES:
         yield f"  and {failed - _SHOWN_FAILURES:,} more; the first {KEPT_FAILURES:,} go beside an output"

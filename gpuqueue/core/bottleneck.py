@@ -20,7 +20,7 @@ SHORT_RUN_S = 2.0
 
 @dataclass(frozen=True)
 class Bottleneck:
-    """`name` is a fixed word for programs. `finding` and `remedy` are a sentence each, for people."""
+    """What holds a run back. `name` is a fixed word for programs; `finding` and `remedy` are for people."""
 
     name: str
     level: Literal["good", "note", "warning"]
@@ -33,24 +33,20 @@ class Bottleneck:
 
 @dataclass(frozen=True)
 class DeviceUsage:
-    """`stats.wall_s` is the run's own. The other times are sums over its devices."""
+    """How a run used its devices. `stats.wall_s` is its own; the other times are sums over them."""
 
     stats: Measurements
-    devices: int
     done_share: float = 1.0  # the part of the stream that the stats cover so far
 
     def time_share(self, seconds: float) -> float:
         # Two chunks overlap on a device, so its times can add up to more than the wall time.
-        return min(seconds / (self.stats.wall_s * self.devices), 1.0) if self.stats.wall_s else 0.0
+        device_s = self.stats.wall_s * self.stats.devices
+        return min(seconds / device_s, 1.0) if device_s else 0.0
 
 
-def find_bottleneck(stats: Measurements) -> Bottleneck:
-    return usage_bottleneck(DeviceUsage(stats, stats.devices))
-
-
-def usage_bottleneck(usage: DeviceUsage) -> Bottleneck:
-    """The finding of the first rule that applies."""
-    stats = usage.stats
+def find_bottleneck(stats: Measurements, done_share: float = 1.0) -> Bottleneck:
+    """The finding of the first rule that applies. `done_share` is the part of the stream that has run."""
+    usage = DeviceUsage(stats, done_share)
     if not stats.items:
         return Bottleneck("no_items", "note", "No items ran.")
     for rule in _RULES:
@@ -97,7 +93,7 @@ def _compiling(usage: DeviceUsage) -> Bottleneck | None:
 def _long_items(usage: DeviceUsage) -> Bottleneck | None:
     """The longest item runs in one lane, so it sets the time once it outlasts a lane's fair share."""
     stats = usage.stats
-    lanes = usage.devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
+    lanes = stats.devices * (LANES_PER_GPU if stats.device == "gpu" else 2)
     stands_out = stats.steps_max > LONG_ITEM_TIMES_MEAN * max(stats.steps_mean, 1)
     if not stands_out or stats.steps_max < stats.steps / usage.done_share / lanes:
         return None
@@ -113,12 +109,12 @@ def _long_items(usage: DeviceUsage) -> Bottleneck | None:
 def _few_items(usage: DeviceUsage) -> Bottleneck | None:
     stats = usage.stats
     items = round((stats.items + stats.spawned) / usage.done_share)
-    if stats.device != "gpu" or items >= LANES_PER_GPU * usage.devices:
+    if stats.device != "gpu" or items >= LANES_PER_GPU * stats.devices:
         return None
     return Bottleneck(
         "few_items",
         "warning",
-        f"Too few items: {items:,} cannot fill {counted(usage.devices, 'GPU')}.",
+        f"Too few items: {items:,} cannot fill {counted(stats.devices, 'GPU')}.",
         "Give each GPU 100,000 or more at once, or use device='cpu'.",
     )
 
@@ -156,6 +152,10 @@ def _waiting(usage: DeviceUsage) -> Bottleneck | None:
     busy = usage.time_share(stats.kernel_s + stats.copy_s + stats.compile_s)
     if busy >= GOOD_BUSY_SHARE:
         return None
+    if stats.shared:
+        return Bottleneck(
+            "shared", "note", "The job shares its workers with others.", "A higher priority puts it first."
+        )
     if stats.wall_s < SHORT_RUN_S:
         return Bottleneck(
             "short_run",

@@ -10,14 +10,13 @@ import numpy as np
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.bottleneck import find_bottleneck
 from gpuqueue.core.errors import ItemError
-from gpuqueue.core.figures import counted, duration, one_line, percent, rounded
+from gpuqueue.core.figures import counted, duration, message_line, one_line, percent, rounded
 from gpuqueue.core.measurements import Measurements
 from gpuqueue.core.types import AnyArray
 
 SHOWN_VALUES = 3  # at each end of an array
 SHOWN_FAILURES = 3
 SHOWN_WORKERS = 16
-MESSAGE_CHARACTERS = 200
 
 Rows = Sequence[Sequence[str]]
 
@@ -112,7 +111,7 @@ def _value(value: object) -> str:
 
 def _failure_rows(stats: Measurements, failures: Sequence[ItemError]) -> Rows:
     shown = failures[:SHOWN_FAILURES]
-    rows = [(one_line(str(failure), MESSAGE_CHARACTERS),) for failure in shown]
+    rows = [(message_line(str(failure)),) for failure in shown]
     if stats.failed > len(shown):
         rows.append((f"and {stats.failed - len(shown):,} more: see .failures and .valid",))
     return rows

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 UNKNOWN = "-"
 NAME_CHARACTERS = 60
 MESSAGE_CHARACTERS = 600  # half of it holds a file's name, a line's number and 200 characters of that line
@@ -31,6 +33,13 @@ def duration(seconds: float | None) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def time_of_day(at: float, now: float) -> str:
+    """In this machine's zone, with the date unless it is today's. Milliseconds tell a loop's jobs apart."""
+    moment = datetime.fromtimestamp(at)
+    day = "" if moment.date() == datetime.fromtimestamp(now).date() else f"{moment:%Y-%m-%d} "
+    return day + moment.time().isoformat("milliseconds")
 
 
 def counted(count: int, noun: str) -> str:

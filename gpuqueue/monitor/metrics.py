@@ -81,7 +81,7 @@ def _family(
 
 
 class _ProcessCollector(Collector):
-    """Dask serves the process's one registry, so where a process has several schedulers, the newest shows."""
+    """Adds our metrics to the process's one registry. Of several schedulers there, the newest shows."""
 
     def __init__(self) -> None:
         self.sources: list[tuple[ClusterModel, Callable[[], float]]] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import pickle
 from contextlib import ExitStack
@@ -19,12 +20,15 @@ from gpuqueue.monitor.state.status import describe_cluster, describe_job
 if TYPE_CHECKING:
     from bokeh.document import Document
 
+    from gpuqueue.monitor.page.live import LivePage
+
 PLUGIN_NAME = "gpuqueue-monitor"
 POLL_MS = 1000
+LAST_REFRESH_S = 2.0  # the longest that a closing cluster waits for a browser
 
 
 class MonitorPlugin(SchedulerPlugin):
-    """All of it runs on the scheduler's event loop, so the model needs no lock."""
+    """Feeds and serves the model. All of it runs on the scheduler's event loop, so it needs no lock."""
 
     name = PLUGIN_NAME
 
@@ -33,6 +37,7 @@ class MonitorPlugin(SchedulerPlugin):
         self.problems: list[str] = []  # why a part is missing, until a client has been told
         self._scheduler = scheduler
         self._cleanup = ExitStack()
+        self._pages: set[LivePage] = set()
         parts = {
             "dashboard page is": self._add_page,
             "Prometheus metrics are": self._add_metrics,
@@ -50,6 +55,12 @@ class MonitorPlugin(SchedulerPlugin):
                 self._poll()
             self.model.handle(event)
 
+    async def before_close(self) -> None:
+        """Leave each open page with the cluster's last state."""
+        self.model.end_running_jobs(time())
+        pages, self._pages = self._pages, set()
+        await asyncio.gather(*(page.close(LAST_REFRESH_S) for page in pages))
+
     async def close(self) -> None:
         self._cleanup.close()
 
@@ -57,12 +68,14 @@ class MonitorPlugin(SchedulerPlugin):
         if stop := dask_internals.add_page(self._scheduler, self._fill_page):
             self._cleanup.callback(stop)
             # Imported now, so that a Bokeh that does not fit is reported here and not on each visit.
-            from gpuqueue.monitor.page import layout  # noqa: F401
+            from gpuqueue.monitor.page import live  # noqa: F401
 
     def _fill_page(self, document: Document) -> None:
-        from gpuqueue.monitor.page.layout import fill_live_page
+        from gpuqueue.monitor.page.live import LivePage
 
-        fill_live_page(document, self.model, time)
+        page = LivePage(document, self.model, time)
+        self._pages.add(page)
+        document.on_session_destroyed(lambda session: self._pages.discard(page))
 
     def _add_metrics(self) -> None:
         from gpuqueue.monitor.metrics import serving_metrics
@@ -79,6 +92,7 @@ class MonitorPlugin(SchedulerPlugin):
     def _poll(self) -> None:
         self.model.see_workers(dask_internals.connected_workers(self._scheduler))
         self.model.see_tasks(dask_internals.unfinished_tasks(self._scheduler, self.model.running), time())
+        self.model.forget_results(self._scheduler.tasks)
 
     def _answer(self, about: str, job: str = "") -> str | bytes:
         if about == "cluster":

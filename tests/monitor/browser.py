@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -53,11 +54,31 @@ def plotted(browser, source, column):
     return browser.execute_script(script, source, column)
 
 
+def rows(browser, table):
+    """The text of each cell, below the headings."""
+    return each(browser, f"table.{table} tr", "[...element.cells].map(cell => cell.textContent.trim())")[1:]
+
+
+@contextmanager
+def window_width(browser, pixels):
+    """Chromium's own window cannot be as narrow as a phone."""
+    metrics = {"width": pixels, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    try:
+        yield
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
 def open_page(browser, url):
     browser.get("about:blank")
     browser.get_log("browser")
     browser.get(url)
-    eventually(lambda: each(browser, ".advice"))
+    eventually(
+        lambda: (
+            each(browser, ".advice, .notice") and browser.execute_script("return Bokeh.documents[0].is_idle")
+        )
+    )
 
 
 def console_errors(browser):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuqueue import ItemError, Result, Stats
-from gpuqueue.core.bottleneck import DeviceUsage, find_bottleneck, usage_bottleneck
+from gpuqueue.core.bottleneck import find_bottleneck
 from gpuqueue.core.figures import duration, rounded
 from gpuqueue.core.outcome import Outcome
 from tests.monitor.simulation import HOSTILE, gpu_stats
@@ -56,9 +56,7 @@ def test_times_are_shared_among_the_workers():
 
 
 def test_the_first_chunks_of_a_large_job_are_not_too_few():
-    assert (
-        usage_bottleneck(DeviceUsage(gpu_stats(items=500, steps_max=5000), 1, done_share=1e-6)).name == "none"
-    )
+    assert find_bottleneck(gpu_stats(items=500, steps_max=5000), done_share=1e-6).name == "none"
 
 
 def test_stats_print_their_figures():
@@ -127,3 +125,11 @@ def test_a_result_on_the_gpu_prints():
 
     result = Result(Outcome(0, 10, columns={"x": cupy.arange(10)}), {}, masked=False)
     assert repr(result).endswith("int64[10] on the GPU  0, 1, 2, ..., 7, 8, 9")
+
+
+def test_a_long_message_keeps_the_users_line():
+    message = f"ValueError: {'long ' * 1000}, at model.py:12: {'x' * 200}"
+    line = repr(skipping_result("third", message)).splitlines()[3]
+    assert line.startswith("  item 1 failed: ValueError: long")
+    assert line.endswith(f"at model.py:12: {'x' * 200}")
+    assert len(line) < 700

@@ -1,6 +1,8 @@
+import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from gpuqueue.monitor.state.history import job_history
 from gpuqueue.monitor.state.model import KEPT_FINISHED_JOBS, VANISHED_AFTER_S
 from gpuqueue.monitor.state.status import describe_cluster, describe_job
 from gpuqueue.monitor.state.totals import KEPT_UNITS
+from gpuqueue.monitor.terminal.stats_json import stats_json
 from tests.monitor.simulation import GIB, address, chunk, finish, gpu_stats, gpus, job_events, model_of
 
 MILLION = 1_000_000
@@ -165,12 +168,15 @@ def test_history_shows_each_worker_apart():
     assert sorted(history.marks["kind"]) == ["driver", "lost", "reissue", "reissue", "restart"]
 
 
-def test_history_counts_another_jobs_kernels_as_busy_time():
+def test_history_counts_another_jobs_time_apart():
     events = [JobStarted(key, 0, key, 100) for key in "ab"]
     events += [chunk("ab"[at % 2], at + 1, 0, 1) for at in range(60)]
     model = model_of(events)
     history = job_history(model.job("b"), model.jobs, 60)
-    assert history.activity.kernels[0] == pytest.approx([0.9] * 60)
+    assert history.activity.kernels[0] == pytest.approx([0, 0.9] * 30)
+    assert history.activity.others[0] == pytest.approx([0.95, 0] * 30)
+    assert history.activity.idle[0] == pytest.approx([0.05] * 60)
+    assert history.activity.kernels.mean() == pytest.approx(described(model, 60, "b")["kernel_share"])
     assert history.chunks["own"].sum() == 30
 
 
@@ -200,6 +206,7 @@ def test_the_model_holds_as_much_after_a_thousand_jobs_as_after_three_hundred():
         model.handle(JobStarted(key, 1000.0 + number, f"unit-{number:04}", 10))
         model.handle(chunk(key, 1001.0 + number, 0, 10, worker=number))
         finish(model, key, 1001.0 + number)
+        model.forget_results({key})
         sizes[number + 1] = len(pickle.dumps(model)) if number % 100 == 99 else 0
     assert sizes[1000] == pytest.approx(sizes[300], rel=0.01)
     assert (len(model.jobs), len(model.totals.by_unit)) == (KEPT_FINISHED_JOBS, KEPT_UNITS + 1)
@@ -210,3 +217,41 @@ def test_the_model_needs_neither_dask_nor_bokeh():
     code = "import sys, gpuqueue.monitor.state.status, gpuqueue.monitor.state.history; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"dask", "distributed", "bokeh", "tornado"}
+
+
+@pytest.mark.parametrize("later_jobs", [0, KEPT_FINISHED_JOBS])
+@pytest.mark.parametrize("kept_items", [0, 3 * MILLION])
+def test_a_done_job_whose_result_is_lost_counts_once(kept_items, later_jobs):
+    """With its rows kept, the new driver only gathers them. Without, it runs every chunk again."""
+    model = model_of(steady_job(3, 3 * MILLION))
+    finish(model, "a", 3)
+    for number in range(later_jobs):
+        model.handle(JobEnded(f"later-{number}", 4, "failed"))
+    model.forget_results({"a"})
+    model.handle(JobStarted("a", 10, "escape", 3 * MILLION, kept_items, restarts=1))
+    for start in range(kept_items, 3 * MILLION, MILLION):
+        model.handle(chunk("a", 11 + start / MILLION, start, start + MILLION))
+    model.handle(JobEnded("a", 14, "done", stats=gpu_stats(3 * MILLION)))
+    assert (model.totals.jobs["done"], model.totals.by_unit["escape"]["items"]) == (1, 3 * MILLION)
+    assert not model.running
+    if not later_jobs:
+        (track,) = model.job("a").timeline.tracks.values()
+        assert [span.ended_at for span in track.spans] == [1, 2, 3] + [11, 12, 13] * (not kept_items)
+
+
+def test_the_lowest_failures_are_kept_whatever_order_their_chunks_come_in():
+    events = [JobStarted("a", 0, "escape", 100, 10, 1, failures=[(5, "saved")])]
+    for start in (50, 10):
+        failures = [(index, "no") for index in range(start, start + 8)]
+        events.append(replace(chunk("a", 1, start, start + 10, failed=8), failures=failures))
+    job = described(model_of(events), 2)
+    assert job["failed"] == 17
+    assert [failure["index"] for failure in job["failures"]] == [5, *range(10, 18), 50]
+
+
+@pytest.mark.parametrize("changes", [{"shared": True, "wall_s": 9.0}, {"device": "cpu"}, {"devices": 3}])
+def test_a_done_jobs_advice_is_that_of_its_stats(changes):
+    stats = gpu_stats(**changes)
+    model = model_of([*steady_job(1), JobStarted("b", 1, "other", 5), JobEnded("a", 2, "done", stats=stats)])
+    model.see_workers({address(0): ("w", WorkerMetric("cpu", gpu_problem="CuPy is missing"))})
+    assert described(model, 3)["bottleneck"] == json.loads(stats_json(stats))["bottleneck"]

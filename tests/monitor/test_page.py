@@ -7,13 +7,23 @@ import pytest
 from distributed import Client
 
 import gpuqueue
-from gpuqueue.cluster.protocol.events import JobEnded
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.monitor.install import install_monitor
 from gpuqueue.monitor.state import dask_internals
-from tests.monitor.browser import console_errors, each, eventually, loaded_urls, open_page, plotted, tiles
+from tests.monitor.browser import (
+    console_errors,
+    each,
+    eventually,
+    loaded_urls,
+    open_page,
+    plotted,
+    rows,
+    tiles,
+    window_width,
+)
 from tests.monitor.clusters import http_root, local_cluster, publish
-from tests.monitor.simulation import HOSTILE, address, gpu_stats, gpus, job_events
+from tests.monitor.simulation import HOSTILE, address, chunk, gpu_stats, gpus, job_events
 
 
 @pytest.fixture
@@ -90,3 +100,118 @@ def test_a_result_with_no_cluster_has_a_report(browser, tmp_path):
     assert each(browser, ".advice.warning")[0].startswith("Only 17% of lanes are busy")
     assert tiles(browser)["Progress"] == ("100%", "1,000,000 of 1,000,000 items")
     assert_names_stayed_text(browser)
+
+
+def page_url(client, query=""):
+    return f"{http_root(client)}/behind/proxy/gpuqueue{query}"
+
+
+def test_a_job_has_its_own_time_and_the_others_are_drawn_apart(client, browser):
+    began = time.time() - 60
+    events = [JobStarted(key, began, key, 10**8) for key in "abc"]
+    events += [chunk("abc"[at % 3], began + at + 1, 0, 10**6) for at in range(60)]
+    final = gpu_stats(10**8, kernel_s=18, wall_s=60, shared=True)
+    publish(client, [*events, JobEnded("b", began + 60, "done", stats=final)])
+    open_page(browser, page_url(client, "?job=b"))
+    assert tiles(browser)["Time in kernels"][0] == "30%"
+    assert np.mean(plotted(browser, "means", "kernels")) == pytest.approx(0.3, abs=0.001)
+    assert np.mean(plotted(browser, "means", "others")) == pytest.approx(0.95 * 2 / 3, abs=0.001)
+    assert each(browser, ".advice")[0].startswith("The job shares its workers")
+
+
+def test_the_navbar_covers_nothing_and_the_page_fits_at_any_width(client, browser):
+    publish(client, job_events("a", 2, 6, at=time.time() - 6))
+    open_page(browser, page_url(client))
+    fits = "const page = document.documentElement; return page.scrollWidth <= page.clientWidth"
+    for pixels in (390, 820, 900, 1000, 1100, 1400):
+        with window_width(browser, pixels):
+            (navbar_bottom,) = each(browser, ".navbar", "element.getBoundingClientRect().bottom")
+            assert each(browser, "h1", "element.getBoundingClientRect().top")[0] >= navbar_bottom > 0
+            eventually(lambda: browser.execute_script(fits))
+
+
+def test_a_refresh_keeps_the_scroll_the_focus_the_zoom_and_a_click(client, browser):
+    from selenium.webdriver import ActionChains
+
+    def wait_for_refresh():
+        before = rows(browser, "running")
+        eventually(lambda: rows(browser, "running") != before)
+
+    def focused():
+        return each(browser, "a", "element.getRootNode().activeElement == element && element.search")
+
+    began = time.time() - 6
+    publish(client, job_events("a", 2, 6, at=began, done_share=0.5))
+    publish(client, [JobStarted(key, began, "other", 10) for key in "bc"])
+    time_range = "Bokeh.documents[0].get_model_by_name('timeline').x_range"
+    with window_width(browser, 390):
+        open_page(browser, page_url(client))
+        each(browser, "table.running a", "element.search == '?job=b' && element.focus()")
+        each(browser, ".scroll", "element.scrollLeft = 60")
+        browser.execute_script(f"{time_range}.setv({{start: 1, end: 2}})")
+        wait_for_refresh()
+        wait_for_refresh()
+        assert each(browser, ".scroll", "element.scrollLeft") == [60, 60]
+        assert "?job=b" in focused()
+        assert browser.execute_script(f"return [{time_range}.start, {time_range}.end]") == [1, 2]
+
+        publish(client, [JobEnded("b", time.time(), "cancelled")])
+        eventually(lambda: rows(browser, "finished"))
+        assert "?job=b" in focused()
+
+        each(browser, ".scroll", "element.scrollLeft = 0")
+        link = each(browser, "table.running a", "element")[1]
+        ActionChains(browser).click_and_hold(link).perform()
+        publish(client, [JobEnded("c", time.time(), "cancelled")])
+        eventually(
+            lambda: (
+                "?job=c"
+                in browser.execute_script("return Bokeh.documents[0].get_model_by_name('finished').text")
+            )
+        )
+        ActionChains(browser).release().perform()
+        eventually(lambda: browser.current_url.endswith("?job=c"))
+    assert console_errors(browser) == []
+
+
+def test_a_link_to_a_job_that_is_not_held_says_so_and_equal_jobs_differ_by_their_start(client, browser):
+    began = time.time() - 1
+    publish(client, [JobStarted(f"job-{number}", began + number / 100, "escape", 10) for number in range(6)])
+    open_page(browser, page_url(client, "?job=<i>gone</i>"))
+    assert each(browser, ".notice b") == ["The scheduler does not hold the job <i>gone</i>."]
+    assert tiles(browser) == {}
+    assert len({(unit, started) for unit, started, *_ in rows(browser, "running")}) == 6
+
+    publish(client, [JobStarted("<i>gone</i>", time.time(), "late", 10)])
+    eventually(lambda: tiles(browser) and not each(browser, ".notice"))
+    assert each(browser, "h1")[0].startswith("late")
+
+
+def test_a_scheduler_that_closes_leaves_no_job_running(client, browser):
+    publish(client, job_events("a", 2, 6, at=time.time() - 6, done_share=0.5))
+    open_page(browser, page_url(client))
+    cluster = client.cluster
+    client.close()
+    cluster.close()
+    eventually(lambda: each(browser, ".notice b") == ["The cluster has closed."])
+    assert each(browser, ".advice b") == ["The cluster closed while the job ran."]
+
+
+def count_down(steps: int) -> int:
+    while steps > 0:
+        steps -= 1
+    return steps
+
+
+def test_the_shares_of_work_are_measured_and_one_bin_has_numbers(browser, tmp_path):
+    def open_report(steps):
+        result = gpuqueue.WorkQueue(device="cpu").consume(count_down, {"steps": steps})
+        gpuqueue.write_report(result, tmp_path / "report.html")
+        open_page(browser, (tmp_path / "report.html").as_uri())
+
+    open_report(np.tile(np.arange(2000, 2100), 1000))
+    assert plotted(browser, "steps", "work") == pytest.approx([0.47, 0.53], abs=0.01)
+    open_report([100] * 10)
+    axis = "Bokeh.index.find_one(Bokeh.documents[0].get_model_by_name('steps-plot').below[0])"
+    labels = f"const axis = {axis}; return axis.model.formatter.doFormat(axis.tick_coords.major[0], axis)"
+    assert browser.execute_script(labels) == ["64", "128"]

@@ -9,11 +9,15 @@ import subprocess
 import threading
 
 import pytest
+from click.testing import CliRunner
+from distributed import wait
 
 import gpuqueue
+from gpuqueue.cli.main import main
+from gpuqueue.cli.unit_file import load_unit
 from gpuqueue.core.figures import duration, percent, rounded
 from gpuqueue.monitor.state.fetch import fetch_job, fetch_model, fetch_status
-from tests.monitor.browser import console_errors, each, eventually, open_page, plotted, tiles
+from tests.monitor.browser import console_errors, each, eventually, open_page, plotted, rows, tiles
 from tests.monitor.clusters import get, http_root
 from tests.monitor.prometheus import DEPLOY, program, scraping
 
@@ -70,6 +74,67 @@ def test_the_live_page_moves_and_ends_equal_to_the_stats(service, browser):
     assert sum(plotted(browser, "chunks", "kernel_s")) == pytest.approx(stats.kernel_s)
     assert len(set(plotted(browser, "chunks", "row"))) == len(stats.workers)
     assert console_errors(browser) == []
+
+
+def open_job(browser, service, future):
+    wait([future])
+    open_page(browser, f"{service.dashboard_link}?job={future.key}")
+
+
+def test_skipped_items_are_listed_with_their_errors(service, browser):
+    future = submit(service, 30_000)
+    open_job(browser, service, future)
+    assert tiles(browser)["Failed items"][0] == "30"
+    assert rows(browser, "failures") == [
+        [str(one.index), one.message] for one in future.result().failures[:10]
+    ]
+    assert "The first 10 of 30." in each(browser, "h2 small")
+
+
+def test_a_long_error_keeps_its_line_and_counts_one_item(service, browser, tmp_path):
+    path = tmp_path / "wordy.py"
+    path.write_text(
+        f"def wordy(x: int) -> int:\n    assert x != 3, '{'far too long ' * 400}'\n    return x\n"
+    )
+    future = service.submit(load_unit(f"{path}:wordy"), {"x": range(10)})
+    open_job(browser, service, future)
+    assert re.match(
+        r"The job failed: item 3 failed: .*far too long.* at wordy.py:2: assert x != 3",
+        each(browser, ".advice")[0],
+    )
+    assert tiles(browser)["Failed items"][0] == "1"
+
+
+def test_a_job_that_timed_out_says_so(service, browser):
+    future = submit(service, 7, rounds=10**15, timeout_s=0.5)
+    open_job(browser, service, future)
+    assert re.match(
+        r"The job was stopped.*: it took longer than timeout_s=0.5\.", each(browser, ".advice")[0]
+    )
+
+
+def test_a_shared_run_gets_one_advice_in_its_report_its_stats_and_its_summary(service, browser, tmp_path):
+    (tmp_path / "twice.py").write_text("def twice(x: int) -> int:\n    return 2 * x\n")
+    (tmp_path / "in.csv").write_text("x\n1\n2\n")
+    line = [
+        "run",
+        f"{tmp_path}/twice.py:twice",
+        f"{tmp_path}/in.csv",
+        "--scheduler",
+        service.client.scheduler.address,
+    ]
+    line += ["--stats", f"{tmp_path}/stats.json", "--report", f"{tmp_path}/report.html"]
+    other = submit(service, 10**8, rounds=100_000, capacity=1, priority=-1)
+    eventually(lambda: job_of(service, other)["items_done"])
+    printed = CliRunner().invoke(main, line, catch_exceptions=False).stdout
+    other.cancel()
+    stats = json.loads((tmp_path / "stats.json").read_text())
+    advice = "{finding} {remedy}".format(**stats["bottleneck"])
+    open_page(browser, (tmp_path / "report.html").as_uri())
+    assert stats["shared"]
+    assert each(browser, ".advice") == [advice.replace("`", "")]
+    assert advice in printed
+    eventually(lambda: job_of(service, other)["status"] == "cancelled")
 
 
 def test_a_log_ends_with_the_outcome_and_leaves_an_error_to_the_future(service, tmp_path):
@@ -134,6 +199,26 @@ def test_a_killed_worker_is_marked_and_no_item_counts_twice(service):
     future.cancel()
     eventually(lambda: job().status == "cancelled")
     assert items_counted() - before == job().items_done == job().stats.items
+    service.client.wait_for_workers(2)
+
+
+def test_done_jobs_keep_their_plots_and_count_once_when_their_results_are_lost(service, browser):
+    def counts():
+        totals = fetch_model(service.client)[0].totals
+        return totals.jobs, totals.by_unit["churn"]["items"]
+
+    def holders():
+        return service.client.who_has([future])[future.key]
+
+    future = submit(service, 4000)
+    open_job(browser, service, future)
+    before, (holder,) = counts(), holders()
+    os.kill(service.client.run(os.getpid, workers=[holder])[holder], signal.SIGKILL)
+    eventually(lambda: set(holders()) - {holder})
+    assert counts() == before
+    open_job(browser, service, future)
+    assert sum(plotted(browser, "chunks", "items")) == 4000
+    assert tiles(browser)["Time taken"][1] == "done"
     service.client.wait_for_workers(2)
 
 

@@ -7,6 +7,7 @@ from rich.console import Console
 
 import gpuqueue
 from gpuqueue.cluster.protocol.events import JobStarted
+from gpuqueue.core.figures import time_of_day
 from gpuqueue.monitor.state.status import describe_cluster
 from gpuqueue.monitor.terminal.progress_views import LogLines, TerminalBar, open_view
 from gpuqueue.monitor.terminal.stats_json import stats_json
@@ -41,6 +42,7 @@ def test_the_status_table_lists_jobs_workers_and_advice():
         "2",
         "threads",
         "80%",
+        time_of_day(0, 4),
     ]
     assert lines[4] == ["gpu-0", "Simulated GPU", "80%", "90%", "1%", "9%", "20.0 of 80 GiB"]
     assert lines[6][0].startswith("escape: Well used")

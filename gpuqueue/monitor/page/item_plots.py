@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from bokeh.models import ColumnDataSource, CustomJSTickFormatter, DataRange1d, HoverTool, NumeralTickFormatter
+from bokeh.models import (
+    ColumnDataSource,
+    CustomJSTickFormatter,
+    DataRange1d,
+    HoverTool,
+    NumeralTickFormatter,
+    Range1d,
+)
 
 from gpuqueue.core.stats import Stats
+from gpuqueue.core.step_bins import StepBin, step_bins
 from gpuqueue.monitor.page.look import AMBER, BLUE, lift_legend, new_plot
 
 HEIGHT = 200
@@ -21,13 +29,20 @@ return steps / 1024 ** scale + ["", "Ki", "Mi", "Gi", "Ti"][scale];
 
 
 class ItemPlots:
+    """The histogram of steps, and the sizes of the passes."""
+
     def __init__(self) -> None:
-        self._bins = ColumnDataSource(_bin_columns(()), name="steps")
+        self._bins = ColumnDataSource(_bin_columns([]), name="steps")
         self._passes = ColumnDataSource({"number": [], "items": []}, name="passes")
 
         self.steps = new_plot(
-            "Steps per item, from a sample", HEIGHT, x_axis_label="steps", y_range=DataRange1d(start=0)
+            "Steps per item, from a sample",
+            HEIGHT,
+            x_axis_label="steps",
+            x_range=Range1d(0, 1),
+            y_range=DataRange1d(start=0),
         )
+        self.steps.name = "steps-plot"
         # Rare long items vanish among the items, but show among the steps.
         for name, color, label in (("items", BLUE, "share of items"), ("work", AMBER, "share of work")):
             self.steps.quad(
@@ -52,28 +67,32 @@ class ItemPlots:
         )
         self.passes.vbar("number", 0.8, "items", source=self._passes, color=BLUE)
         self.passes.xaxis.ticker.min_interval = 1
+        self.passes.yaxis.ticker.min_interval = 1
         self.passes.yaxis.formatter = CustomJSTickFormatter(code=_METRIC)
         self.passes.add_tools(HoverTool(tooltips="pass @number: @items{0,0} items", mode="vline"))
 
     def show(self, stats: Stats) -> None:
-        self._bins.data = _bin_columns(stats.steps_histogram)
+        bins = step_bins(stats)
+        self._bins.data = _bin_columns(bins)
+        if bins:
+            # The numbers stand at the bins' edges, so the axis must reach past the outer ones.
+            self.steps.x_range.update(start=bins[0].bits - 0.1, end=bins[-1].bits + 1.1)
         sizes = np.array(stats.pass_sizes, np.float64)
         self._passes.data = {"number": np.arange(1, len(sizes) + 1), "items": sizes}
-        self.steps.visible = any(stats.steps_histogram)
+        self.steps.visible = bool(bins)
         self.passes.visible = len(sizes) > 0
 
 
-def _bin_columns(histogram: tuple[int, ...]) -> dict[str, list[float] | list[str]]:
-    """Bin b holds the items whose step count has b bits. Its work is taken at the middle of its span."""
-    bins = {bits: count for bits, count in enumerate(histogram) if count}
-    spans = [(2**bits // 2, 2**bits - 1) for bits in bins]
-    work = [count * (low + high) / 2 for count, (low, high) in zip(bins.values(), spans, strict=True)]
+def _bin_columns(bins: list[StepBin]) -> dict[str, list[float] | list[str]]:
+    items, steps = sum(one.items for one in bins), sum(one.steps for one in bins)
     return {
-        "items_left": [bits + 0.06 for bits in bins],
-        "items_right": [bits + 0.5 for bits in bins],
-        "work_left": [bits + 0.5 for bits in bins],
-        "work_right": [bits + 0.94 for bits in bins],
-        "items": [count / sum(histogram) for count in bins.values()],
-        "work": [part / (sum(work) or 1) for part in work],
-        "span": [f"{low:,} to {high:,}" if high > low else f"{low}" for low, high in spans],
+        "items_left": [one.bits + 0.06 for one in bins],
+        "items_right": [one.bits + 0.5 for one in bins],
+        "work_left": [one.bits + 0.5 for one in bins],
+        "work_right": [one.bits + 0.94 for one in bins],
+        "items": [one.items / items for one in bins],
+        "work": [one.steps / (steps or 1) for one in bins],
+        "span": [
+            f"{one.fewest:,} to {one.most:,}" if one.most > one.fewest else f"{one.most}" for one in bins
+        ],
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from bokeh.models import FixedTicker, NumeralTickFormatter, Range1d, Title
+from bokeh.models import FixedTicker, NumeralTickFormatter, Range1d, Row, Title
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
@@ -14,11 +14,13 @@ AMBER = "#eaaa6d"
 RED = "#d9541e"
 GREY = "#d8d8d8"
 DARK_GREY = "#555555"
+SLATE = "#8c96a3"
 PURPLE = "#7a5ea8"
 # The ends differ in blue as well as in red, so that colour-blind readers can tell them apart.
 POOR_TO_GOOD = interp_palette((RED, "#f0a35e", "#f1dfa0", "#7cc3ae", "#0f7566"), 50)
 NONE_TO_MUCH = interp_palette(("#eef3f9", "#7fa9d6", "#1c4a7c"), 50)
 
+NARROWEST_PLOT = 330  # pixels; a legend of four entries just fits
 TIME_LABEL = "seconds since the job began"
 
 
@@ -49,6 +51,13 @@ def new_share_plot(title: str, height: int, time_range: Range1d) -> Any:
     plot.yaxis.formatter = NumeralTickFormatter(format="0%")
     plot.yaxis.ticker = FixedTicker(ticks=[0, 0.25, 0.5, 0.75, 1])
     return plot
+
+
+def wrapping_row(*plots: Any) -> Row:
+    """Side by side, or one below another in a narrow window."""
+    for plot in plots:
+        plot.min_width = NARROWEST_PLOT
+    return Row(*plots, sizing_mode="stretch_width", styles={"flex-wrap": "wrap"})
 
 
 def lift_legend(plot: Any) -> None:

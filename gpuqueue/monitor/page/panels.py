@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from jinja2 import Environment
 
 from gpuqueue.core.bottleneck import GOOD_BUSY_SHARE, GOOD_LANE_UTILIZATION
-from gpuqueue.core.figures import UNKNOWN, counted, duration, one_line, percent, rounded
+from gpuqueue.core.figures import UNKNOWN, counted, duration, message_line, one_line, percent, rounded
+from gpuqueue.monitor.state.job import KEPT_NAME_CHARACTERS
+from gpuqueue.monitor.state.model import KEPT_FINISHED_JOBS
 from gpuqueue.monitor.state.status import Status
 from gpuqueue.monitor.state.tables import TEXT_COLUMNS, job_cells, progress_percent, worker_cells
 
@@ -24,6 +27,9 @@ a { color: #1f5fa8; text-decoration: none; }
   overflow-wrap: anywhere; }
 .advice.good { border-color: #1a8a78; background: #e1f2ee; }
 .advice.warning { border-color: #d9541e; background: #fdebdd; }
+.notice { font-size: 16px; padding: 10px 14px; margin-top: 6px; background: #444; color: #fff;
+  overflow-wrap: anywhere; }
+.notice a { color: #bcd9ff; text-decoration: underline; }
 .tiles { display: flex; flex-wrap: wrap; gap: 8px; margin-top: 8px; }
 .tile { flex: 1 1 130px; background: #fff; border: 1px solid #e2e2e2; padding: 8px 12px; color: #666;
   font-size: 13px; white-space: nowrap; }
@@ -45,9 +51,12 @@ th { font-size: 12px; font-weight: normal; color: #666; }
 .text { text-align: left; }
 td .figure span { width: 3em; }
 tr.shown { background: #f6e7d8; }
+.failures td { vertical-align: top; }
+.failures td.text { width: 100%; white-space: normal; overflow-wrap: anywhere; }
 """
 
 _TEMPLATES = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+_TEMPLATES.filters["message_line"] = message_line
 _CODE = """{% macro with_code(text) %}{% for part in text.split("`") %}
 {{- loop.cycle(part, "<code>%s</code>" | safe % part) -}}
 {% endfor %}{% endmacro %}"""
@@ -65,7 +74,21 @@ _HEADLINE = _TEMPLATES.from_string(
     <div class="figure"><b>{{ figure }}</b>{{ bar(job) if loop.first }}</div><span>{{ detail }}</span>
   </div>
 {% endfor %}
-</div>"""
+</div>
+{% if job and job.failures and job.status != "failed" %}
+<h2>Failed items<small>{{ failures_note }}</small></h2>
+<table class="failures"><tr><th>Item</th><th class="text">Error</th></tr>
+{% for failure in job.failures %}
+<tr data-key="{{ failure['index'] }}">
+  <td>{{ failure['index'] }}</td><td class="text">{{ failure.message | message_line }}</td>
+</tr>
+{% endfor %}
+</table>
+{% endif %}"""
+)
+_NOTICE = _TEMPLATES.from_string(
+    """<div class="notice" role="status"><b>{{ finding }}</b> {{ detail }}
+{%- if link %} <a href="?">{{ link }}</a>{% endif %}</div>"""
 )
 _TABLE = _TEMPLATES.from_string(
     _BAR
@@ -75,7 +98,7 @@ _TABLE = _TEMPLATES.from_string(
   <th class="{{ 'text' if heading in text_columns or heading == 'Progress' }}">{{ heading }}</th>
 {% endfor %}</tr>
 {% for row in rows %}
-<tr class="{{ 'shown' if row.shown }}">
+<tr class="{{ 'shown' if row.shown }}" data-key="{{ row.key }}">
   {% for heading, cell in row.cells.items() %}
   <td class="{{ 'text' if heading in text_columns }}">
     {% if heading == 'Unit' %}<a href="?{{ row.query }}">{{ cell }}</a>
@@ -89,6 +112,26 @@ _TABLE = _TEMPLATES.from_string(
 )
 
 
+def closed_notice() -> str:
+    return _NOTICE.render(finding="The cluster has closed.", detail="This is how it ended.")
+
+
+def lost_notice() -> str:
+    return _NOTICE.render(
+        finding="The cluster has closed, or cannot be reached.",
+        detail="These are the last figures that it sent. Reload the page to try again.",
+    )
+
+
+def missing_job_notice(key: str) -> str:
+    return _NOTICE.render(
+        finding=f"The scheduler does not hold the job {one_line(key, KEPT_NAME_CHARACTERS)}.",
+        detail=f"It is no longer among the last {KEPT_FINISHED_JOBS} that ended, has not started yet, "
+        "or ran on another cluster.",
+        link="Show the current job.",
+    )
+
+
 def idle_headline(advice: Status, workers: int) -> str:
     return _HEADLINE.render(title="gpuqueue", subtitle=counted(workers, "worker"), advice=advice, tiles=[])
 
@@ -97,19 +140,26 @@ def job_headline(job: Status) -> str:
     facts = [job["status"]]
     if job["workers"]:
         facts.append(f"on {job['workers']:,} x {one_line(job['device_name'] or job['device'])}")
+    subtitle = " ".join(facts)
+    if job["started_at"]:  # a report of a Result has no start
+        subtitle += time.strftime(", started %Y-%m-%d %H:%M:%S %Z", time.localtime(job["started_at"]))
+    listed = len(job["failures"])
     return _HEADLINE.render(
         title=one_line(job["unit"]),
-        subtitle=" ".join(facts),
+        subtitle=subtitle,
         advice=job["bottleneck"],
         tiles=_tiles(job),
         job=job,
+        failures_note=f"The first {listed} of {job['failed']:,}." if job["failed"] > listed else "",
     )
 
 
-def jobs_table(title: str, jobs: Sequence[Status], count: int, shown_key: str) -> str:
+def jobs_table(title: str, jobs: Sequence[Status], count: int, shown_key: str, now: float) -> str:
     rows = [
         {
-            "cells": job_cells(job),
+            "key": job["job"],
+            # The start stands beside the name, where a narrow window still shows it.
+            "cells": dict.fromkeys(("Unit", "Started"), "") | job_cells(job, now),
             "job": job,
             "query": urlencode({"job": job["job"]}),
             "shown": job["job"] == shown_key,
@@ -120,7 +170,11 @@ def jobs_table(title: str, jobs: Sequence[Status], count: int, shown_key: str) -
 
 
 def workers_table(workers: Sequence[Status], count: int) -> str:
-    return _table("Workers", "The last 10 seconds.", [{"cells": worker_cells(one)} for one in workers], count)
+    note = "The last 10 seconds, for all jobs."
+    if problem := next(filter(None, (one["gpu_problem"] for one in workers)), ""):
+        note += f" A worker uses no GPU: {message_line(problem).rstrip('.')}."
+    rows = [{"key": one["worker"], "cells": worker_cells(one)} for one in workers]
+    return _table("Workers", note, rows, count)
 
 
 def _table(title: str, note: str, rows: Sequence[Status], count: int) -> str:

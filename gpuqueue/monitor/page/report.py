@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from bokeh.embed import file_html
 from bokeh.resources import INLINE
 
-from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted, failed_items
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.result import Result
-from gpuqueue.core.stats import Stats
 from gpuqueue.monitor.page.layout import Page
 from gpuqueue.monitor.state.job import JobRecord
 from gpuqueue.monitor.state.model import ClusterModel
@@ -38,7 +37,7 @@ def write_report(source: Future | Result, path: str | os.PathLike[str], *, unit:
     has no history, so it gives the figures, the steps and the passes, under the title `unit`.
     """
     if isinstance(source, Result):
-        return _write(path, report_html(*_job_of(source.stats, unit), time.time()))
+        return _write(path, report_html(*_job_of(source, unit), time.time()))
     from distributed import Future
 
     if not isinstance(source, Future):
@@ -67,14 +66,15 @@ async def _write_from_cluster(future: Future, path: str | os.PathLike[str]) -> N
     except MonitorError:
         if future.status != "finished":
             raise
-        job, model = _job_of((await future).stats, str(future.key))
+        job, model = _job_of(await future, str(future.key))
         now = time.time()
     _write(path, report_html(job, model, now))
 
 
-def _job_of(stats: Stats, unit: str) -> tuple[JobRecord, ClusterModel]:
+def _job_of(result: Result, unit: str) -> tuple[JobRecord, ClusterModel]:
+    stats = result.stats
     job = JobRecord(JobStarted(unit, 0.0, unit, stats.items))
-    job.end(JobEnded(unit, stats.wall_s, "done", stats=stats))
+    job.end(JobEnded(unit, stats.wall_s, "done", stats=stats, failures=failed_items(result.failures)))
     return job, ClusterModel()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bokeh.models import ColumnDataSource, HoverTool, Range1d
 
-from gpuqueue.monitor.page.look import AMBER, BLUE, GREEN, GREY, PURPLE, lift_legend, new_share_plot
+from gpuqueue.monitor.page.look import AMBER, BLUE, GREEN, GREY, PURPLE, SLATE, lift_legend, new_share_plot
 from gpuqueue.monitor.state.activity import Activity, mean_of_known
 from gpuqueue.monitor.state.history import History
 
@@ -13,6 +13,8 @@ SHOWN_LINES = 128
 
 
 class SharePlots:
+    """Three plots of shares over time: lanes busy, where the time goes, and memory."""
+
     def __init__(self, time_range: Range1d) -> None:
         self._means = ColumnDataSource(
             {name: [] for name in ("at_s", "width_s", *Activity._fields)}, name="means"
@@ -23,6 +25,7 @@ class SharePlots:
         self.memory = new_share_plot("GPU memory in use", HEIGHT, time_range)
 
         for plot, name, color in ((self.lanes, "lanes", GREEN), (self.memory, "memory", PURPLE)):
+            plot.name = f"{name}-plot"
             plot.multi_line("at_s", name, source=self._each, color=color, alpha=0.4, legend_label="each GPU")
             mean = plot.line(
                 "at_s", name, source=self._means, color=color, line_width=2.5, legend_label="mean"
@@ -30,12 +33,15 @@ class SharePlots:
             lift_legend(plot)
             plot.add_tools(HoverTool(renderers=[mean], tooltips=f"mean @{name}{{0%}}", mode="vline"))
 
-        parts = ["kernels", "copies", "idle"]
-        colors = [BLUE, AMBER, GREY]
+        parts = ["kernels", "copies", "others", "idle"]
+        labels = ["kernels", "copies", "other jobs", "idle"]
+        colors = [BLUE, AMBER, SLATE, GREY]
         self.time.vbar_stack(
-            parts, x="at_s", width="width_s", source=self._means, color=colors, legend_label=parts
+            parts, x="at_s", width="width_s", source=self._means, color=colors, legend_label=labels
         )
-        self.time.add_tools(HoverTool(tooltips=[(part, f"@{part}{{0%}}") for part in parts]))
+        self.time.add_tools(
+            HoverTool(tooltips=[(label, f"@{part}{{0%}}") for label, part in zip(labels, parts, strict=True)])
+        )
         lift_legend(self.time)
 
     def show(self, history: History) -> None:

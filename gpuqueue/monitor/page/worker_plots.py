@@ -28,6 +28,7 @@ from gpuqueue.monitor.page.look import (
     lift_legend,
     new_plot,
 )
+from gpuqueue.monitor.page.time_axis import TimeAxis
 from gpuqueue.monitor.state.history import History
 
 FRAME_HEIGHT = 95  # the title and the axis
@@ -36,9 +37,10 @@ ROWS_HEIGHT = (60, 450)
 SHOWN_LABELS = 24
 
 _TABS = {
-    "lanes": ("Lanes busy", "Lanes busy on each GPU", POOR_TO_GOOD),
-    "kernels": ("Kernels", "Share of each worker's time in kernels", POOR_TO_GOOD),
-    "copies": ("Copies", "Share of each worker's time in copies alone", NONE_TO_MUCH),
+    "lanes": ("Lanes busy", "Lanes busy in this job, on each GPU", POOR_TO_GOOD),
+    "kernels": ("Kernels", "Share of each worker's time in this job's kernels", POOR_TO_GOOD),
+    "copies": ("Copies", "Share of each worker's time in this job's copies alone", NONE_TO_MUCH),
+    "others": ("Other jobs", "Share of each worker's time in other jobs", NONE_TO_MUCH),
     "idle": ("Idle", "Share of each worker's time idle", POOR_TO_GOOD[::-1]),
     "memory": ("Memory", "Share of each GPU's memory in use", NONE_TO_MUCH),
 }
@@ -54,6 +56,8 @@ _CHUNK_COLUMNS = ("left_s", "right_s", "row", "chunks", "items", "kernel_s", "co
 
 
 class WorkerPlots:
+    """Tabs of plots with a row for each worker: first its chunks, then one for each share."""
+
     def __init__(self, time_range: Range1d) -> None:
         self._labels: list[str] | None = None
         self._row_range = Range1d(0.5, -0.5)
@@ -62,7 +66,7 @@ class WorkerPlots:
         self._chunks = ColumnDataSource({name: [] for name in _CHUNK_COLUMNS}, name="chunks")
         self._other_chunks = ColumnDataSource({"left_s": [], "right_s": [], "row": []})
         self._marks = ColumnDataSource(_mark_columns(dict.fromkeys(_MARK_COLUMNS, ())), name="marks")
-        self._maps: dict[str, tuple[ColumnDataSource, Range1d]] = {}
+        self._maps: dict[str, tuple[ColumnDataSource, TimeAxis]] = {}
         self._timeline, self._lanes_scale = self._new_timeline(time_range)
         panels = [
             TabPanel(title=tab, child=self._new_map(name, title, palette))
@@ -72,7 +76,7 @@ class WorkerPlots:
             tabs=[TabPanel(title="Chunks", child=self._timeline), *panels], sizing_mode="stretch_width"
         )
 
-    def show(self, history: History, *, every_tab: bool) -> None:
+    def show(self, job_key: str, history: History, *, every_tab: bool) -> None:
         """A browser redraws hidden plots too, so a page that will refresh again fills only the open tab."""
         if history.labels != self._labels:
             self._label_rows(history.labels)
@@ -86,11 +90,11 @@ class WorkerPlots:
         self._other_chunks.data = {name: chunks[name][~own] for name in ("left_s", "right_s", "row")}
         self._marks.data = _mark_columns(history.marks)
         end_s = float(history.edges_s[-1])
-        for tab, (name, (source, time_range)) in enumerate(self._maps.items(), 1):
+        for tab, (name, (source, time_axis)) in enumerate(self._maps.items(), 1):
             if every_tab or tab == self.root.active:
                 shares = getattr(history.activity, name).astype(np.float32)
                 source.data = {"share": [shares], "seconds": [end_s], "rows": [len(shares)]}
-                time_range.update(start=0, end=end_s, reset_start=0, reset_end=end_s)
+                time_axis.show(job_key, end_s)
         self._timeline.legend.visible = bool(history.marks["kind"])
         self._lanes_scale.visible = bool(on_gpu.any())
         self._timeline.title.text = "".join(
@@ -141,6 +145,7 @@ class WorkerPlots:
     def _new_timeline(self, time_range: Range1d) -> tuple[Any, ColorBar]:
         colors = LinearColorMapper(palette=POOR_TO_GOOD, low=0, high=1, nan_color=BLUE)
         plot, scale = self._new_rows_plot("Chunks by worker", colors, time_range)
+        plot.name = "timeline"
         bar = {"y": "row", "left": "left_s", "right": "right_s", "line_color": "white", "line_width": 0.4}
         fill = {"field": "lanes", "transform": colors}
         chunks = plot.hbar(**bar, height=0.85, source=self._chunks, fill_color=fill)
@@ -172,12 +177,12 @@ class WorkerPlots:
 
     def _new_map(self, name: str, title: str, palette: Any) -> Any:
         colors = LinearColorMapper(palette=palette, low=0, high=1, nan_color="white")
-        source, time_range = (
+        source, time_axis = (
             ColumnDataSource({"share": [], "seconds": [], "rows": []}, name=f"{name}-map"),
-            Range1d(0, 1),
+            TimeAxis(),
         )
-        self._maps[name] = source, time_range
-        plot, _ = self._new_rows_plot(title, colors, time_range)
+        self._maps[name] = source, time_axis
+        plot, _ = self._new_rows_plot(title, colors, time_axis.range)
         plot.image("share", x=0, y=-0.5, dw="seconds", dh="rows", source=source, color_mapper=colors)
         plot.add_tools(HoverTool(tooltips="@share{0%}", visible=False))
         return plot

@@ -15,40 +15,52 @@ SHORTEST_SPAN_S = 1e-5
 
 
 class Activity(NamedTuple):
-    """Shares from 0 to 1, one for each interval. NaN stands where a figure is not known."""
+    """A device's use, as shares from 0 to 1, one for each interval. NaN is a figure that is not known."""
 
     lanes: Floats
     kernels: Floats
     copies: Floats
+    others: Floats  # of the time, in other jobs' kernels and copies
     idle: Floats
     memory: Floats
 
 
-def measure_activity(spans: Sequence[ChunkSpan], edges: Floats) -> Activity:
+def measure_activity(
+    spans: Sequence[ChunkSpan], edges: Floats, other_spans: Sequence[ChunkSpan] = ()
+) -> Activity:
     """Spreads each span's work evenly over its time, and sums it between neighbouring `edges`.
 
-    A copy that runs beside a kernel costs no time, so the three shares of time add up to 1.
+    `other_spans` are other jobs' on the same device. A copy that runs beside a kernel costs no time, so the
+    four shares of time add up to 1.
     """
+    own, other = _spread(spans, edges), _spread(other_spans, edges)
+    widths_s = np.diff(edges)
+    kernels = np.minimum(_ratio(own["kernel_s"], widths_s), 1)
+    others = np.minimum(_ratio(other["kernel_s"], widths_s), 1 - kernels)
+    copies = np.minimum(_ratio(own["copy_s"], widths_s), 1 - kernels - others)
+    others = np.minimum(others + _ratio(other["copy_s"], widths_s), 1 - kernels - copies)
+    memory = np.maximum(own["memory_share"], other["memory_share"])
+    return Activity(
+        lanes=_ratio(own["busy_lanes"], own["lanes"]),
+        kernels=kernels,
+        copies=copies,
+        others=others,
+        idle=1 - kernels - copies - others,
+        memory=np.where(memory > 0, memory, np.nan),
+    )
+
+
+def _spread(spans: Sequence[ChunkSpan], edges: Floats) -> dict[str, Floats]:
+    """For each interval, its part of the spans' sums, and the most memory in use."""
     table = np.array(spans, np.float64).reshape(-1, len(ChunkSpan._fields))
     column = dict(zip(ChunkSpan._fields, table.T[:, :, None], strict=True))
     ends = column["ended_at"]
     starts = np.minimum(column["started_at"], ends - SHORTEST_SPAN_S)
     weights = np.maximum(np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1]), 0) / (ends - starts)
-
-    def total(name: str) -> Floats:
-        return (weights * column[name]).sum(axis=0)
-
-    widths_s = np.diff(edges)
-    kernels = np.minimum(_ratio(total("kernel_s"), widths_s), 1)
-    copies = np.minimum(_ratio(total("copy_s"), widths_s), 1 - kernels)
-    memory = ((weights > 0) * column["memory_share"]).max(axis=0, initial=0)
-    return Activity(
-        lanes=_ratio(total("busy_lanes"), total("lanes")),
-        kernels=kernels,
-        copies=copies,
-        idle=1 - kernels - copies,
-        memory=np.where(memory > 0, memory, np.nan),
-    )
+    sums = {
+        name: (weights * column[name]).sum(axis=0) for name in ("kernel_s", "copy_s", "busy_lanes", "lanes")
+    }
+    return {**sums, "memory_share": ((weights > 0) * column["memory_share"]).max(axis=0, initial=0)}
 
 
 def mean_of_known(rows: Floats) -> Floats:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from gpuqueue.core.bottleneck import SHORT_RUN_S, Bottleneck, usage_bottleneck
-from gpuqueue.core.display import MESSAGE_CHARACTERS
-from gpuqueue.core.figures import duration, one_line
+from gpuqueue.core.bottleneck import SHORT_RUN_S, Bottleneck, find_bottleneck
+from gpuqueue.core.figures import duration, message_line
 from gpuqueue.monitor.state.job import JobRecord
 from gpuqueue.monitor.state.model import ClusterModel
 
@@ -12,25 +11,20 @@ STALLED_AFTER_S = 30.0
 
 
 def job_advice(job: JobRecord, model: ClusterModel, now: float) -> Bottleneck:
+    """A done job's advice follows from its stats alone, so it is the same wherever those are shown."""
+    if job.status == "done":
+        return find_bottleneck(job.stats)
     if job.status == "failed":
-        return Bottleneck("failed", "warning", f"The job failed: {one_line(job.error, MESSAGE_CHARACTERS)}")
-    if job.status in ("cancelled", "stopped"):
-        return Bottleneck(
-            job.status,
-            "note",
-            f"The job was {job.status}.",
-            "If it has a checkpoint, submit it again to resume.",
-        )
-    if job.is_running and (hindrance := _no_workers(model) or _no_progress(job, now)):
-        return hindrance
-    found = usage_bottleneck(job.usage)
-    if job.shared and found.name == "waiting":
-        return Bottleneck(
-            "shared", "note", "The job shares its workers with others.", "A higher priority puts it first."
-        )
+        return Bottleneck("failed", "warning", f"The job failed: {message_line(job.error)}")
+    if not job.is_running:
+        reason = message_line(job.error).rstrip(".") or f"the job was {job.status}"
+        remedy = "If it has a checkpoint, submit it again to resume."
+        return Bottleneck(job.status, "note", f"{reason[0].upper()}{reason[1:]}.", remedy)
+    usage = job.usage
+    found = _no_workers(model) or _no_progress(job, now) or find_bottleneck(usage.stats, usage.done_share)
     problems = (worker.metric.gpu_problem for worker in model.workers.values())
     if found.name == "cpu" and (problem := next(filter(None, problems), "")):
-        return Bottleneck("cpu", "note", f"This runs on the CPU: {one_line(problem, MESSAGE_CHARACTERS)}")
+        return Bottleneck("cpu", "note", f"This runs on the CPU: {message_line(problem)}")
     return found
 
 
@@ -47,7 +41,7 @@ def _no_workers(model: ClusterModel) -> Bottleneck | None:
             "no_workers", "warning", "No worker is connected.", "Start some with `gpuqueue worker ADDRESS`."
         )
     if all(problems):
-        finding = f"No worker can run chunks: {one_line(problems[0], MESSAGE_CHARACTERS)}"
+        finding = f"No worker can run chunks: {message_line(problems[0])}"
         return Bottleneck("no_workers", "warning", finding)
     return None
 

@@ -20,22 +20,30 @@ LABEL_CHARACTERS = 28
 
 @dataclass(frozen=True)
 class History:
+    """What the plots over time show of one job."""
+
     labels: list[str]  # one for each worker, which is a row of the plots
     edges_s: Floats
-    activity: Activity  # each share is an array of rows by intervals, and counts every job on the worker
+    activity: Activity  # each share is an array of rows by intervals
     chunks: dict[str, Any]  # columns: the fields of a ChunkSpan, `row`, `left_s`, `right_s` and `own`
     marks: dict[str, Any]  # columns: `at_s`, `row`, `kind` and `note`
+
+
+def overlapping_jobs(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> list[JobRecord]:
+    return [
+        other
+        for other in all_jobs
+        if other is not job
+        and other.started_at < (job.ended_at or now)
+        and (other.ended_at or now) > job.started_at
+    ]
 
 
 def job_history(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> History:
     ended_at = max(now if job.ended_at is None else job.ended_at, job.started_at + 1e-3)
     edges = np.linspace(job.started_at, ended_at, INTERVALS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
-    neighbours = [
-        other
-        for other in all_jobs
-        if other is not job and other.started_at < ended_at and (other.ended_at or now) > job.started_at
-    ]
+    neighbours = overlapping_jobs(job, all_jobs, now)
     tracks = sorted(job.timeline.tracks.items(), key=lambda entry: name_order(entry[1].name))
     shares = np.full((len(Activity._fields), len(tracks), INTERVALS), np.nan)
     drawn: list[tuple[float, ...]] = []
@@ -53,7 +61,8 @@ def job_history(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> Hi
         known_from = min(span.started_at for span, _ in spans)
         known_until = track.left_at or (track.settled_at if job.is_running else ended_at)
         known = (edges[1:] > known_from) & (middles <= known_until)
-        shares[:, row] = np.where(known, measure_activity([span for span, _ in spans], edges), np.nan)
+        ours, theirs = [span for span, own in spans if own], [span for span, own in spans if not own]
+        shares[:, row] = np.where(known, measure_activity(ours, edges, theirs), np.nan)
         # Two chunks run at once. Each is drawn from where the one before it ended, so that both show.
         previous_end_s = {True: 0.0, False: 0.0}
         for span, own in spans:

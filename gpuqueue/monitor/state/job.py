@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, deque
 from dataclasses import replace
 
-from gpuqueue.cluster.protocol.events import ChunkAccepted, JobEnded, JobStarted
+from gpuqueue.cluster.protocol.events import TOLD_FAILURES, ChunkAccepted, FailedItems, JobEnded, JobStarted
 from gpuqueue.core.bottleneck import DeviceUsage
+from gpuqueue.core.figures import abridged
 from gpuqueue.core.stats import Stats, merge_stats
 from gpuqueue.monitor.state.timeline import Mark, Timeline
 
@@ -18,12 +19,16 @@ SPEED_SAMPLE_S = 0.5
 
 
 class JobRecord:
+    """One job's progress, stats, failures and timeline, built from its events."""
+
     def __init__(self, started: JobStarted) -> None:
         self.key = started.job
         self.unit = started.unit[:KEPT_NAME_CHARACTERS]
         self.items = started.items
         self.items_done = started.items_done
         self.failed = started.failed
+        self.failures: FailedItems = ()
+        self._add_failures(started.failures)
         self.priority = started.priority
         self.status = "running"
         self.error = ""
@@ -33,6 +38,7 @@ class JobRecord:
         self.reissues = 0
         self.shared = False  # whether another job ran at the same time
         self.timeline = Timeline(started.at)
+        self._timed_from = started.at
         self._resumed_items = started.items_done
         self._stats = Stats()
         self._final_stats: Stats | None = None
@@ -42,14 +48,22 @@ class JobRecord:
     def restart(self, started: JobStarted) -> None:
         """A new driver took over, and its ledger says what is done."""
         self.items_done, self.failed = started.items_done, started.failed
+        self._add_failures(started.failures)
         self.progressed_at = started.at
         self._samples.clear()
         self._samples.append((started.at, started.items_done))
         self.timeline.marks.append(Mark(started.at, "driver", "", "The job's driver was restarted"))
 
+    def follow(self, earlier: JobRecord) -> None:
+        """Keep the history of the same job's earlier run, whose result was lost with a worker."""
+        self.started_at, self.timeline, self.reissues = earlier.started_at, earlier.timeline, earlier.reissues
+        note = "The job's result was lost with a worker, so it was computed again"
+        self.timeline.marks.append(Mark(self._timed_from, "driver", "", note))
+
     def accept(self, chunk: ChunkAccepted) -> None:
         self.items_done += chunk.stop - chunk.start
         self.failed += chunk.stats.failed
+        self._add_failures(chunk.failures)
         self.progressed_at = chunk.at
         self._stats = merge_stats([self._stats, chunk.stats])
         self._items_by_kind[chunk.stats.kind] += chunk.stop - chunk.start
@@ -58,11 +72,21 @@ class JobRecord:
 
     def end(self, ended: JobEnded) -> None:
         self.status, self.ended_at = ended.status, ended.at
-        self.error = ended.error[:KEPT_ERROR_CHARACTERS]
+        self.error = abridged(ended.error, KEPT_ERROR_CHARACTERS)
+        self._add_failures(ended.failures)
         if ended.stats is not None:
             self._final_stats = replace(ended.stats, workers={})
             self.items = self.items_done = max(self.items, ended.stats.items)
             self.failed = ended.stats.failed
+
+    def _add_failures(self, failures: FailedItems) -> None:
+        if failures:
+            self.failures = sorted((dict(self.failures) | dict(failures)).items())[:TOLD_FAILURES]
+
+    @property
+    def failed_items(self) -> int:
+        """Those that were skipped, or the one that failed the job."""
+        return max(self.failed, len(self.failures))
 
     @property
     def is_running(self) -> bool:
@@ -74,20 +98,20 @@ class JobRecord:
         if self._final_stats is not None:
             return self._final_stats
         kind = max(self._items_by_kind, key=self._items_by_kind.__getitem__, default="")
-        return replace(self._stats, kind=kind, wall_s=self.progressed_at - self.started_at)
+        wall_s, devices = self.progressed_at - self._timed_from, self.timeline.most_workers or 1
+        return self._stats.but(kind=kind, wall_s=wall_s, devices=devices, shared=self.shared)
 
     @property
     def usage(self) -> DeviceUsage:
         stats = self.stats
-        devices = self.timeline.most_workers or stats.devices
         if self._final_stats is not None or not stats.items:
-            return DeviceUsage(stats, devices)
-        return DeviceUsage(stats, devices, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))
+            return DeviceUsage(stats)
+        return DeviceUsage(stats, min(stats.items / max(self.items - self._resumed_items, 1), 1.0))
 
     def elapsed_s(self, now: float) -> float:
         if self._final_stats is not None:
             return self._final_stats.wall_s
-        return max((now if self.ended_at is None else self.ended_at) - self.started_at, 0.0)
+        return max((now if self.ended_at is None else self.ended_at) - self._timed_from, 0.0)
 
     def items_per_s(self, now: float) -> float:
         if not self.is_running:

@@ -29,6 +29,8 @@ VANISHED_AFTER_S = 15.0
 
 @dataclass
 class WorkerRecord:
+    """A connected worker's last heartbeat and its latest chunks, of any job."""
+
     name: str
     metric: WorkerMetric
     recent: deque[ChunkSpan] = field(default_factory=lambda: deque(maxlen=RECENT_CHUNKS))
@@ -48,12 +50,16 @@ class _Counted:
 
 
 class ClusterModel:
+    """All that the monitor knows. Every display reads it, and only the plugin changes it."""
+
     def __init__(self) -> None:
         self.running: dict[str, JobRecord] = {}
         self.finished: dict[str, JobRecord] = {}  # oldest first
         self.workers: dict[str, WorkerRecord] = {}  # those connected now, by address
         self.totals = ClusterTotals()
         self._counted: dict[str, _Counted] = {}
+        # Done jobs whose result Dask still holds. If their worker dies, a driver starts for each again.
+        self._held: dict[str, _Counted] = {}
         self._missing_since: dict[str, float] = {}
         self._departures: deque[str] = deque(maxlen=REMEMBERED_DEPARTURES)
 
@@ -98,16 +104,31 @@ class ClusterModel:
         }
         for key, since in self._missing_since.items():
             if now - since >= VANISHED_AFTER_S:
-                self._end(JobEnded(key, since, "cancelled", "Its task ended with no word from its driver."))
+                self._end(
+                    JobEnded(key, since, "cancelled", "The job's task ended with no word from its driver.")
+                )
+
+    def forget_results(self, task_keys: Container[str]) -> None:
+        """A done job whose task is gone cannot start again."""
+        self._held = {key: counted for key, counted in self._held.items() if key in task_keys}
+
+    def end_running_jobs(self, now: float) -> None:
+        """The cluster is closing, so no driver will report these jobs' ends."""
+        for key in list(self.running):
+            self._end(JobEnded(key, now, "cancelled", "The cluster closed while the job ran."))
 
     def _start(self, event: JobStarted) -> None:
+        was_done = event.job in self._held
         if job := self.running.get(event.job):
             self.totals.driver_restarts += 1
             job.restart(event)
+        elif was_done and event.items_done == event.items:
+            return  # the driver only puts the lost result together again
         else:
-            self.finished.pop(event.job, None)
             job = self.running[event.job] = JobRecord(event)
-            self._counted[job.key] = _Counted(job.items_done, job.failed)
+            if (earlier := self.finished.pop(event.job, None)) and was_done:
+                job.follow(earlier)
+            self._counted[job.key] = self._held.get(job.key) or _Counted(job.items_done, job.failed)
             if len(self.running) > 1:
                 # Those in between were marked when they started.
                 job.shared = next(iter(self.running.values())).shared = True
@@ -152,8 +173,12 @@ class ClusterModel:
                 job.timeline.marks.append(mark)
 
     def _end(self, event: JobEnded) -> None:
+        was_done = event.job in self._held
         if late := self.finished.get(event.job):
-            late.end(event)
+            if late.status != "done" or event.status == "failed":
+                late.end(event)
+            return
+        if was_done and event.job not in self.running:
             return
         job = self.running.pop(event.job, None)
         if job is None:  # it never started, so only its key can name it
@@ -161,8 +186,11 @@ class ClusterModel:
         job.end(event)
         if job.key in self._counted:
             self._count_progress(job)
-            del self._counted[job.key]
-        self.totals.jobs[event.status] += 1
+            counted = self._counted.pop(job.key)
+            if event.status == "done":
+                self._held[job.key] = counted
+        if not was_done:
+            self.totals.jobs[event.status] += 1
         self.finished[job.key] = job
         if len(self.finished) > KEPT_FINISHED_JOBS:
             del self.finished[next(iter(self.finished))]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from gpuqueue.core.display import MESSAGE_CHARACTERS
-from gpuqueue.core.figures import UNKNOWN, duration, one_line, percent, rounded
+from gpuqueue.core.figures import UNKNOWN, duration, one_line, percent, rounded, time_of_day
 from gpuqueue.monitor.state.status import Status
 
 GIB = 2**30
-TEXT_COLUMNS = frozenset({"Unit", "Status", "Queue", "Worker", "Device"})  # the others align right
+DEVICE_CHARACTERS = 200  # a worker that can run nothing says why in this cell
+TEXT_COLUMNS = frozenset({"Unit", "Started", "Status", "Queue", "Worker", "Device"})  # the rest align right
 
 
 def progress_percent(job: Status) -> str:
@@ -17,7 +17,7 @@ def progress_percent(job: Status) -> str:
     return f"{math.floor(job['progress'] * 100 + 1e-9)}%"
 
 
-def job_cells(job: Status) -> dict[str, str]:
+def job_cells(job: Status, now: float) -> dict[str, str]:
     return {
         "Unit": one_line(job["unit"]),
         "Status": job["status"],
@@ -29,6 +29,7 @@ def job_cells(job: Status) -> dict[str, str]:
         "Failed": f"{job['failed']:,}",
         "Queue": job["kind"] or UNKNOWN,
         "Lanes busy": percent(job["lane_utilization"]),
+        "Started": time_of_day(job["started_at"], now),
     }
 
 
@@ -37,7 +38,7 @@ def worker_cells(worker: Status) -> dict[str, str]:
     device = worker["problem"] or worker["device_name"] or worker["device"] or UNKNOWN
     return {
         "Worker": one_line(worker["name"]),
-        "Device": one_line(device, MESSAGE_CHARACTERS),
+        "Device": one_line(device, DEVICE_CHARACTERS),
         "Lanes busy": percent(worker["lane_utilization"]),
         "Kernels": percent(worker["kernel_share"]),
         "Copies": percent(worker["copy_share"]),

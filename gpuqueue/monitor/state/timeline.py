@@ -51,6 +51,8 @@ class ChunkSpan(NamedTuple):
 
 
 class Mark(NamedTuple):
+    """A fault or a reissue, drawn on a worker's row."""
+
     at: float
     kind: str  # reissue, lost, restart or driver
     worker: str  # empty for the driver
@@ -70,6 +72,8 @@ class Track:
 
 
 class Timeline:
+    """A job's tracks, by the worker's address, and its marks."""
+
     def __init__(self, started_at: float) -> None:
         self.tracks: dict[str, Track] = {}
         self.marks: deque[Mark] = deque(maxlen=KEPT_MARKS)

@@ -13,6 +13,8 @@ REISSUE_REASONS = ("straggler", "lost", "memory", "fault")
 
 
 class ClusterTotals:
+    """The counters that Prometheus reads."""
+
     def __init__(self) -> None:
         self.by_unit: dict[str, dict[str, float]] = {}
         self.jobs = Counter(dict.fromkeys(JOB_STATUSES, 0))

@@ -56,7 +56,7 @@ async def _follow_asynchronously(future: Future, view: ProgressView) -> None:
 
 
 class _Watch:
-    """A job goes on without a monitor, so a question that fails leaves the last answer standing."""
+    """Asks the scheduler about one job. If it does not answer, its last answer stands."""
 
     def __init__(self, future: Future) -> None:
         self._future = future

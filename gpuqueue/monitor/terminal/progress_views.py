@@ -24,6 +24,8 @@ BAR_COLUMNS = 20
 
 
 class ProgressView(Protocol):
+    """Somewhere to show a job's progress."""
+
     def show(self, job: Status | None, outcome: str | None) -> None:
         """`job` is None until it starts. `outcome` is how its future ended, and is None until then."""
 
@@ -67,6 +69,8 @@ def _warning(job: Status | None) -> str:
 
 
 class TerminalBar:
+    """A bar that is redrawn in place, with any warning below it."""
+
     def __init__(self, console: Console) -> None:
         self._live = Live(console=console, auto_refresh=False, redirect_stdout=False)
 
@@ -83,7 +87,7 @@ class TerminalBar:
 
 
 class NotebookBar:
-    """Updates one output in place, which needs no widget extension."""
+    """A bar in a notebook. It updates one output in place, which needs no widget extension."""
 
     def __init__(self) -> None:
         from IPython.display import DisplayHandle
@@ -106,6 +110,8 @@ class NotebookBar:
 
 
 class LogLines:
+    """Plain timed lines for a file, further apart as the job goes on."""
+
     def __init__(self, file: TextIO, clock: Callable[[], float] = time.time) -> None:
         self._file = file
         self._clock = clock
