@@ -8,6 +8,7 @@ namespace gpuqueue {
 
 constexpr int kTotalsShards = 16;
 constexpr int kHistogramBins = 64;
+constexpr int kBinPlaceBits = 12;
 constexpr int kCauseBits = 16;
 constexpr u64 kStopVerdict = ~0ull;
 constexpr i64 kNoStepLimit = 0x7fffffffffffffffll;
@@ -44,7 +45,9 @@ struct Counters {
   u64 pass_padding[10];
 
   u64 barrier[16];
-  u64 histogram[kHistogramBins];  // of sampled items, by the bits in their step count
+  // Of sampled items, by the bits in their step count. A bin's low half counts them. Its high half sums their
+  // places in it: the kBinPlaceBits bits of the step count that follow its leading one.
+  u64 histogram[kHistogramBins];
   Totals totals[kTotalsShards];
 };
 

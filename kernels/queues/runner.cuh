@@ -221,7 +221,8 @@ template <class Unit, class Args> class Runner {
 #else
     const int bits = held.steps ? 64 - __builtin_clzll(held.steps) : 0;
 #endif
-    atomic::add(launch_.counters->histogram + bits, u64(1));
+    const u64 place = bits > 1 ? u64(held.steps) << (65 - bits) >> (64 - kBinPlaceBits) : 0;
+    atomic::add(launch_.counters->histogram + bits, place << 32 | 1);
   }
 };
 

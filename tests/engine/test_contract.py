@@ -111,6 +111,7 @@ def test_stats_name_the_run(queue_options):
     assert stats.device == queue_options["device"]
     assert queue_options["kind"] in ("auto", stats.kind)
     assert stats.steps_histogram == (1, 1, 2, 1, 1)
+    assert stats.work_histogram == (0, 1, 5, 4, 9)
     assert (stats.lane_utilization is None) == (stats.device != "gpu")
     assert 0 < stats.kernel_s <= stats.wall_s
     assert [worker.items for worker in stats.workers.values()] == [6]

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.core.options import RunOptions
+from gpuqueue.core.step_bins import fewest_steps
 
 WARP_LANES = 32
 _CAUSE_BITS = 16
 _ALL_ONES = 2**64 - 1
+_BIN_PLACES = 2**12  # kBinPlaceBits in kernels/queues/launch.cuh
 _SAMPLED_ITEMS = 4096
 _SHARD_WORDS = 8
 
@@ -99,9 +101,10 @@ class Counters(ctypes.Structure):
 
     def figures(self, items: int, pass_sizes: NDArray[np.uint64] | None = None) -> dict[str, Any]:
         """The fields of `Stats` that a launch over `items` counted."""
-        totals, sample = self.totals[:], self.histogram[:]
+        totals = self.totals[:]
         steps_max = max(totals[1::_SHARD_WORDS])
-        scale = items / max(sum(sample), 1)
+        sample = [divmod(word, 1 << 32) for word in self.histogram[: steps_max.bit_length() + 1]]
+        scale = items / max(sum([count for _, count in sample]), 1)
         return {
             "items": items,
             "spawned": self.spawned,
@@ -110,7 +113,13 @@ class Counters(ctypes.Structure):
             "lane_steps": sum(totals[2::_SHARD_WORDS]) * WARP_LANES,
             "lane_fetches": sum(totals[3::_SHARD_WORDS]) * WARP_LANES,
             "passes": self.passes,
-            "steps_histogram": tuple(round(count * scale) for count in sample[: steps_max.bit_length() + 1]),
+            "steps_histogram": tuple([round(count * scale) for _, count in sample]),
+            "work_histogram": tuple(
+                [
+                    round(fewest_steps(bits) * (count + places / _BIN_PLACES) * scale) if count else 0
+                    for bits, (places, count) in enumerate(sample)
+                ]
+            ),
             "pass_sizes": () if pass_sizes is None else tuple(pass_sizes[: self.passes].tolist()),
         }
 
