@@ -63,7 +63,7 @@ for (const name of ["pointerup", "pointercancel", "blur"]) {
 }
 """
 
-_SHOW_LOSS = "if (!notice.tags.length) notice.setv({text, visible: true}, {sync: false});"
+_SHOW_LOSS = "if (!notice.tags.length) notice.setv({text}, {sync: false});"
 _CONFIRM = 'if (!notice.tags.includes("seen")) notice.tags = [...notice.tags, "seen"];'
 
 

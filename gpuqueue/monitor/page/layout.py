@@ -30,7 +30,7 @@ class Page:
     def __init__(self) -> None:
         style = InlineStyleSheet(css=panels.STYLE)
         self.panels = [
-            Div(name=name, sizing_mode="stretch_width", stylesheets=[style], disable_math=True, visible=False)
+            Div(name=name, sizing_mode="stretch_width", stylesheets=[style], disable_math=True, margin=0)
             for name in ("notice", "missing", "headline", "running", "finished", "workers")
         ]
         self.notice, self._missing, self._headline, self._running, self._finished, self._workers = self.panels
@@ -54,7 +54,7 @@ class Page:
         self._drawn: tuple[str, float | None, float] | None = None
 
     def show_job(self, job: JobRecord, model: ClusterModel, now: float, *, is_live: bool = False) -> None:
-        _write(self._headline, panels.job_headline(describe_job(job, model, now)))
+        self._headline.text = panels.job_headline(describe_job(job, model, now))
         heard_at = max((other.progressed_at for other in overlapping_jobs(job, model.jobs, now)), default=0.0)
         drawn = (job.key, job.ended_at, min(heard_at, (job.ended_at or now) + LATE_CHUNKS_S))
         if not job.is_running and self._drawn == drawn:
@@ -75,14 +75,14 @@ class Page:
         """The tables, and the chosen job. With none chosen, the first in the model's order."""
         jobs = model.jobs
         shown = model.job(chosen_key) if chosen_key else next(iter(jobs), None)
-        _write(self._missing, panels.missing_job_notice(chosen_key) if chosen_key and not shown else "")
+        self._missing.text = panels.missing_job_notice(chosen_key) if chosen_key and not shown else ""
         if shown:
             self.show_job(shown, model, now, is_live=True)
         else:
             self._drawn = None
             self._over_time.visible = self._by_item.visible = False
             idle = panels.idle_headline(asdict(idle_advice(model)), len(model.workers))
-            _write(self._headline, "" if jobs else idle)
+            self._headline.text = "" if jobs else idle
         # Running jobs stand above the plots, unless the headline already says all there is to say.
         running = list(model.running.values())
         above, below = ([], jobs) if running in ([], [shown]) else (running, jobs[len(running) :])
@@ -91,12 +91,7 @@ class Page:
             (self._finished, "Finished" if above else "Jobs", below),
         ):
             rows = [describe_job(job, model, now) for job in listed[:SHOWN_JOBS]]
-            _write(panel, panels.jobs_table(title, rows, len(listed), shown.key if shown else "", now))
-        _write(
-            self._workers,
-            panels.workers_table(describe_workers(model, now, SHOWN_WORKERS), len(model.workers)),
+            panel.text = panels.jobs_table(title, rows, len(listed), shown.key if shown else "", now)
+        self._workers.text = panels.workers_table(
+            describe_workers(model, now, SHOWN_WORKERS), len(model.workers)
         )
-
-
-def _write(panel: Div, html: str) -> None:
-    panel.update(text=html, visible=bool(html))

@@ -60,7 +60,7 @@ class LivePage:
     def _show_end(self) -> None:
         self._document.remove_periodic_callback(self._refreshing)
         self._page.show_cluster(self._model, self._clock(), self._chosen_key)
-        self._page.notice.update(text=panels.closed_notice(), visible=True)
+        self._page.notice.text = panels.closed_notice()
         self._page.notice.tags = ["closed"]
 
     def _take_receipt(self, attr: str, old: list[str], new: list[str]) -> None:

@@ -18,6 +18,7 @@ from gpuqueue.monitor.state.tables import TEXT_COLUMNS, job_cells, progress_perc
 STYLE = """
 :host { font-family: Helvetica, Arial, sans-serif; font-size: 14px; color: #222; }
 .bk-clearfix { display: block !important; width: 100%; }
+.bk-clearfix:not(:empty) { box-sizing: border-box; padding: 5px; }
 h1 { font-size: 22px; margin: 6px 0 8px; overflow-wrap: anywhere; }
 h1 small, h2 small { font-size: 14px; font-weight: normal; color: #666; margin-left: 8px; }
 h2 { font-size: 14px; margin: 8px 0 2px; color: #444; }

@@ -30,6 +30,8 @@ class SharePlots:
             mean = plot.line(
                 "at_s", name, source=self._means, color=color, line_width=2.5, legend_label="mean"
             )
+            # A job that takes turns with others has lone values, which no line joins.
+            plot.scatter("at_s", name, source=self._means, color=color, size=3)
             lift_legend(plot)
             plot.add_tools(HoverTool(renderers=[mean], tooltips=f"mean @{name}{{0%}}", mode="vline"))
 
