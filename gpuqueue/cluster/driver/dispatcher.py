@@ -16,6 +16,7 @@ from gpuqueue.cluster.protocol.events import (
     WorkerLost,
     WorkerRestarted,
     WorkerSetAside,
+    failed_items,
 )
 from gpuqueue.cluster.protocol.report import Report
 from gpuqueue.cluster.worker.chunk import Failure, Order, Refusal
@@ -115,7 +116,10 @@ class Dispatcher:
         if not self._policy.finished(chunk, None if spoilt else stats.wall_s, report.started_at):
             return
         times = report.started_at, report.ended_at
-        event = ChunkAccepted(self._plan.key, self._link.now_at(), chunk.worker, *chunk.span, *times, stats)
+        failures = failed_items(report.outcome.failures)
+        event = ChunkAccepted(
+            self._plan.key, self._link.now_at(), chunk.worker, *chunk.span, *times, stats, failures
+        )
         self._link.add(event, self._partial.add(report))
         if self._partitions:
             self._partitions.release_if_done(chunk.span, self._policy.chunks.ledger.done)

@@ -21,7 +21,7 @@ from gpuqueue.cluster.policy.faults import FaultRules
 from gpuqueue.cluster.policy.ledger import Ledger
 from gpuqueue.cluster.policy.sizing import ChunkRules
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
-from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
+from gpuqueue.cluster.protocol.events import JobEnded, JobStarted, failed_items
 from gpuqueue.cluster.protocol.wire import wait_on
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.cluster.worker.runtime import WorkerRuntime, current_runtime
@@ -55,7 +55,7 @@ def drive(key: str, pickled_job: Any) -> Result:
 def _report_failure(link: SchedulerLink, key: str, error: Exception) -> bool:
     """Tells the scheduler that the job has failed. False if this driver has been replaced."""
     status = "stopped" if isinstance(error, StoppedError) else "failed"
-    link.add(JobEnded(key, link.now_at(), status, str(error)))
+    link.add(JobEnded(key, link.now_at(), status, str(error), failures=failed_items([error])))
     with suppress(Dismissed, StoppedError):
         link.flush()
         return True
@@ -103,7 +103,8 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         link.snapshot = snapshot
         ledger = Ledger(count, partial.spans)
         facts = count, ledger.done.items, partial.failed, plan.priority, handover.restarts
-        link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts), *resumed)
+        failures = failed_items(partial.snapshot.failures)
+        link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts, failures), *resumed)
         del resumed
 
         stack.enter_context(runtime.driving(plan, link.epoch, source))
@@ -118,6 +119,7 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             publisher.place(sorted(partial.spans), partial.result(0.0))
         snapshot.ended_at = snapshot.ended_at or link.now_at()
         result = partial.result(snapshot.ended_at, cupy=job.wants_cupy)
+        result.stats = result.stats.but(shared=link.is_shared)
         link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
         link.flush()
         if publisher:

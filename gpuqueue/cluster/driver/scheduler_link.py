@@ -41,6 +41,7 @@ class SchedulerLink:
         self.table: WorkerTable = {}
         self.table_version = -1
         self.had_gpu = False
+        self.is_shared = False  # whether another job has run beside this one
         self.backlog_s = 0.0
         self.snapshot: Snapshot | None = None
         self._worker = worker
@@ -141,6 +142,7 @@ class SchedulerLink:
 
     def _take(self, answer: dict[str, Any]) -> None:
         self._stop_reason = answer["stop_reason"]
+        self.is_shared = answer["is_shared"]
         if "table" in answer:
             self.table = {worker: WorkerRow(*row) for worker, row in answer["table"].items()}
             self.table_version, self.had_gpu = answer["table_version"], answer["had_gpu"]

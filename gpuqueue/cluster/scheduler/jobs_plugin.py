@@ -39,6 +39,7 @@ class _Record:
     chunk_rows: list[Any] = field(default_factory=list)
     rows_bytes: int = 0
     backlog_s: float = 0.0
+    is_shared: bool = False  # whether another job has run beside it
     file_server: str = ""  # the client to tell when the job's files are no longer needed
     has_no_files: bool = False  # it was told, but `Future.retry` may start the job again
 
@@ -138,6 +139,7 @@ class JobsPlugin(SchedulerPlugin):
         if not self._unfinished:
             self._refresh_table()
         self._unfinished.add(job)
+        record.is_shared |= len(self._unfinished) > 1
         dask_compat.forgive_deaths(self._scheduler, job)
         record.life.check_time(time())
         if task.state == "no-worker":
@@ -294,6 +296,7 @@ class JobsPlugin(SchedulerPlugin):
 
     def _news(self, record: _Record, table_version: int) -> dict[str, Any]:
         answer: dict[str, Any] = {"standing": "current", "stop_reason": record.life.stop_reason}
+        answer["is_shared"] = record.is_shared
         if table_version != self._table_version:
             table = {worker: tuple(row) for worker, row in self._table.items()}
             answer |= {"table": table, "table_version": self._table_version, "had_gpu": self._had_gpu}
