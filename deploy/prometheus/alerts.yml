@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: Workers keep dying or restarting. Read their logs.
 
+      - alert: GpuQueueWorkerSetAside
+        expr: gpuqueue_worker_set_aside == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker's device keeps failing, and jobs run without it. The status command shows its error.
+
       - alert: GpuQueueGpuMemoryFull
         expr: gpuqueue_worker_gpu_memory_used_bytes / gpuqueue_worker_gpu_memory_limit_bytes > 0.95
         for: 10m

@@ -45,6 +45,9 @@ def metric_families(model: ClusterModel, now: float) -> Iterator[Metric]:
     devices = Counter(worker["device"] or "none" for worker in workers)
     by_device = {device: devices[device] for device in _DEVICES}
     yield _family(GaugeMetricFamily, "workers", "Connected workers.", "device", by_device)
+    set_aside = {worker["name"]: bool(worker["set_aside"]) for worker in workers}
+    description = "1 from when the worker's device fails until it finishes a chunk again."
+    yield _family(GaugeMetricFamily, "worker_set_aside", description, "worker", set_aside)
     for name, (figure, description) in _WORKER_GAUGES.items():
         by_worker = {worker["name"]: worker[figure] for worker in workers if worker[figure] is not None}
         yield _family(GaugeMetricFamily, name, description, "worker", by_worker)

@@ -18,6 +18,7 @@ HEALTHY = {
     "gpuqueue_copy_seconds_total": "0+5x60",
     "gpuqueue_workers_lost_total": "0x30 1x29",
     "gpuqueue_worker_restarts_total": "0x60",
+    "gpuqueue_worker_set_aside": "0x42 1x2 0x14",
     "gpuqueue_worker_gpu_memory_used_bytes": "40x60",
     "gpuqueue_worker_gpu_memory_limit_bytes": "80x60",
 }
@@ -29,6 +30,7 @@ FAULTS = {
     "GpuQueueLanesIdle": {"gpuqueue_busy_lane_steps_total": "0+17x60"},
     "GpuQueueCopyBound": {"gpuqueue_copy_seconds_total": "0+55x60"},
     "GpuQueueWorkersFailing": {"gpuqueue_worker_restarts_total": "0+1x60"},
+    "GpuQueueWorkerSetAside": {"gpuqueue_worker_set_aside": "1x60"},
     "GpuQueueGpuMemoryFull": {"gpuqueue_worker_gpu_memory_used_bytes": "79x60"},
 }
 

@@ -5,9 +5,11 @@ import subprocess
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from gpuqueue.cluster.protocol.events import WorkerSetAside
 from gpuqueue.monitor.metrics import metric_families
+from gpuqueue.monitor.page.layout import Page
 from tests.monitor.prometheus import DEPLOY, program
-from tests.monitor.simulation import GIB, HOSTILE, job_events, model_of
+from tests.monitor.simulation import GIB, HOSTILE, address, job_events, model_of
 
 
 def exposition(model, now):
@@ -49,6 +51,19 @@ def test_when_workers_leave_their_gauges_go_and_no_counter_falls():
     after = samples(model, 12)
     assert {key: after[key] for key in before if key[0].endswith("_total")}.items() <= before.items()
     assert not [key for key in after if "gpu-2" in key]
+
+
+def test_a_worker_that_is_set_aside_shows_until_it_recovers():
+    model = busy_model()
+    model.handle(WorkerSetAside("a", 11, address(2), "ECC error"))
+    model.see_set_aside({address(2): "ECC error"})
+    assert [samples(model, 12)["gpuqueue_worker_set_aside", f"gpu-{n}"] for n in range(4)] == [0, 0, 1, 0]
+    page = Page()
+    page.show_cluster(model, 12)
+    assert "set aside: ECC error" in page.root.select_one({"name": "workers"}).text
+    assert "Set aside: ECC error" in page.root.select_one({"name": "marks"}).data["note"]
+    model.see_set_aside({})
+    assert samples(model, 12)["gpuqueue_worker_set_aside", "gpu-2"] == 0
 
 
 def test_promtool_accepts_the_metrics_and_the_configuration():

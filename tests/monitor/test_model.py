@@ -255,3 +255,10 @@ def test_a_done_jobs_advice_is_that_of_its_stats(changes):
     model = model_of([*steady_job(1), JobStarted("b", 1, "other", 5), JobEnded("a", 2, "done", stats=stats)])
     model.see_workers({address(0): ("w", WorkerMetric("cpu", gpu_problem="CuPy is missing"))})
     assert described(model, 3)["bottleneck"] == json.loads(stats_json(stats))["bottleneck"]
+
+
+def test_a_job_that_ends_early_claims_only_the_items_that_it_ran():
+    model = model_of([*steady_job(3), JobEnded("a", 3, "done", stats=gpu_stats(2 * MILLION))])
+    job = described(model, 4)
+    assert (job["items"], job["items_done"], job["progress"]) == (2 * MILLION, 2 * MILLION, 1)
+    assert model.totals.by_unit["escape"]["items"] == 3 * MILLION

@@ -48,6 +48,7 @@ _TABS = {
 _MARKS = {
     "lost": ("worker lost", "square", "#ff8a80", 16),
     "restart": ("worker restarted", "diamond", "#c9a7ff", 24),
+    "aside": ("worker set aside", "hex", "#ffb066", 19),
     "reissue": ("reissued", "triangle", "#ffd23f", 11),
     "driver": ("driver restarted", "inverted_triangle", "white", 11),
 }

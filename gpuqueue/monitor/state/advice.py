@@ -35,7 +35,7 @@ def idle_advice(model: ClusterModel) -> Bottleneck:
 
 
 def _no_workers(model: ClusterModel) -> Bottleneck | None:
-    problems = [worker.metric.problem for worker in model.workers.values()]
+    problems = [worker.metric.problem or worker.set_aside for worker in model.workers.values()]
     if not problems:
         return Bottleneck(
             "no_workers", "warning", "No worker is connected.", "Start some with `gpuqueue worker ADDRESS`."

@@ -76,7 +76,7 @@ class JobRecord:
         self._add_failures(ended.failures)
         if ended.stats is not None:
             self._final_stats = replace(ended.stats, workers={})
-            self.items = self.items_done = max(self.items, ended.stats.items)
+            self.items = self.items_done = ended.stats.items  # fewer than it began with, after `until`
             self.failed = ended.stats.failed
 
     def _add_failures(self, failures: FailedItems) -> None:

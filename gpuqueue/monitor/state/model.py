@@ -15,8 +15,10 @@ from gpuqueue.cluster.protocol.events import (
     WorkerLost,
     WorkerMetric,
     WorkerRestarted,
+    WorkerSetAside,
 )
-from gpuqueue.monitor.state.job import KEPT_NAME_CHARACTERS, JobRecord
+from gpuqueue.core.figures import abridged
+from gpuqueue.monitor.state.job import KEPT_ERROR_CHARACTERS, KEPT_NAME_CHARACTERS, JobRecord
 from gpuqueue.monitor.state.timeline import ChunkSpan, Mark, Track
 from gpuqueue.monitor.state.totals import OTHER_UNITS, ClusterTotals
 
@@ -33,6 +35,7 @@ class WorkerRecord:
 
     name: str
     metric: WorkerMetric
+    set_aside: str = ""  # why its device failed, until it finishes a chunk again
     recent: deque[ChunkSpan] = field(default_factory=lambda: deque(maxlen=RECENT_CHUNKS))
 
     @property
@@ -81,6 +84,8 @@ class ClusterModel:
                 self._reissue(event)
             case WorkerLost() | WorkerRestarted():
                 self._depart(event)
+            case WorkerSetAside():
+                self._set_aside(event)
             case JobEnded():
                 self._end(event)
 
@@ -96,6 +101,11 @@ class ClusterModel:
             self.workers.setdefault(
                 address, WorkerRecord(name[:KEPT_NAME_CHARACTERS], metric)
             ).metric = metric
+
+    def see_set_aside(self, reasons: Mapping[str, str]) -> None:
+        """Take why each worker that is set aside failed, by address."""
+        for address, worker in self.workers.items():
+            worker.set_aside = abridged(reasons.get(address, ""), KEPT_ERROR_CHARACTERS)
 
     def see_tasks(self, live_keys: Container[str], now: float) -> None:
         """End the jobs whose task is gone, where no driver was left to say so."""
@@ -171,6 +181,12 @@ class ClusterModel:
             if not track.departure_is_marked:
                 track.left_at, track.departure_is_marked = event.at, True
                 job.timeline.marks.append(mark)
+
+    def _set_aside(self, event: WorkerSetAside) -> None:
+        if job := self.running.get(event.job):
+            self._track(job, event.worker)
+            note = f"Set aside: {event.reason[:KEPT_NAME_CHARACTERS]}"
+            job.timeline.marks.append(Mark(event.at, "aside", event.worker, note))
 
     def _end(self, event: JobEnded) -> None:
         was_done = event.job in self._held

@@ -70,6 +70,7 @@ def describe_workers(model: ClusterModel, now: float, limit: int | None = None) 
             "device": worker.metric.device,
             "device_name": worker.metric.name,
             "problem": worker.metric.problem,
+            "set_aside": worker.set_aside,
             "gpu_problem": worker.metric.gpu_problem,
             "memory_used_bytes": worker.metric.memory_used_bytes,
             "memory_total_bytes": worker.metric.memory_total_bytes,

@@ -35,7 +35,8 @@ def job_cells(job: Status, now: float) -> dict[str, str]:
 
 def worker_cells(worker: Status) -> dict[str, str]:
     used, total = worker["memory_used_bytes"], worker["memory_total_bytes"]
-    device = worker["problem"] or worker["device_name"] or worker["device"] or UNKNOWN
+    set_aside = worker["set_aside"] and f"set aside: {worker['set_aside']}"
+    device = worker["problem"] or set_aside or worker["device_name"] or worker["device"] or UNKNOWN
     return {
         "Worker": one_line(worker["name"]),
         "Device": one_line(device, DEVICE_CHARACTERS),

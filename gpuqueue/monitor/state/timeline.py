@@ -54,7 +54,7 @@ class Mark(NamedTuple):
     """A fault or a reissue, drawn on a worker's row."""
 
     at: float
-    kind: str  # reissue, lost, restart or driver
+    kind: str  # reissue, lost, restart, aside or driver
     worker: str  # empty for the driver
     note: str
 

@@ -9,7 +9,7 @@ from gpuqueue.core.stats import Stats
 KEPT_UNITS = 50
 OTHER_UNITS = "(other)"
 JOB_STATUSES = ("done", "failed", "cancelled", "stopped")
-REISSUE_REASONS = ("straggler", "lost", "memory", "fault")
+REISSUE_REASONS = ("straggler", "lost", "memory", "fault", "device")
 
 
 class ClusterTotals:
