@@ -13,6 +13,7 @@ from distributed.metrics import time
 from tornado.ioloop import PeriodicCallback
 
 from gpuqueue.cluster.protocol.events import TOPIC, ChunkAccepted, decode
+from gpuqueue.cluster.scheduler.jobs_plugin import workers_set_aside
 from gpuqueue.monitor.state import dask_internals
 from gpuqueue.monitor.state.model import ClusterModel
 from gpuqueue.monitor.state.status import describe_cluster, describe_job
@@ -91,6 +92,7 @@ class MonitorPlugin(SchedulerPlugin):
 
     def _poll(self) -> None:
         self.model.see_workers(dask_internals.connected_workers(self._scheduler))
+        self.model.see_set_aside(workers_set_aside(self._scheduler))
         self.model.see_tasks(dask_internals.unfinished_tasks(self._scheduler, self.model.running), time())
         self.model.forget_results(self._scheduler.tasks)
 

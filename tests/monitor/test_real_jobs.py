@@ -225,7 +225,7 @@ def test_done_jobs_keep_their_plots_and_count_once_when_their_results_are_lost(s
 def test_prometheus_scrapes_counts_that_outlive_a_worker(service, tmp_path):
     url = f"{http_root(service.client)}/metrics"
     submit(service, 2000).result()
-    items = sum(job["items_done"] for job in fetch_status(service.client)["jobs"])
+    items = sum(job["items_done"] for job in fetch_status(service.client)["jobs"] if job["unit"] == "churn")
     with scraping(url, tmp_path) as query:
 
         def value(expression):
@@ -236,7 +236,7 @@ def test_prometheus_scrapes_counts_that_outlive_a_worker(service, tmp_path):
         service.client.retire_workers([fetch_status(service.client)["workers"][0]["worker"]])
         submit(service, 1000).result()
         eventually(lambda: value('gpuqueue_workers{device="cpu"}') == 1)
-        eventually(lambda: value("gpuqueue_items_total") == items + 1000)
+        eventually(lambda: value('gpuqueue_items_total{unit="churn"}') == items + 1000)
         assert value("resets(gpuqueue_items_total[10m])") == 0
 
         # A query that Prometheus refuses raises here.
