@@ -24,7 +24,7 @@ from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.units.prepare import prepare
-from gpuqueue.units.program import Program
+from gpuqueue.units.work import Work
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -99,8 +99,8 @@ def run(
         unit = load_unit(target)
         constants = parse_constants(settings, unit.parameters)
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
-        program = prepare(unit, source.column_names, constants, run_options).program
-        outputs = _output_paths(options["output"], options["overwrite"], program, source)
+        work = prepare(unit, source.column_names, constants, run_options)
+        outputs = _output_paths(options["output"], options["overwrite"], work, source)
         _check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
 
         service = _start_service(stack, connection, workers, options["device"])
@@ -115,7 +115,7 @@ def run(
         _write_report(future, report_path)
         _write_stats(result, stats_path)
         written += [Path(path).absolute() for path in (stats_path, report_path) if path is not None]
-        click.echo(summary(result, [column.name for column in program.outputs], written))
+        click.echo(summary(result, [column.name for column in work.outputs], written))
 
 
 def _stream(input_path: str | None, count: int | None, csv_options: dict[str, Any]) -> Any:
@@ -132,13 +132,13 @@ def _stream(input_path: str | None, count: int | None, csv_options: dict[str, An
     return CsvFile(input_path, **given)
 
 
-def _output_paths(path: str | None, overwrite: bool, program: Program, source: Source) -> list[Path]:
+def _output_paths(path: str | None, overwrite: bool, work: Work, source: Source) -> list[Path]:
     """The paths that the job may write, once it is known that it can."""
     if path is None:
         return []
     from gpuqueue.streams.outputs.open import open_job_output
 
-    output = open_job_output(path, overwrite, program, source)
+    output = open_job_output(path, overwrite, work, source)
     output.abandon()
     return output.paths
 

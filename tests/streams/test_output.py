@@ -11,11 +11,12 @@ import pytest
 
 from gpuqueue import InputError, ItemError, OutputError, Result
 from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.streams.outputs.open import open_output
 from gpuqueue.streams.outputs.writers import ParquetWriter
 from tests.streams.reading import read, scalar
 
-COLUMNS = {"x": np.dtype("f8"), "n": np.dtype("i4")}
+COLUMNS = (OutputColumn("x", np.dtype("f8")), OutputColumn("n", np.dtype("i4")))
 ROWS = {"x": [0.1, 1.1, 2.1, 3.1, 4.1], "n": [0, 1, 2, 3, 4]}
 FORMATS = ["out.csv", "out.parquet", "out.npy", "out/"]
 
@@ -26,7 +27,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def outcome(start, stop, failed=()):
-    columns = {name: np.array(ROWS[name][start:stop], dtype) for name, dtype in COLUMNS.items()}
+    columns = {column.name: np.array(ROWS[column.name][start:stop], column.dtype) for column in COLUMNS}
     return Outcome(start, stop, columns, failed_indices=np.array(failed, np.int64))
 
 
@@ -84,12 +85,12 @@ def test_failed_rows_are_null(tmp_path, path):
 
 
 def test_a_lone_null_in_csv_is_quoted(tmp_path):
-    write("out.csv", failed=[0, 1, 4], columns={"n": COLUMNS["n"]})
+    write("out.csv", failed=[0, 1, 4], columns=COLUMNS[1:])
     assert (tmp_path / "out.csv").read_text() == 'n\n""\n""\n2\n3\n""\n'
 
 
 def test_npy_says_which_rows_are_whole():
-    write("out.npy", failed=[1], columns={"x": COLUMNS["x"]})
+    write("out.npy", failed=[1], columns=COLUMNS[:1])
     np.testing.assert_array_equal(np.load("out.npy"), [0.1, np.nan, 2.1, 3.1, 4.1])
     assert np.load("out.npy.valid.npy").tolist() == [True, False, True, True, True]
 
@@ -105,7 +106,7 @@ def test_kept_text_stays_text(tmp_path):
 
 @pytest.mark.parametrize(("path", "written"), [("out.npy", "out.npy"), ("out.csv", "out.csv.hits.npy")])
 def test_a_unit_that_only_tallies(tmp_path, path, written):
-    open_output(path, {}, ["hits"], count=5).publish(result(hits=np.eye(2)))
+    open_output(path, (), ["hits"], count=5).publish(result(hits=np.eye(2)))
     assert names(tmp_path) == [written] and np.load(written).tolist() == [[1, 0], [0, 1]]
 
 

@@ -82,7 +82,7 @@ def describe_job(
         else:
             from gpuqueue.streams.outputs.open import open_job_output
 
-            output = open_job_output(storage.output, storage.overwrite, work.program, source)
+            output = open_job_output(storage.output, storage.overwrite, work, source)
             undo.callback(output.abandon)
             plan = replace(plan, output=output)
         identity = None

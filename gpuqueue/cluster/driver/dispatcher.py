@@ -115,6 +115,7 @@ class Dispatcher:
         spoilt = stats.compile_s > max(NOTICEABLE_COMPILE_S, 0.1 * stats.wall_s)
         if not self._policy.finished(chunk, None if spoilt else stats.wall_s, report.started_at):
             return
+        self._policy.chunks.count_rows(chunk, stats.yielded)
         times = report.started_at, report.ended_at
         failures = failed_items(report.outcome.failures)
         event = ChunkAccepted(

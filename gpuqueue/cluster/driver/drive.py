@@ -9,6 +9,7 @@ from typing import Any
 
 from distributed import Reschedule, secede
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.driver.checkpointing import Checkpointer
 from gpuqueue.cluster.driver.dispatcher import Dispatcher
 from gpuqueue.cluster.driver.job import JobSpec, check_gathered
@@ -31,6 +32,7 @@ from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
 
 CHUNK_BYTES = 32 * 2**20
+YIELD_BUDGET_BYTES = 2**30  # a chunk that yields more is cut smaller, and run again
 SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
 
 
@@ -84,11 +86,19 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             source = job.held or plan.source
             assert source is not None
             count, rules = source.count, ChunkRules(edges=source.boundaries)
-        check_gathered(plan.gathered_bytes(count), job.gather_limit_bytes)
-        if memory_bytes := worker.memory_manager.memory_limit:
-            check_gathered(plan.gathered_bytes(count), memory_bytes // 2, "half of a worker's memory")
+        memory_bytes = dask_compat.memory_limit_bytes(worker)
 
-        partial = PartialResult(plan, count, handover.snapshot, handover.chunk_rows)
+        def check_size(size_bytes: int) -> None:
+            check_gathered(size_bytes, job.gather_limit_bytes)
+            if memory_bytes:
+                check_gathered(size_bytes, memory_bytes // 2, "half of a worker's memory")
+
+        check_size(plan.gathered_bytes(count))
+        if plan.work.program.yields:
+            budget_bytes = min(YIELD_BUDGET_BYTES, memory_bytes // 8 if memory_bytes else YIELD_BUDGET_BYTES)
+            plan = replace(plan, work=replace(plan.work, yield_budget_bytes=budget_bytes))
+
+        partial = PartialResult(plan, count, handover.snapshot, handover.chunk_rows, check_size)
         handover.chunk_rows.clear()
         snapshot = partial.snapshot
         publisher = Publisher(worker, plan, stop) if plan.output else None
@@ -133,6 +143,9 @@ def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult) -> ChunkRule
     return replace(
         rules,
         max_items=max(int(CHUNK_BYTES / item_bytes), 1) if item_bytes else MAX_ITEMS,
+        max_rows=max(int(CHUNK_BYTES / (job.item_bytes + plan.work.row_bytes)), 1)
+        if plan.work.program.yields
+        else None,
         shortest_s=partial.tally_bytes / SENT_TALLY_BYTES_PER_S / 2,
         walls=[
             edge for span in partial.snapshot.counted for edge in span

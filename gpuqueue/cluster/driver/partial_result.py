@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuqueue.cluster.driver.yielded_chunks import YieldedChunks
 from gpuqueue.cluster.policy.faults import FaultRecord
 from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.protocol.report import Origin, Report
@@ -46,26 +47,41 @@ class ChunkRows:
     span: Span
     columns: Mapping[str, NDArray[Any]]
     failed_indices: NDArray[np.int64]
+    index: NDArray[np.int64] | None = None  # the item of each row, if they were yielded
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.columns.values(), self.failed_indices))
+        return sum(
+            array.nbytes
+            for array in (*self.columns.values(), self.failed_indices, self.index)
+            if array is not None
+        )
 
 
 class PartialResult:
     """Joins the reports of accepted chunks into a job's `Result`."""
 
     def __init__(
-        self, plan: Plan, count: int, snapshot: Snapshot | None, chunk_rows: Iterable[ChunkRows]
+        self,
+        plan: Plan,
+        count: int,
+        snapshot: Snapshot | None,
+        chunk_rows: Iterable[ChunkRows],
+        check_size: Callable[[int], None] = lambda size_bytes: None,
     ) -> None:
+        """`check_size` raises if yielded rows may not take so many bytes."""
         self._work = work = plan.work
         self._count = count
         self.snapshot = snapshot or Snapshot(
-            tallies={p.name: np.zeros_like(work.constants[p.name]) for p in work.program.having(Role.TALLY)},
+            tallies={
+                p.name: work.program.tally_kind(p.name).blank(work.constants[p.name])
+                for p in work.program.having(Role.TALLY)
+            },
             atomics={p.name: work.constants[p.name] for p in work.program.having(Role.ATOMIC)},
         )
-        gathered = () if plan.output else work.program.outputs
-        self._columns = {column.name: np.empty(count, column.dtype) for column in gathered}
+        gathered = () if plan.output or work.program.yields else work.outputs
+        self._columns = {column.name: column.allocate(count) for column in gathered}
+        self._yielded = YieldedChunks(work, check_size) if work.program.yields and not plan.output else None
         self._failed_indices = [np.empty(0, np.int64)]
         self.spans: list[Span] = []
         for rows in chunk_rows:
@@ -85,7 +101,9 @@ class PartialResult:
             raise _changed(origin.start)
         if not snapshot.counted.covers(report.span):
             for name, sums in outcome.tallies.items():
-                snapshot.tallies[name] += sums
+                snapshot.tallies[name] = self._work.program.tally_kind(name).combine(
+                    snapshot.tallies[name], sums
+                )
             snapshot.counted.add(report.span)
         snapshot.atomics = outcome.atomics or snapshot.atomics
         if outcome.failures:
@@ -95,7 +113,7 @@ class PartialResult:
         snapshot.workers[report.worker] = stats
         ran, active = report.span_ms, snapshot.active_ms.get(report.worker, report.span_ms)
         snapshot.active_ms[report.worker] = Span(min(active.start, ran.start), max(active.stop, ran.stop))
-        rows = ChunkRows(report.span, outcome.columns, outcome.failed_indices)
+        rows = ChunkRows(report.span, outcome.columns, outcome.failed_indices, outcome.index)
         self._place(rows)
         return rows
 
@@ -113,15 +131,18 @@ class PartialResult:
         devices = most_at_once(snapshot.active_ms.values())
         stats = merged.but(wall_s=wall_s, devices=devices, workers=snapshot.workers)
         failed_indices = np.sort(np.concatenate(self._failed_indices))
+        index, columns = self._yielded.joined() if self._yielded else (None, self._columns)
         whole = Outcome(
             0,
             self._count,
-            self._columns,
+            columns,
             snapshot.tallies,
             snapshot.atomics,
             failed_indices,
             snapshot.failures,
             stats,
+            index,
+            dict(self._work.program.extremes),
         )
         return _CupyResult(whole, self._work.constants, masked=False) if cupy else self._work.result(whole)
 
@@ -130,6 +151,8 @@ class PartialResult:
             raise _changed(rows.span.start)
         for name, column in self._columns.items():
             column[rows.span.start : rows.span.stop] = rows.columns[name]
+        if self._yielded and rows.index is not None:
+            self._yielded.add(rows.index, rows.columns)
         if len(rows.failed_indices):
             self._failed_indices.append(rows.failed_indices)
         self.spans.append(rows.span)

@@ -128,6 +128,9 @@ class ChunkPolicy:
         del self._losses[chunk.span]
         return [attempt for attempt in attempts if attempt is not chunk]
 
+    def count_rows(self, chunk: Chunk, yielded_rows: int) -> None:
+        self._sizer.record_rows(chunk.span.items, yielded_rows)
+
     def returned(self, chunk: Chunk, *, blame: bool = False) -> None:
         """The chunk will give no result. With `blame`, it may be the cause."""
         self._drop(chunk)

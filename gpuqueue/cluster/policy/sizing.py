@@ -25,6 +25,7 @@ class ChunkRules:
     """What a job's data asks of its chunks."""
 
     max_items: int = MAX_ITEMS  # bounds a chunk's memory
+    max_rows: int | None = None  # likewise, for a unit that yields
     shortest_s: float = 0.0  # long enough to pay for moving the chunk's tallies
     edges: Sequence[int] = ()  # ascending indices at which the input is cheapest to cut
     within_edges: bool = False  # no chunk may span an edge
@@ -54,6 +55,11 @@ class Sizer:
         self._measured = 0
         self._measured_items_per_s = 0.0
         self._largest_timed = 0
+        # Until some items have shown how much they yield, not even a GPU gets more than the first few.
+        self._max_items = (
+            rules.max_items if rules.max_rows is None else min(rules.max_items, FIRST_ITEMS // OVERSIZE)
+        )
+        self._recent_items = self._recent_rows = 0.0
 
     def add_worker(self, worker: str, lanes: int) -> None:
         self._speeds[worker] = _Speed(lanes)
@@ -72,6 +78,13 @@ class Sizer:
         self._count_in(speed, 1)
         self._largest_timed = max(self._largest_timed, items)
 
+    def record_rows(self, items: int, yielded_rows: int) -> None:
+        if self._rules.max_rows is not None:
+            self._recent_items = self._recent_items / 2 + items
+            self._recent_rows = self._recent_rows / 2 + yielded_rows
+            fitting = int(self._rules.max_rows * self._recent_items / max(self._recent_rows, 1))
+            self._max_items = min(max(fitting, 1), self._rules.max_items)
+
     def shrink(self, worker: str, items: int) -> None:
         """`items` did not fit in the worker's memory."""
         speed = self._speeds[worker]
@@ -89,7 +102,7 @@ class Sizer:
 
     def rows_are_the_cost(self, free_items: int) -> bool:
         """Whether the largest chunk keeps a device busy so briefly that moving its rows takes longer."""
-        most = self._rules.max_items
+        most = self._max_items
         return most < self.mean_items_per_s * TARGET_S / 2 and free_items > most * (len(self._speeds) - 1)
 
     def expected_s(self, worker: str, items: int) -> float | None:
@@ -103,7 +116,7 @@ class Sizer:
         if (wall := bisect_right(self._rules.walls, free.start)) < len(self._rules.walls):
             free = Span(free.start, min(free.stop, self._rules.walls[wall]))
         speed = self._speeds[worker]
-        most = self._rules.max_items
+        most = self._max_items
         enough = min(speed.lanes, math.ceil(self._count / len(self._speeds)), OVERSIZE * most)
         items = max(min(self._wanted_items(worker, free_items), most), enough)
         stop = min(free.start + min(items, speed.fitting_items), free.stop)

@@ -132,6 +132,8 @@ class Checkpoint:
             **{f"column_{n}": column for n, column in enumerate(outcome.columns.values())},
             **{f"tally_{n}": tally for n, tally in enumerate(outcome.tallies.values())},
         }
+        if outcome.index is not None:
+            arrays["index"] = outcome.index
         self._save(self.rows_path(report.span).with_suffix(".npz"), facts, arrays)
 
     def write_sums(self, sums: TallySums) -> None:
@@ -188,6 +190,7 @@ class Checkpoint:
                 failed_indices=part["failed_indices"],
                 failures=tuple(ItemError(*failure) for failure in facts["failures"]),
                 stats=decode_stats(facts["stats"]),
+                index=part.get("index"),
             )
         origin = Origin(*facts["origin"]) if facts.get("origin") else None
         return Report(outcome, facts["worker"], facts["started_at"], facts["ended_at"], origin)

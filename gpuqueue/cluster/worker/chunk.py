@@ -99,7 +99,7 @@ def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, sto
     span, rows_crc32 = report.span, None
     if plan.output is not None and plan.output.has_rows:
         table = plan.output.table(report.outcome, rows.kept(*span))
-        report = replace(report, outcome=replace(report.outcome, columns={}))
+        report = replace(report, outcome=replace(report.outcome, columns={}, index=None))
         if plan.checkpoint is None:
             files.write_rows(runtime.worker, plan, table, span, stop)
         else:

@@ -35,7 +35,8 @@ class Plan:
 
     @property
     def row_bytes(self) -> int:
-        return sum(column.dtype.itemsize for column in self.work.program.outputs)
+        """What each item is sure to give. How much it yields is known only once it has run."""
+        return 0 if self.work.program.yields else self.work.row_bytes
 
     def gathered_bytes(self, count: int) -> int:
         return 0 if self.output else count * self.row_bytes

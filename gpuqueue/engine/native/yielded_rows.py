@@ -15,7 +15,7 @@ from gpuqueue.engine.native.memory import HostMemory, Memory, format_bytes
 from gpuqueue.units.work import Work
 
 _SURELY_FREE_BYTES = 64 << 20
-_SORTED_ON_GPU_BYTES = 512 << 20  # more than this at once goes to the host in several sorted blocks
+_SORTED_ON_GPU_BYTES = 1 << 30  # more than this at once goes to the host in several sorted blocks
 
 
 class RowBlock(NamedTuple):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.output_column import INDEX_NAME, OutputColumn
 from gpuqueue.streams.outputs.writers import WRITERS
 
 FORMAT_VERSION = 1
@@ -32,18 +31,34 @@ def choose_format(path: str | os.PathLike[str]) -> tuple[Path, bool]:
     return final, is_folder
 
 
-def output_schema(columns: Mapping[str, np.dtype[Any]], kept: pa.Table | None, suffix: str) -> pa.Schema:
+def output_schema(
+    columns: Sequence[OutputColumn], kept: pa.Table | None, suffix: str, yields: bool = False
+) -> pa.Schema:
+    """The index of yielded rows, then the kept columns, then the unit's."""
     fields = [] if kept is None else [pa.field(field.name, field.type) for field in kept.schema]
     for field in fields:
-        if field.name in columns:
+        if any(column.name == field.name for column in columns):
             raise InputError(
                 f"the kept column {field.name!r} has the name of one of the unit's results; "
                 "rename the result, or do not keep the column"
+            )
+        if yields and field.name == INDEX_NAME:
+            raise InputError(
+                f"the kept column {INDEX_NAME!r} has the name of the column that gives each yielded row's "
+                "item; rename it in the input, or do not keep it"
             )
         if not WRITERS[suffix].holds(field.type):
             raise InputError(
                 f"a {suffix} file cannot hold the kept column {field.name!r} of type {field.type}; "
                 "write another format, or do not keep the column"
             )
-    fields += [pa.field(name, pa.from_numpy_dtype(dtype)) for name, dtype in columns.items()]
-    return pa.schema(fields, metadata={"gpuqueue.format": str(FORMAT_VERSION)})
+    for column in columns:
+        if not column.row_values:
+            raise InputError(
+                f"a {suffix} file cannot hold the result {column.name!r}, whose arrays of shape "
+                f"{column.shape} are empty; check the constants that give its shape, or leave out the output"
+            )
+    fields = [pa.field(INDEX_NAME, pa.int64())] * yields + fields + [column.field() for column in columns]
+    schema = pa.schema(fields, metadata={"gpuqueue.format": str(FORMAT_VERSION)})
+    WRITERS[suffix].check(schema)
+    return schema

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.core.types import Role
 from gpuqueue.streams.outputs.formats import choose_format, output_schema
 from gpuqueue.streams.outputs.output import Output
 from gpuqueue.streams.outputs.writers import NpyWriter
 from gpuqueue.streams.source import Source
-from gpuqueue.units.program import Program
+from gpuqueue.units.work import Work
 
 
 def open_output(
     path: str | os.PathLike[str],
-    columns: Mapping[str, np.dtype[Any]],
+    columns: Sequence[OutputColumn],
     array_names: Sequence[str] = (),
     *,
     count: int,
     kept: pa.Table | None = None,
     overwrite: bool = False,
     input_path: Path | None = None,
+    yields: bool = False,
+    first_index: int = 0,
 ) -> Output:
     """Checks that the output can be written, and makes its working folder. Publish or abandon it.
 
@@ -37,8 +38,19 @@ def open_output(
     """
     final, is_folder = choose_format(path)
     working_folder = final.with_name(f".{final.name}.partial-{secrets.token_hex(4)}")
-    schema = output_schema(columns, kept, ".parquet" if is_folder else final.suffix.lower())
-    output = Output(final, is_folder, schema, tuple(array_names), count, bool(overwrite), working_folder)
+    schema = output_schema(columns, kept, ".parquet" if is_folder else final.suffix.lower(), yields)
+    output = Output(
+        final,
+        is_folder,
+        schema,
+        tuple(array_names),
+        count,
+        bool(overwrite),
+        working_folder,
+        columns=tuple(columns),
+        yields=yields,
+        first_index=first_index,
+    )
     if not output.has_rows and not array_names:
         raise InputError("the unit returns nothing and has no tally, so there is nothing to write")
     if "valid" in array_names and output.has_rows and final.suffix.lower() == ".npy":
@@ -58,17 +70,19 @@ def open_output(
 
 
 def open_job_output(
-    path: str | os.PathLike[str], overwrite: bool, program: Program, source: Source | None
+    path: str | os.PathLike[str], overwrite: bool, work: Work, source: Source | None
 ) -> Output:
     """`open_output` for a program's results. A Dask stream has no `source`: its driver measures it later."""
+    program = work.program
     return open_output(
         path,
-        {column.name: column.dtype for column in program.outputs},
+        work.outputs,
         [parameter.name for parameter in program.parameters if parameter.role in (Role.TALLY, Role.ATOMIC)],
         count=source.count if source else 0,
         kept=source.kept(0, min(source.count, 1)) if source else None,
         overwrite=overwrite,
         input_path=source.path if source else None,
+        yields=program.yields,
     )
 
 

@@ -23,31 +23,39 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.streams.outputs.formats import output_schema
 from gpuqueue.streams.outputs.publish import StagedOutput
 from gpuqueue.streams.outputs.rows import outcome_table
-from gpuqueue.streams.outputs.writers import WRITERS, ParquetWriter
+from gpuqueue.streams.outputs.writers import WRITERS, ParquetWriter, rows_within
 
 _JOINED_ROWS = 2**18
+_JOINED_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
 class Output(StagedOutput):
     """Takes a job's rows, in order or as parts. Made by `open_output`; it pickles, and holds no open file."""
 
+    columns: tuple[OutputColumn, ...] = ()  # the unit's
+    yields: bool = False  # if so, `count` is of items until `expecting` makes it that of the rows
+    first_index: int = 0
+
     def resized(self, count: int, kept: pa.Table | None) -> Output:
         """For an output that was opened with no kept columns, before its stream could be measured."""
-        columns = {field.name: np.dtype(field.type.to_pandas_dtype()) for field in self.schema}
-        schema = output_schema(columns, kept, ".parquet" if self.is_folder else self.path.suffix.lower())
-        return replace(self, count=count, schema=schema)
+        suffix = ".parquet" if self.is_folder else self.path.suffix.lower()
+        return replace(self, count=count, schema=output_schema(self.columns, kept, suffix, self.yields))
+
+    def expecting(self, yielded_rows: int) -> Output:
+        """For assembling, once it is known how many rows the items have yielded."""
+        return replace(self, count=yielded_rows) if self.yields else self
 
     def table(self, outcome: Outcome, kept: pa.Table | None) -> pa.Table:
-        return outcome_table(self.schema, outcome, kept)
+        return outcome_table(self.schema, outcome, kept, self.first_index)
 
     def write_part(self, table: pa.Table, start: int, stop: int) -> Path:
         """Stores one range as a Parquet file, atomically, at `part_path(start, stop)`."""
@@ -72,7 +80,7 @@ class Output(StagedOutput):
             with self.writer() as append:
                 for part in parts:
                     with pq.ParquetFile(part, pre_buffer=False) as file:
-                        for batch in file.iter_batches(_JOINED_ROWS):
+                        for batch in file.iter_batches(rows_within(self.schema, _JOINED_BYTES, _JOINED_ROWS)):
                             append(pa.Table.from_batches([batch]).cast(self.schema))
             return
         with self._writing():

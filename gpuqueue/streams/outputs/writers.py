@@ -7,6 +7,7 @@ import csv
 import functools
 import io
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -15,21 +16,51 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_COLUMNS
+from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.streams.columns.arrow import is_number, is_text
 
 _ROW_GROUP_BYTES = 16 * 2**20
+_LARGEST_ROW_GROUP_BYTES = 64 * 2**20  # of the unit's arrays
+_MOST_RECORD_BYTES = 2**31 - 1  # NumPy's limit
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _SIGNED_NUMBER = r"^\s*[+-]([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)?\s*$"
 
 
+def rows_within(schema: pa.Schema, size_bytes: int, most_rows: int) -> int:
+    """The most rows, up to `most_rows`, whose arrays fit in `size_bytes`. At least one."""
+    row_bytes = sum(column.row_bytes for column in map(_array_column, schema) if column)
+    return max(min(size_bytes // max(row_bytes, 1), most_rows), 1)
+
+
+def _array_column(field: pa.Field) -> OutputColumn | None:
+    return OutputColumn.of_field(field) if pa.types.is_fixed_size_list(field.type) else None
+
+
+def _numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The numbers of all rows' arrays, in C order."""
+    while pa.types.is_fixed_size_list(column.type):
+        column = pc.list_flatten(column)
+    return column
+
+
 class FileWriter(abc.ABC):
+    """Writes one format. Fixed-size lists among the columns are the unit's arrays."""
+
     @abc.abstractmethod
     def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
         """`count` is the number of rows that will come."""
 
     @staticmethod
     @abc.abstractmethod
-    def holds(kind: pa.DataType) -> bool: ...
+    def holds(kind: pa.DataType) -> bool:
+        """Whether a kept column may have this type."""
+
+    @staticmethod
+    def check(schema: pa.Schema) -> None:
+        """Refuses columns that the format can hold one by one, but not together."""
+        return
 
     @abc.abstractmethod
     def append(self, table: pa.Table) -> None: ...
@@ -39,6 +70,8 @@ class FileWriter(abc.ABC):
 
 
 class ParquetWriter(FileWriter):
+    """Gathers small tables into row groups, and cuts wide ones into several."""
+
     def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
         # Floats seldom repeat, so a dictionary of them would be built only to be dropped.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
@@ -59,7 +92,8 @@ class ParquetWriter(FileWriter):
     def _flush(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if waiting:
-            self._writer.write_table(pa.concat_tables(waiting))
+            table = pa.concat_tables(waiting)
+            self._writer.write_table(table, rows_within(table.schema, _LARGEST_ROW_GROUP_BYTES, 2**20))
 
     def close(self) -> None:
         with self._writer:
@@ -67,9 +101,12 @@ class ParquetWriter(FileWriter):
 
 
 class CsvWriter(FileWriter):
+    """Writes a header and rows of text. An array takes a column for each of its numbers."""
+
     def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
+        self._names = _flat_names(schema)
         header = io.StringIO()
-        csv.writer(header).writerow(_as_text(pa.array(schema.names)).to_pylist())
+        csv.writer(header).writerow(_as_text(pa.array(self._names)).to_pylist())
         self._file = path.open("wb")
         self._file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
 
@@ -78,8 +115,23 @@ class CsvWriter(FileWriter):
         plain = pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
         return (plain and not pa.types.is_interval(kind)) or is_number(kind) or is_text(kind)
 
+    @staticmethod
+    def check(schema: pa.Schema) -> None:
+        count = sum(column.row_values if column else 1 for column in map(_array_column, schema))
+        if count > MAX_COLUMNS:
+            raise InputError(
+                f"a .csv file would have {count:,} columns, one for each number of the unit's arrays, and "
+                f"the limit is {MAX_COLUMNS:,}; write .parquet or .npy"
+            )
+        for name, uses in Counter(_flat_names(schema)).most_common(1):
+            if uses > 1:
+                raise InputError(
+                    f"two columns of a .csv file would be named {name!r}, since an array takes a column for "
+                    "each of its numbers; rename one, or write .parquet or .npy"
+                )
+
     def append(self, table: pa.Table) -> None:
-        columns = [_as_text(column) if is_text(column.type) else column for column in table.columns]
+        columns = [part for column in table.columns for part in _csv_columns(column)]
         options = arrow_csv.WriteOptions(include_header=False)
         # Readers drop a blank line, and take bare commas for one, so a row of nulls gets one "".
         all_null = functools.reduce(pc.and_, (column.is_null() for column in columns))
@@ -87,7 +139,7 @@ class CsvWriter(FileWriter):
         if text_at is not None:
             columns[text_at] = pc.if_else(all_null, pa.scalar("", pa.large_string()), columns[text_at])
         buffer = io.BytesIO()
-        arrow_csv.write_csv(pa.table(columns, table.column_names), buffer, options)
+        arrow_csv.write_csv(pa.table(columns, self._names), buffer, options)
         lines = buffer.getvalue()
         if text_at is None and pc.any(all_null).as_py():
             lines = re.sub(rb"(?m)^(?=,*\n)", b'""', lines)
@@ -95,6 +147,23 @@ class CsvWriter(FileWriter):
 
     def close(self) -> None:
         self._file.close()
+
+
+def _flat_names(schema: pa.Schema) -> list[str]:
+    names: list[str] = []
+    for field in schema:
+        array = _array_column(field)
+        names += array.flat_names() if array else [field.name]
+    return names
+
+
+def _csv_columns(column: pa.ChunkedArray) -> list[pa.ChunkedArray]:
+    array = _array_column(pa.field("", column.type))
+    if array is None:
+        return [_as_text(column) if is_text(column.type) else column]
+    rows, width = len(column), array.row_values
+    by_place = _numbers(column).take(np.arange(rows * width).reshape(rows, width).T.reshape(-1))
+    return [by_place.slice(place * rows, rows) for place in range(width)]
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -108,19 +177,17 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 class NpyWriter(FileWriter):
-    """One column makes a plain array, and several an array of records.
+    """One column makes a plain array, and several an array of records. Arrays add their dimensions.
 
     NPY has no null. One is written as NaN or zero, and a second file then says which rows are whole.
     """
 
     def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
-        fields = [
-            (field.name, pa.array([], field.type).to_numpy(zero_copy_only=False).dtype) for field in schema
-        ]
-        self._dtype = np.dtype(fields)
+        columns = [OutputColumn.of_field(field) for field in schema]
+        self._dtype = np.dtype([(column.name, column.dtype, column.shape) for column in columns])
         self._valid_path = self.valid_path(path)
         self._has_nulls = False
-        self._file = _start_npy(path, self._dtype if len(fields) > 1 else self._dtype[0], count)
+        self._file = _start_npy(path, self._dtype if len(columns) > 1 else self._dtype[0], count)
         self._valid = _start_npy(self._valid_path, np.dtype(np.bool_), count)
 
     @staticmethod
@@ -131,16 +198,25 @@ class NpyWriter(FileWriter):
     def holds(kind: pa.DataType) -> bool:
         return is_number(kind)
 
+    @staticmethod
+    def check(schema: pa.Schema) -> None:
+        row_bytes = sum(OutputColumn.of_field(field).row_bytes for field in schema)
+        if row_bytes > _MOST_RECORD_BYTES:
+            raise InputError(
+                f"a row of a .npy file would take {row_bytes:,} bytes, and the limit is "
+                f"{_MOST_RECORD_BYTES:,}; write .parquet"
+            )
+
     def append(self, table: pa.Table) -> None:
         rows = np.empty(len(table), self._dtype)
         valid = np.ones(len(table), np.bool_)
-        for name, column in zip(table.column_names, table.columns, strict=True):
+        for name, column in zip(table.column_names, map(_numbers, table.columns), strict=True):
             if column.null_count:
                 self._has_nulls = True
-                valid &= column.is_valid().to_numpy()
+                valid &= column.is_valid().to_numpy().reshape(len(table), -1).all(axis=1)
                 if not pa.types.is_floating(column.type):
                     column = column.fill_null(pa.scalar(0).cast(column.type))
-            rows[name] = column.to_numpy()
+            rows[name] = column.to_numpy().reshape(rows[name].shape)
         self._file.write(rows.view(np.uint8).data)
         self._valid.write(valid.data)
 
@@ -153,7 +229,7 @@ class NpyWriter(FileWriter):
 def _start_npy(path: Path, dtype: np.dtype[np.generic], count: int) -> io.BufferedRandom:
     # NumPy writes the header, in the version that the names need. The rows go through plain writes,
     # which report a full disk as an error where a mapping would get a signal.
-    header_bytes = np.lib.format.open_memmap(path, "w+", dtype, (count,)).offset
+    header_bytes = np.lib.format.open_memmap(path, "w+", dtype.base, (count, *dtype.shape)).offset
     file = path.open("r+b")
     file.seek(header_bytes)
     return file
