@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.unit import Unit, as_unit
+from gpuqueue.units.wrapper import unwrap
 
 _MODULE_NAME = "gpuqueue_unit_file"  # not __main__, so the file's own script stays unrun
 
@@ -21,13 +22,13 @@ def unit_path(target: str) -> Path:
 def load_unit(target: str) -> Unit | CudaUnit:
     path, name = unit_path(target), target.rpartition(":")[2] if ":" in target else ""
     module = _run_file(path)
-    if isinstance(found := vars(module).get(name), FunctionType | Unit | CudaUnit):
+    if isinstance(unwrap(found := vars(module).get(name)), FunctionType | CudaUnit):
         return as_unit(found)
     choices = [
         key
         for key, value in vars(module).items()
         if isinstance(value, Unit | CudaUnit)
-        or (isinstance(value, FunctionType) and value.__module__ == _MODULE_NAME)
+        or (isinstance(unwrap(value), FunctionType) and value.__module__ == _MODULE_NAME)
     ]
     problem = f"{path} has no function {name!r}" if name else f"{target} names no function"
     if not choices:

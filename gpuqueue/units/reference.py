@@ -1,30 +1,37 @@
-"""What a frozen unit calls when CPython runs it, so that it counts steps and fails as compiled code does."""
+"""What a unit's copy calls on the python device, to count steps and to keep the limits of compiled code."""
 
 from __future__ import annotations
 
-import builtins
-import marshal
+import functools
 import math
-from collections.abc import Iterable, Iterator
-from types import FunctionType
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from gpuqueue.core.errors import StoppedError
 from gpuqueue.units.intrinsics import running
 
 HOOK_PREFIX = "<gpuqueue> "  # no name of the user's can start so
-OVERFLOW = "the integer does not fit in 64 bits"
+OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
+LARGEST_CONSTANT_EXPONENT = 1100  # past the range of a float, so no larger power is of use
+
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+# The functions that can make an int past 64 bits out of arguments within them.
+_GROWING = (abs, divmod, int, round, sum, math.ceil, math.floor, math.gcd, math.lcm, math.prod, math.trunc)
 
 
 class RaisedError(Exception):
-    """The unit's own raise or assert. The message holds its kind."""
+    """A failure whose message holds its kind, as that of the unit's own raise or assert does."""
+
+
+class LimitError(RaisedError):
+    """The item has met a limit that plain Python lacks, so the unit's own handlers never see it."""
 
 
 class StepLimitError(Exception):
     """The item has reached max_steps."""
-
-
-class Namespace:
-    """Stands for a module or an object of the user's, with the attributes that the unit reads."""
 
 
 def step() -> None:
@@ -40,41 +47,117 @@ def stepped(elements: Iterable[Any]) -> Iterator[Any]:
         yield element
 
 
-def fit(value: Any, wrap: bool) -> Any:
-    if type(value) is tuple:
-        return tuple(fit(item, wrap) for item in value)
-    if isinstance(value, complex):
-        raise ValueError("a negative number to a fractional power")
-    if type(value) is not int or -(2**63) <= value < 2**63:
-        return value
-    if not wrap:
-        raise OverflowError(OVERFLOW)
-    return (value + 2**63) % 2**64 - 2**63
+@functools.lru_cache(maxsize=256)
+def raised(kind: type[BaseException]) -> type[RaisedError]:
+    """A class that a handler of `kind` catches, and whose one argument is the whole message."""
+    plain = {"__init__": Exception.__init__, "__str__": Exception.__str__}
+    return type(kind.__name__, (RaisedError,) if kind is Exception else (RaisedError, kind), plain)
 
 
-def power(base: Any, exponent: Any, wrap: bool) -> Any:
-    if isinstance(base, int) and isinstance(exponent, int):
-        if exponent < 0:
-            raise ValueError("an integer to a negative power")
-        return fit(pow(base, exponent, 2**64) if wrap else base ** min(exponent, 64 + exponent % 2), wrap)
-    return fit(base**exponent, wrap)
+def fetch(container: Any, index: Any) -> tuple[Any, Any, Any]:
+    """The first half of `container[index] += ...`, which Python does before it evaluates the right side."""
+    return container, index, container[index]
 
 
-def factorial(n: Any, wrap: bool) -> Any:
-    return fit(math.factorial(min(n, 21)), wrap=False)  # 21! is the first that does not fit
+class Arithmetic:
+    """Python's operators, with their int results held to 64 bits.
+
+    A constant may be wider, as in `2**64 - 1`, and so may what is computed from a wide one.
+    """
+
+    def __init__(self, wrap: bool, constant: bool = False) -> None:
+        self._wrap, self._constant = wrap, constant
+        self._callees = {id(function): functools.partial(self.apply, function) for function in _GROWING}
+        self._callees[id(math.factorial)] = functools.partial(self.apply, _factorial)
+
+    def apply(self, function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
+        try:
+            result = function(*operands, **options)
+        except Exception as error:
+            # A debugger then stops in the user's frame, and not in this one.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        if type(result) is int and not _LOWEST <= result <= _HIGHEST:
+            return self._overflowed(result, operands)
+        if function is divmod and type(result) is tuple:
+            return self.apply(operator.pos, result[0]), result[1]
+        return result
+
+    def shift(self, function: Callable[..., Any], value: Any, count: Any) -> Any:
+        if isinstance(value, int) and type(count) is int and not self._is_exact(value, count):
+            if count >= 64 and value and not self._wrap:
+                raise LimitError(OVERFLOW)
+            count = min(count, 64)
+        return self.apply(function, value, count)
+
+    def power(self, function: Callable[..., Any], base: Any, exponent: Any) -> Any:
+        if isinstance(base, int) and isinstance(exponent, int) and not self._is_exact(base, exponent):
+            if self._wrap and exponent >= 0:
+                return _wrapped(pow(base, exponent, 2**64))
+            if exponent > 64 and abs(base) > 1:
+                raise LimitError(OVERFLOW)
+        result = self.apply(function, base, exponent)
+        if type(result) is complex and not (self._constant or complex in (type(base), type(exponent))):
+            raise LimitError("ValueError: a negative number to a fractional power")
+        return result
+
+    def whole_power(self, function: Callable[..., Any], base: Any, exponent: Any) -> Any:
+        """A power for which compiled code keeps an int, and so cannot give Python's float."""
+        if isinstance(base, int) and isinstance(exponent, int) and exponent < 0:
+            raise LimitError("ValueError: an integer to a negative power")
+        return self.power(function, base, exponent)
+
+    def update(self, method: str, function: Callable[..., Any], found: tuple[Any, ...], operand: Any) -> None:
+        """The second half of `container[index] += operand`."""
+        container, index, old = found
+        container[index] = getattr(self, method)(function, old, operand)
+
+    def callee(self, function: Any, power_method: str) -> Any:
+        """What to call in place of `function`."""
+        if function is pow:
+            return functools.partial(self._pow, getattr(self, power_method))
+        return self._callees.get(id(function), function)
+
+    def _pow(self, power: Callable[..., Any], base: Any, exp: Any, mod: Any = None) -> Any:
+        return power(pow, base, exp) if mod is None else pow(base, exp, mod)
+
+    def _is_exact(self, value: int, exponent: int) -> bool:
+        return (self._constant or _is_wide(value)) and exponent <= LARGEST_CONSTANT_EXPONENT
+
+    def _overflowed(self, result: int, operands: tuple[Any, ...]) -> int:
+        if self._constant or any(map(_is_wide, operands)):
+            return result
+        if not self._wrap:
+            raise LimitError(OVERFLOW)
+        return _wrapped(result)
 
 
-def shift(value: Any, count: Any, wrap: bool) -> Any:
-    return fit(value << (min(count, 64) if type(count) is int else count), wrap)
+def _is_wide(value: object) -> bool:
+    return type(value) is int and not _LOWEST <= value <= _HIGHEST
 
 
-def make_function(code: bytes) -> FunctionType:
-    hooks = {hook.__name__: hook for hook in (step, stepped, fit, power, factorial, shift, tuple)}
-    names = {HOOK_PREFIX + name: hook for name, hook in {**hooks, "failure": RaisedError}.items()}
-    # NumPy imports modules through the built-ins of the frame that calls it.
-    return FunctionType(marshal.loads(code), {**names, "__builtins__": builtins})
+def _wrapped(number: int) -> int:
+    return (number - _LOWEST) % 2**64 + _LOWEST
 
 
-def fill_function(function: FunctionType, state: tuple[dict[str, Any], Any, dict[str, Any]]) -> None:
-    names, function.__defaults__, function.__kwdefaults__ = state
-    function.__globals__.update(names)
+def _factorial(n: Any) -> int:
+    if n > 20:  # 21! is the first that does not fit, and even fastmath does not wrap it
+        raise LimitError(OVERFLOW)
+    return math.factorial(n)
+
+
+@functools.cache
+def hooks(fastmath: bool) -> dict[str, Any]:
+    """The names that the rewritten code reads, beside the user's own."""
+    named = {
+        "step": step,
+        "stepped": stepped,
+        "raised": raised,
+        "fetch": fetch,
+        "index": np.s_,
+        "operator": operator,
+        "limits": (LimitError, StepLimitError, StoppedError, RecursionError),
+        "checked": Arithmetic(fastmath),
+        "constant": Arithmetic(fastmath, constant=True),
+    }
+    return {HOOK_PREFIX + name: hook for name, hook in named.items()}

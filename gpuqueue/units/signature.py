@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,17 +101,21 @@ def evaluate(annotation: object, namespace: Mapping[str, Any]) -> object:
     return annotation
 
 
-def read_parameters(function: Callable[..., Any], namespace: Mapping[str, Any]) -> tuple[Parameter, ...]:
+def read_parameters(
+    function: Callable[..., Any], namespace: Mapping[str, Any], types: Sequence[object] = ()
+) -> tuple[Parameter, ...]:
+    """`types` are those of a Numba signature. They serve the parameters that have no annotation."""
     declared = inspect.signature(function, follow_wrapped=False).parameters.values()
     check_parameter_count(len(declared))
     parameters = []
-    for entry in declared:
+    for entry, numba_type in itertools.zip_longest(declared, types):
         if entry.kind in (entry.VAR_POSITIONAL, entry.VAR_KEYWORD):
             raise InputError(f"a unit cannot take {entry}; name each parameter")
-        if entry.annotation is entry.empty:
+        if entry.annotation is entry.empty and numba_type is None:
             raise InputError(
                 f"parameter {entry.name!r} needs a type; write, for example, {entry.name}: float"
             )
         default = None if entry.default is entry.empty else entry.default
-        parameters.append(make_parameter(entry.name, evaluate(entry.annotation, namespace), default))
+        annotation = numba_type if entry.annotation is entry.empty else evaluate(entry.annotation, namespace)
+        parameters.append(make_parameter(entry.name, annotation, default))
     return tuple(parameters)

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, overload
 
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.types import Parameter
+from gpuqueue.units import source_texts
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.program import Program
 from gpuqueue.units.signature import read_parameters
-from gpuqueue.units.wrapper import Wrapper
+from gpuqueue.units.wrapper import Wrapper, declared_types, unwrap
 
 if TYPE_CHECKING:
     from gpuqueue.units.translate.source.environment import Environment
@@ -29,20 +30,23 @@ class Unit(Wrapper):
         self, function: Callable[..., Any], fastmath: bool = False, scope: Mapping[str, Any] | None = None
     ) -> None:
         """`scope` holds the local names around the function, which annotations kept as text may use."""
-        if isinstance(function, Unit):
-            function = function.function
+        self._types: tuple[object, ...] = (
+            function._types if isinstance(function, Unit) else declared_types(function)
+        )
+        function = unwrap(function)
         if not isinstance(function, FunctionType):
             raise InputError(f"{function!r} cannot be a unit; give a function made with def, or a CudaUnit")
         if not isinstance(fastmath, bool):
             raise InputError(f"fastmath={fastmath!r} is not allowed; give True or False")
         functools.update_wrapper(self, function, updated=())
         # Read now, so that the file may be edited while the program runs.
-        linecache.getlines(function.__code__.co_filename, function.__globals__)
+        linecache.getlines(source_texts.path_of(function), function.__globals__)
         self.function = function
         self.fastmath = fastmath
         self.name = function.__name__ if function.__name__.isidentifier() else "value"
         words = set(re.findall(r"\w+", str(function.__annotations__)))
         self._scope = {name: value for name, value in (scope or {}).items() if name in words}
+        self._texts: dict[str, str] = {}  # that came with it from another process, and go on with it
         self._signature: tuple[tuple[object, ...], tuple[Parameter, ...]] | None = None
         self._programs: dict[frozenset[str], tuple[Program, Environment]] = {}
 
@@ -53,7 +57,12 @@ class Unit(Wrapper):
         return f"<gpuqueue unit {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Unit, (self.function, self.fastmath, self._scope)
+        state = self._types, self._texts or source_texts.gather(self.function)
+        return Unit, (self.function, self.fastmath, self._scope), state
+
+    def __setstate__(self, state: tuple[tuple[object, ...], dict[str, str]]) -> None:
+        self._types, self._texts = state
+        source_texts.receive(self._texts)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -62,10 +71,10 @@ class Unit(Wrapper):
         parts = (function.__code__, function.__defaults__, function.__kwdefaults__, function.__annotations__)
         if self._signature is None or any(a is not b for a, b in zip(parts, self._signature[0], strict=True)):
             try:
-                self._signature = parts, read_parameters(function, self._namespace())
+                self._signature = parts, read_parameters(function, self._namespace(), self._types)
             except InputError as error:
-                code = function.__code__
-                raise TranslationError(str(error), code.co_filename, code.co_firstlineno) from None
+                path, line = source_texts.path_of(function), function.__code__.co_firstlineno
+                raise TranslationError(str(error), path, line) from None
             self._programs.clear()
         return self._signature[1]
 
@@ -112,4 +121,4 @@ _undecorated = functools.lru_cache(maxsize=256)(Unit)
 def as_unit(candidate: Any) -> Unit | CudaUnit:
     if isinstance(candidate, Unit | CudaUnit):
         return candidate
-    return _undecorated(candidate) if isinstance(candidate, FunctionType) else Unit(candidate)
+    return _undecorated(candidate) if isinstance(unwrap(candidate), FunctionType) else Unit(candidate)

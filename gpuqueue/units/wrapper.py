@@ -1,9 +1,54 @@
-"""The base of `Unit`, by which the translator knows a decorated function without importing its class."""
+"""Finds the plain function behind a decorator: gpuqueue's own, or one of Numba's."""
+
+from __future__ import annotations
 
 from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.types import Array
+
+_PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float}
 
 
 class Wrapper:
-    """Stands for a plain function. A unit that calls it gets that function's translation."""
+    """The base of `Unit`, by which the translator knows a decorated function without importing its class."""
 
     function: FunctionType
+
+
+def unwrap(thing: Any) -> Any:
+    """The function that `thing` was made from, if it is a wrapper that keeps its meaning; else `thing`."""
+    if isinstance(thing, Wrapper):
+        return thing.function
+    if _is_numba(thing, "Dispatcher", "FakeCUDAKernel"):
+        return thing.py_func
+    return thing.__wrapped__ if _is_numba(thing, "DUFunc", "CFunc") else thing
+
+
+def declared_types(thing: Any) -> tuple[object, ...]:
+    """The annotations that the one signature of a Numba decorator stands for. Empty if it has none."""
+    if _is_numba(thing, "DUFunc") and thing._frozen and len(thing.types) == 1:
+        return tuple(_number(np.dtype(code).name) for code in thing.types[0].partition("->")[0])
+    # A function that may still compile has the signatures of past calls, which promise nothing.
+    if _is_numba(thing, "Dispatcher") and not thing._can_compile and len(thing.signatures) == 1:
+        return tuple(map(_annotation, thing.signatures[0]))
+    return ()
+
+
+def _annotation(numba_type: Any) -> object:
+    if hasattr(numba_type, "ndim"):
+        return Array[getattr(np, str(numba_type.dtype), object)]  # type: ignore[misc]
+    return _number(str(numba_type))
+
+
+def _number(name: str) -> object:
+    return _PYTHON_TYPES.get(name) or getattr(np, name, object)
+
+
+def _is_numba(thing: object, *class_names: str) -> bool:
+    """By name, so that Numba need not be installed."""
+    return any(
+        kind.__name__ in class_names and kind.__module__.startswith("numba") for kind in type(thing).__mro__
+    )

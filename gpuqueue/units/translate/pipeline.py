@@ -15,6 +15,7 @@ from gpuqueue.units.translate.python.freeze import freeze
 from gpuqueue.units.translate.source.check import TOO_DEEP
 from gpuqueue.units.translate.source.environment import Environment
 from gpuqueue.units.translate.source.own_code import digest_own_code
+from gpuqueue.units.translate.source.recompiles import warn_of_recompiles
 from gpuqueue.units.translate.syntax.infer import UnitCall, infer
 
 
@@ -54,4 +55,5 @@ def translate(
         fastmath=fastmath,
         python=python,
     )
+    warn_of_recompiles(original, environment)
     return program, environment

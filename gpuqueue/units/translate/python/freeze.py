@@ -1,176 +1,234 @@
-"""Pickles a unit by value for the python device, with its globals as they were when it was translated."""
+"""Pickles a unit by value for the python device, with its globals as they were when it was translated.
+
+The copy has real lists and real classes. cloudpickle cannot make it: in the process that pickled a class,
+it would put our rewritten methods on the user's own class.
+"""
 
 from __future__ import annotations
 
 import ast
 import collections
-import copy
+import contextlib
+import dataclasses
 import functools
-import importlib
 import marshal
-import operator
 import pickle
-from collections.abc import Mapping
-from types import CodeType, FunctionType, ModuleType
+import sys
+from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from gpuqueue.units import reference
+from gpuqueue.core.errors import TranslationError
+from gpuqueue.units import copies
 from gpuqueue.units.signature import is_named_tuple
+from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.library import calls
-from gpuqueue.units.translate.source.environment import MISSING, Environment, Function
-from gpuqueue.units.translate.syntax.statements import raised_text
-from gpuqueue.units.wrapper import Wrapper
+from gpuqueue.units.translate.python.rewrite import Rewriter
+from gpuqueue.units.translate.source.classes import SPECIAL_METHODS, function_of, own_classes
+from gpuqueue.units.translate.source.definitions import FunctionSource, read_source
+from gpuqueue.units.translate.source.environment import MISSING, Environment, Function, look_up, named_object
+from gpuqueue.units.wrapper import unwrap
 
-_SHARED_MODULES = ("math", "numpy", "gpuqueue")  # every worker has these
+# Every worker has these, so their functions and types travel by name.
+_SHARED = {"builtins", "cmath", "dataclasses", "functools", "gpuqueue", "itertools", "math", "numpy"}
+_SHARED |= {"operator", "_operator"}
 # An instance of a subclass, such as an enum's member, must not bring the user's module along.
-_PLAIN_COPIES: dict[type, Any] = {bool: bool, int: int, float: float, str: str.__str__, bytes: bytes}
+_PLAIN_COPIES: dict[type, Any] = {
+    bool: bool, int: int, float: float, complex: complex, str: str.__str__, bytes: bytes
+}  # fmt: skip
 
 
 def freeze(
-    function: Function, environment: Environment, hooks: Mapping[ast.AST, str], fastmath: bool
+    function: Function, environment: Environment, marks: Mapping[ast.AST, str], fastmath: bool
 ) -> bytes:
     """Unpickles to the function, and the lines of each file that it came from."""
-    sources = [helper.source for helper in environment.functions.values()]
-    lines = {
-        (source.path, number): source.line(number)
-        for source in sources
-        for number in range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
-    }
-    return pickle.dumps((_Freezer(environment, hooks, fastmath).freeze(function.original), lines))
+    freezer = _Freezer(environment, marks, fastmath)
+    return pickle.dumps((freezer.freeze(function.original), freezer.lines))
 
 
 class _Call:
     """Unpickles to `function(*arguments)`. Its state comes afterwards, and so may lead back to it."""
 
     def __init__(self, function: Any, *arguments: Any) -> None:
-        self.recipe: tuple[Any, ...] = (function, arguments)
+        self._recipe: tuple[Any, ...] = (function, arguments)
+
+    def filled(self, fill: Callable[[Any, Any], None], state: Any) -> _Call:
+        self._recipe += (state, None, None, fill)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.recipe
+        return self._recipe
 
 
 class _Freezer:
-    def __init__(self, environment: Environment, hooks: Mapping[ast.AST, str], fastmath: bool) -> None:
-        self._environment = environment
-        self._hooks = hooks
-        self._fastmath = fastmath
-        self._frozen: dict[int, Any] = {}
+    """Turns what a unit can reach into things that unpickle without the user's modules."""
+
+    def __init__(self, environment: Environment, marks: Mapping[ast.AST, str], fastmath: bool) -> None:
+        self._environment, self._marks, self._fastmath = environment, marks, fastmath
+        # By id. Each original is held beside its copy, so that its id is not used again.
+        self._frozen: dict[int, tuple[Any, Any]] = {}
+        self.lines: dict[tuple[str, int], str] = {}
 
     def freeze(self, thing: Any) -> Any:
-        if isinstance(thing, Wrapper):
-            thing = thing.function
+        thing = stand_in(unwrap(thing))
         if id(thing) in self._frozen:
-            return self._frozen[id(thing)]
-        if isinstance(thing, np.generic | np.dtype | None):
+            return self._frozen[id(thing)][1]
+        if isinstance(thing, np.generic | np.dtype | range | None):
             return thing
         for kind, plain in _PLAIN_COPIES.items():
             if isinstance(thing, kind):
                 return plain(thing)
         if isinstance(thing, np.ndarray):
-            return np.array(thing)
-        if isinstance(thing, tuple | list):
+            return self._note(thing, np.array(thing))
+        if isinstance(thing, list):
+            self._note(thing, []).extend(map(self.freeze, thing))
+            return self.freeze(thing)
+        if isinstance(thing, tuple):
             items = tuple(map(self.freeze, thing))
             return (
-                _Call(operator.call, self.freeze(type(thing)), *items)
-                if is_named_tuple(type(thing))
-                else items
+                _Call(tuple.__new__, self._class(type(thing)), items) if own_classes(type(thing)) else items
             )
-        if thing is list:  # a unit's lists are tuples
-            return tuple
-        if calls.knows(thing) or thing is all or thing is any:
-            return thing
-        if isinstance(thing, ModuleType) and thing.__name__ in _SHARED_MODULES:
-            return _Call(importlib.import_module, thing.__name__)
-        if is_named_tuple(thing):
-            make = functools.partial(
-                collections.namedtuple, defaults=self.freeze([*thing._field_defaults.values()])
-            )
-            return self._frozen.setdefault(id(thing), _Call(make, thing.__name__, thing._fields))
         if isinstance(thing, FunctionType) and thing in self._environment.functions:
-            return self._function(self._environment.functions[thing])
-        # Of any other object, only what the unit read goes along.
-        frozen = self._frozen[id(thing)] = {} if isinstance(thing, Mapping) else reference.Namespace()
-        parts = self._parts(self._environment.parts.get(id(thing), {}))
-        (frozen if isinstance(frozen, dict) else vars(frozen)).update(parts)
+            function = self._environment.functions[thing]
+            return self._function(thing, function.source, function.names)
+        if isinstance(thing, MethodType):
+            return _Call(copies.bind, self.freeze(thing.__func__), self.freeze(thing.__self__))
+        if type(thing) is functools.partial:
+            make = functools.partial(functools.partial, **self._entries(thing.keywords))
+            return _Call(make, self.freeze(thing.func), *map(self.freeze, thing.args))
+        if _is_shared(thing) or calls.knows(thing):
+            return self._library(thing) if isinstance(thing, ModuleType) else thing
+        if isinstance(thing, type) and self._needs_class(thing):
+            return self._class(thing)
+        return self._object(thing)
+
+    def _note(self, thing: Any, frozen: Any) -> Any:
+        self._frozen[id(thing)] = thing, frozen
         return frozen
 
-    def _parts(self, parts: Mapping[Any, Any]) -> dict[Any, Any]:
-        return {self.freeze(key): self.freeze(value) for key, value in parts.items() if value is not MISSING}
+    def _entries(self, entries: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {self.freeze(key): self.freeze(part) for key, part in entries.items() if part is not MISSING}
 
-    def _function(self, function: Function) -> _Call:
-        original = function.original
-        code = marshal.dumps(_compile(function, self._hooks, self._fastmath))
-        frozen = self._frozen[id(original)] = _Call(reference.make_function, code)
-        names = self._parts(function.names)
-        state = (names, self.freeze(original.__defaults__), self._parts(original.__kwdefaults__ or {}))
-        frozen.recipe += (state, None, None, reference.fill_function)
-        return frozen
+    def _read_parts(self, thing: Any) -> dict[Any, Any]:
+        return self._environment.parts.get(id(thing), {})
+
+    def _library(self, module: ModuleType) -> _Call:
+        frozen = self._note(module, _Call(copies.Library, module.__name__))
+        return frozen.filled(copies.fill_object, self._entries(self._read_parts(module)))
+
+    def _object(self, thing: Any) -> Any:
+        """Of a mapping, a module or any other object, only what the unit read goes along."""
+        parts = self._read_parts(thing)
+        if isinstance(thing, Mapping):
+            self._note(thing, {}).update(self._entries(parts))
+            return self.freeze(thing)
+        kind = self._class(type(thing)) if self._needs_class(type(thing)) else copies.Namespace
+        if id(thing) in self._frozen:  # one of the class's methods reads it
+            return self.freeze(thing)
+        frozen = self._note(thing, _Call(copies.make_object, kind))
+        return frozen.filled(copies.fill_object, self._entries(parts))
+
+    def _needs_class(self, kind: type) -> bool:
+        return is_named_tuple(kind) or issubclass(kind, BaseException) or kind in self._environment.members
+
+    def _function(self, original: FunctionType, source: FunctionSource, names: Mapping[str, Any]) -> _Call:
+        numbers = range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
+        self.lines |= {(source.path, number): source.line(number) for number in numbers}
+        rewriter = Rewriter(source, self._marks)
+        code = marshal.dumps(rewriter.code(original.__name__))
+        frozen = self._note(original, _Call(copies.make_function, code, self._fastmath))
+        globals_ = self._entries(names)
+        globals_ |= {
+            key: self._exception(named_object(original, n)) for key, n in rewriter.exceptions.items()
+        }
+        if "__class__" in original.__code__.co_freevars:
+            globals_["__class__"] = self._class(look_up(original, "__class__"))
+        state = (globals_, self.freeze(original.__defaults__), self._entries(original.__kwdefaults__ or {}))
+        return frozen.filled(copies.fill_function, state)
+
+    def _exception(self, kind: Any) -> Any:
+        if isinstance(kind, tuple):
+            return tuple(map(self._exception, kind))
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            return Exception
+        return kind if _is_shared(kind) else self._class(kind)
+
+    def _class(self, kind: Any) -> Any:
+        if id(kind) in self._frozen:
+            return self._frozen[id(kind)][1]
+        if is_named_tuple(kind) and "_fields" in vars(kind):
+            defaults = self.freeze(kind.__new__.__defaults__)
+            make = functools.partial(collections.namedtuple, rename=True, defaults=defaults)
+            empty = _Call(make, kind.__name__, kind._fields)
+        else:
+            empty = _Call(type, kind.__name__, self._bases(kind), {})
+        if id(kind) in self._frozen:  # a method of one of its bases names it
+            return self._frozen[id(kind)][1]
+        self._note(kind, empty)
+        return empty.filled(copies.fill_class, (self._members(kind), *self._dataclass(kind)))
+
+    def _bases(self, kind: type) -> tuple[Any, ...]:
+        """Without those that only serve typing and the like, such as Generic."""
+        bases: list[Any] = []
+        for base in kind.__bases__:
+            if base in own_classes(kind):
+                bases.append(self._class(base))
+            elif issubclass(base, BaseException | tuple):
+                bases.append(next(plain for plain in base.__mro__ if _is_shared(plain)))
+        return tuple(bases)
+
+    def _members(self, kind: type) -> dict[str, Any]:
+        """What the unit read, and every special method, since Python calls those unasked."""
+        read = {name for names in self._environment.members.values() for name in names}
+        members = {}
+        for name, member in vars(kind).items():
+            function = function_of(member)
+            if function is not None and (function in self._environment.functions or name in SPECIAL_METHODS):
+                with contextlib.suppress(TranslationError):  # Python wrote it, and will again
+                    method = self._method(function)
+                    members[name] = method if unwrap(member) is function else _Call(type(member), method)
+            elif function is None and name in read and not hasattr(member, "__get__") and name[:2] != "__":
+                members[name] = self.freeze(member)
+        return self._entries(self._read_parts(kind)) | members
+
+    def _method(self, function: FunctionType) -> Any:
+        if function in self._environment.functions or id(function) in self._frozen:
+            return self.freeze(function)
+        source = read_source(function)
+        words = {node.id for node in ast.walk(source.definition) if isinstance(node, ast.Name)}
+        found = {word: look_up(function, word) for word in sorted(words)}
+        # Data and helpers that the translation never reached may be large, or unable to travel.
+        light = {word: part for word, part in found.items() if _is_shared(part) or _is_light(part)}
+        return self._function(function, source, light)
+
+    def _dataclass(self, kind: Any) -> tuple[dict[str, Any], dict[str, bool] | None]:
+        if "__dataclass_fields__" not in vars(kind):
+            return {}, None
+        fields = {
+            field.name: {
+                option: self.freeze(getattr(field, option))
+                for option in ("default", "default_factory", "init", "compare", "kw_only")
+                if getattr(field, option) is not dataclasses.MISSING
+            }
+            for field in dataclasses.fields(kind)
+        }
+        return fields, {o: getattr(kind.__dataclass_params__, o) for o in ("init", "eq", "order", "frozen")}
 
 
-def _compile(function: Function, hooks: Mapping[ast.AST, str], fastmath: bool) -> CodeType:
-    """The function's code with its hooks. It keeps the user's file and lines, for a debugger."""
-    definition = function.source.definition
-    copier = _Hooks(hooks, fastmath)
-    signature = copier.visit(definition.args)
-    signature.defaults, signature.kw_defaults = [], [None] * len(signature.kwonlyargs)
-    module = ast.parse("def unit(): pass")
-    plain = module.body[0]
-    assert isinstance(plain, ast.FunctionDef)
-    plain.name, plain.args = function.original.__name__, signature
-    plain.body = copier.visit(function.source.body)
-    ast.copy_location(plain, definition)
-    compiled = compile(ast.fix_missing_locations(module), function.source.path, "exec", dont_inherit=True)
-    return next(constant for constant in compiled.co_consts if isinstance(constant, CodeType))
+def _is_shared(thing: Any) -> bool:
+    if isinstance(thing, ModuleType):
+        return thing.__name__.partition(".")[0] in _SHARED and thing.__name__ in sys.modules
+    if isinstance(thing, np.ufunc):
+        return getattr(np, thing.__name__, None) is thing
+    module = sys.modules.get(str(getattr(thing, "__module__", None))) if callable(thing) else None
+    return (
+        module is not None
+        and _is_shared(module)
+        and getattr(module, getattr(thing, "__name__", ""), None) is thing
+    )
 
 
-class _Hooks:
-    """Copies a syntax tree, with calls that count steps and hold integers to 64 bits."""
-
-    def __init__(self, hooks: Mapping[ast.AST, str], fastmath: bool) -> None:
-        self._hooks = hooks
-        self._wrap = ast.Constant(fastmath)
-
-    def visit(self, original: Any) -> Any:
-        if isinstance(original, list):
-            return [self.visit(part) for part in original]
-        if not isinstance(original, ast.AST):
-            return original
-        node: Any = copy.copy(original)
-        for name, part in ast.iter_fields(original):
-            setattr(node, name, self.visit(part))
-        if isinstance(node, ast.While | ast.For):
-            node.body.insert(0, ast.Expr(_hook("step")))
-        elif isinstance(node, ast.arg):  # the names in annotations are not frozen
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.List | ast.ListComp) and not isinstance(getattr(node, "ctx", 0), ast.Store):
-            node = ast.copy_location(_hook("tuple", node), original)
-        elif isinstance(node, ast.Raise):
-            node.exc, node.cause = _hook("failure", ast.Constant(raised_text(node))), None
-        elif isinstance(node, ast.Assert):  # which -O must not remove
-            failure = ast.Raise(_hook("failure", ast.Constant(raised_text(node))))
-            return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [failure], []), original)
-        if original in self._hooks:
-            return ast.copy_location(self._hooked(node, self._hooks[original]), original)
-        return node
-
-    def _hooked(self, node: Any, hook: str) -> Any:
-        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
-            return ast.Assign([node.target], self._hooked(value, hook))
-        if hook == "stepped":
-            return _hook(hook, node)
-        if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call):
-            return node
-        if hook == "fit" or isinstance(node, ast.UnaryOp):
-            return _hook("fit", node, self._wrap)
-        return _hook(
-            hook, *((node.left, node.right) if isinstance(node, ast.BinOp) else node.args), self._wrap
-        )
-
-
-def _hook(name: str, *arguments: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(reference.HOOK_PREFIX + name, ast.Load()), list(arguments), [])
+def _is_light(thing: object) -> bool:
+    return isinstance(thing, (type, np.generic, *_PLAIN_COPIES))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import io
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -12,12 +13,15 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 
 from gpuqueue.core.errors import TranslationError
+from gpuqueue.units import source_texts
 
 Definition = ast.FunctionDef | ast.Lambda
 
 
 @dataclass(frozen=True, eq=False)
 class FunctionSource:
+    """A function's syntax tree, and the text that its line numbers count in."""
+
     path: str
     lines: list[str]
     definition: Definition
@@ -40,7 +44,7 @@ class FunctionSource:
 
 def read_source(function: FunctionType) -> FunctionSource:
     code = function.__code__
-    path = code.co_filename
+    path = source_texts.path_of(function)
 
     def refuse(reason: str) -> TranslationError:
         return TranslationError(reason, path, code.co_firstlineno)
@@ -54,8 +58,14 @@ def read_source(function: FunctionType) -> FunctionSource:
         if definition is not None:
             return FunctionSource(path, lines, definition)
         linecache.checkcache(path)
+    for sent_path, text in source_texts.received():
+        if isinstance(definition := _find(text, code), Definition):
+            return FunctionSource(sent_path, list(io.StringIO(text)), definition)
     if not lines:
-        raise refuse(f"the source of {code.co_name} cannot be found; define it in a file or a notebook cell")
+        raise refuse(
+            f"the source of {code.co_name} cannot be found; define it in a file or a notebook cell, "
+            "and decorate a unit that is sent to another process with @gpuqueue.unit"
+        )
     raise refuse(
         f"the file has changed since {code.co_name} was defined; reload its module or restart Python"
     )

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from gpuqueue.units.translate.source.check import Scope, check
+from gpuqueue.units.translate.source.classes import is_generated, own_classes
 from gpuqueue.units.translate.source.definitions import Definition, FunctionSource, read_source
 
 MISSING = object()
@@ -38,10 +40,13 @@ class Function:
 
 
 class Environment:
+    """Reads globals, attributes and helpers for the translator, and remembers what it found."""
+
     def __init__(self) -> None:
         self.functions: dict[FunctionType, Function] = {}
         self.parts: dict[int, dict[Any, Any]] = {}  # the attributes or entries that were read, by owner's id
-        self._watched: set[int] = set()
+        self.members: dict[type, dict[str, Any]] = {}  # the methods and the like that were used, by class
+        self._watched: set[Hashable] = set()
         self._unchanged: list[Callable[[], bool]] = []
 
     def is_current(self) -> bool:
@@ -61,13 +66,7 @@ class Environment:
     def name(self, function: Function, name: str) -> Any:
         """The value of a name that is not local, or MISSING."""
         if name not in function.names:
-            original = function.original
-            if name in original.__code__.co_freevars:
-                cell = (original.__closure__ or ())[original.__code__.co_freevars.index(name)]
-                function.names[name] = self._watch(lambda: cell_contents(cell))
-            else:
-                module, builtin = original.__globals__, getattr(builtins, name, MISSING)
-                function.names[name] = self._watch(lambda: module.get(name, builtin))
+            function.names[name] = self._watch(lambda: look_up(function.original, name))
         return function.names[name]
 
     def part(self, owner: Any, key: Any) -> Any:
@@ -79,6 +78,26 @@ class Environment:
             else:
                 parts[key] = self._watch(lambda: getattr(owner, key, MISSING))
         return parts[key]
+
+    def member(self, kind: type, name: str, after: type | None = None) -> Any:
+        """What the user's own classes define under `name` for instances of `kind`, or MISSING.
+
+        With `after`, the search starts past that class, as super() does.
+        """
+        classes = own_classes(kind)
+        classes = classes[classes.index(after) + 1 :] if after in classes else classes
+        key = f"{after.__name__}.super.{name}" if after else name
+
+        def read() -> Any:
+            return next((vars(owner)[name] for owner in classes if name in vars(owner)), MISSING)
+
+        if (id(kind), key) not in self._watched:
+            self._watched.add((id(kind), key))
+            self._watch(read)
+        if (found := read()) is not MISSING and not is_generated(found):
+            self.members.setdefault(kind, {})[key] = found
+            return found
+        return MISSING
 
     def watch_contents(self, value: list[Any] | np.ndarray[Any, Any]) -> None:
         if id(value) in self._watched:
@@ -97,6 +116,20 @@ class Environment:
         return value
 
 
+def look_up(function: FunctionType, name: str) -> Any:
+    """What a name that is not local to `function` means now, or MISSING."""
+    if name in function.__code__.co_freevars:
+        return cell_contents((function.__closure__ or ())[function.__code__.co_freevars.index(name)])
+    return function.__globals__.get(name, getattr(builtins, name, MISSING))
+
+
+def named_object(function: FunctionType, node: ast.expr) -> Any:
+    """What a name or a dotted name in `function` means now, or MISSING. It stays out of the digest."""
+    if isinstance(node, ast.Attribute):
+        return getattr(named_object(function, node.value), node.attr, MISSING)
+    return look_up(function, node.id) if isinstance(node, ast.Name) else MISSING
+
+
 def cell_contents(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -105,5 +138,9 @@ def cell_contents(cell: CellType) -> Any:
 
 
 def _same(new: object, old: object) -> bool:
-    """A number may be a new object each time. Its text tells 0.0 from -0.0, where == would not."""
-    return new is old or (type(new) is type(old) and isinstance(new, int | float) and repr(new) == repr(old))
+    """A number or a bound method may be a new object each time. Only its text tells 0.0 from -0.0."""
+    if new is old or type(new) is not type(old):
+        return new is old
+    if isinstance(new, MethodType):
+        return new == old
+    return isinstance(new, int | float | complex) and repr(new) == repr(old)

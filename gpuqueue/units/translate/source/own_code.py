@@ -6,19 +6,22 @@ Checkpoints hold the digest, so later releases must give the same. Nothing that 
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from gpuqueue.units.signature import is_named_tuple
+from gpuqueue.units.stand_ins import replaced_name
+from gpuqueue.units.translate.source.classes import function_of
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.wrapper import Wrapper
+from gpuqueue.units.wrapper import unwrap
 
-_LIBRARIES = ("builtins", "math", "numpy", "gpuqueue")
+_LIBRARIES = ("builtins", "math", "cmath", "numpy", "gpuqueue")
 # The annotations that count are those of the parameters and outputs, which `Program.identity` adds.
 _IGNORED_FIELDS = {"annotation", "returns", "ctx", "kind", "type_comment"}
 
@@ -29,27 +32,50 @@ def digest_own_code(function: Function, environment: Environment) -> str:
 
 
 class _Describer:
+    """Turns what a unit read into lists that JSON can hold."""
+
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._numbers: dict[int, int] = {}  # of the objects met so far, which may lead to each other
 
     def describe(self, thing: Any) -> object:
-        if isinstance(thing, Wrapper):
-            thing = thing.function
+        thing = unwrap(thing)
+        if replaced := replaced_name(thing):
+            return ["library", *replaced]
         if plain := _plain(thing):
             return plain
         if isinstance(thing, tuple | list):
-            return ["tuple", getattr(thing, "_fields", ()), *map(self.describe, thing)]
+            return [
+                "tuple",
+                getattr(thing, "_fields", ()),
+                *map(self.describe, thing),
+                *self._class_of(thing),
+            ]
+        if isinstance(thing, MethodType):
+            return ["method", self.describe(thing.__func__), self.describe(thing.__self__)]
+        if isinstance(thing, property | staticmethod | classmethod):
+            return [type(thing).__name__, self.describe(function_of(thing))]
+        if type(thing) is functools.partial:
+            return ["partial", self.describe((thing.func, *thing.args)), self._entries(thing.keywords)]
         if id(thing) in self._numbers:
             return ["again", self._numbers[id(thing)]]
         self._numbers[id(thing)] = len(self._numbers)
         if is_named_tuple(thing):
-            return ["fields", thing._fields, self._entries(thing._field_defaults)]
+            return ["fields", thing._fields, self._entries(thing._field_defaults), *self._members(thing)]
         if isinstance(thing, FunctionType) and thing in self._environment.functions:
             function = self._environment.functions[thing]
             defaults = self.describe(thing.__defaults__), self._entries(thing.__kwdefaults__ or {})
             return ["function", list(_syntax(function)), defaults, self._entries(function.names)]
-        return ["object", _library_name(thing), self._entries(self._environment.parts.get(id(thing), {}))]
+        parts = self._entries(self._environment.parts.get(id(thing), {}))
+        members = self._members(thing) if isinstance(thing, type) else self._class_of(thing)
+        return ["object", _library_name(thing), parts, *members]
+
+    def _members(self, kind: type) -> list[object]:
+        """Nothing for a class none of whose methods was used, so that older digests still hold."""
+        return self._entries(self._environment.members.get(kind, {}))
+
+    def _class_of(self, thing: object) -> list[object]:
+        return [self.describe(type(thing))] if self._environment.members.get(type(thing)) else []
 
     def _entries(self, entries: Mapping[Any, Any]) -> list[object]:
         """In an order of their own, not that in which the translator read them."""
@@ -69,6 +95,10 @@ def _plain(thing: object) -> list[object] | None:
         return ["int", hex(thing)]
     if isinstance(thing, float):
         return ["float", thing.hex()]
+    if isinstance(thing, complex):
+        return ["complex", thing.real.hex(), thing.imag.hex()]
+    if isinstance(thing, range):
+        return ["range", thing.start, thing.stop, thing.step]
     return ["bytes", thing.hex()] if isinstance(thing, bytes) else None
 
 

@@ -1,0 +1,54 @@
+"""Tells what the user wrote in a class from what Python wrote for it."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from types import FunctionType
+from typing import Any
+
+from gpuqueue.units.wrapper import unwrap
+
+_OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
+_OTHERS = (
+    "new init post_init call bool len getitem iter reversed contains getattr getattribute "
+    "eq ne lt le gt ge neg pos abs invert int float complex index round floor ceil trunc"
+)
+# The methods that Python calls without their being named.
+SPECIAL_METHODS = frozenset(
+    [f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")]
+    + [f"__{name}__" for name in _OTHERS.split()]
+)
+
+
+def own_classes(kind: type) -> list[type]:
+    """The class and its bases, in the order of lookup, without those of Python and NumPy."""
+    return [base for base in kind.__mro__ if not _is_standard(base)]
+
+
+def _is_standard(kind: type) -> bool:
+    package = str(kind.__module__).partition(".")[0]
+    found = getattr(sys.modules.get(kind.__module__), kind.__name__, None)
+    return package == "numpy" or (
+        package in sys.stdlib_module_names and (found is kind or package == "builtins")
+    )
+
+
+def function_of(member: Any) -> FunctionType | None:
+    """The function of a method of any kind, or of a property."""
+    if isinstance(member, property):
+        member = member.fget
+    elif isinstance(member, staticmethod | classmethod):
+        member = member.__func__
+    member = unwrap(member)
+    return member if isinstance(member, FunctionType) else None
+
+
+def is_generated(member: Any) -> bool:
+    """Whether namedtuple or dataclass wrote this member."""
+    function = function_of(member)
+    if function is None:
+        return inspect.isdatadescriptor(member) and type(member).__module__ in ("builtins", "collections")
+    module = str(function.__globals__.get("__name__"))
+    made_from_text = function.__code__.co_filename == "<string>"
+    return made_from_text or module in ("collections", "dataclasses", "reprlib") or "namedtuple_" in module
