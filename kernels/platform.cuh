@@ -7,6 +7,8 @@
 #define GPUQUEUE_FN __device__ __forceinline__
 #define GPUQUEUE_UNROLL _Pragma("unroll")
 #define GPUQUEUE_ROLLED _Pragma("unroll 1")
+#define GPUQUEUE_PRAGMA(text) _Pragma(#text)
+#define GPUQUEUE_UNROLL_BY(copies) GPUQUEUE_PRAGMA(unroll copies)
 #else
 #ifndef GPUQUEUE_WARPS  // a host program that supplies CUDA's intrinsics sets it to 1
 #define GPUQUEUE_WARPS 0
@@ -14,6 +16,7 @@
 #define GPUQUEUE_FN inline __attribute__((always_inline))
 #define GPUQUEUE_UNROLL _Pragma("GCC unroll 64")
 #define GPUQUEUE_ROLLED
+#define GPUQUEUE_UNROLL_BY(copies)
 #endif
 
 #define GPUQUEUE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -3,6 +3,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from gpuqueue.units.translate.ir.verify import verify
+from gpuqueue.units.translate.passes import optimize
+
+optimize.AFTER_EACH.append(verify)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,7 +1,7 @@
-// A small working array that stays in registers.
+// An item's small working arrays, and tables of constants.
 #pragma once
 
-#include "platform.cuh"
+#include "unit/args.cuh"
 
 namespace gpuqueue {
 
@@ -34,6 +34,38 @@ template <class T, int kSize> struct Registers {
     }
   }
 };
+
+// A working array in memory, for a unit's Locals.
+template <class T, int kSize> struct alignas(16) Elements {
+  T values[kSize];
+
+  GPUQUEUE_FN T get(int at) const { return values[at]; }
+  GPUQUEUE_FN void set(int at, T value, bool wanted = true) {
+    if (wanted) values[at] = value;
+  }
+};
+
+template <class T, int kSize> GPUQUEUE_FN void fill(Registers<T, kSize>& array, int first, int length, T value) {
+  GPUQUEUE_UNROLL
+  for (int at = 0; at < kSize; ++at) array.set(at, value, at >= first && at < first + length);
+}
+
+template <class T, int kSize> GPUQUEUE_FN void fill(Elements<T, kSize>& array, int first, int length, T value) {
+  for (int at = 0; at < length; ++at) array.values[first + at] = value;
+}
+
+template <class T> GPUQUEUE_FN void fill(T* slot, i64 first, i64 length, T value) {
+  for (i64 at = first; at < first + length; ++at) slot[at * kInterleavedSlots] = value;
+}
+
+// Lets the GPU read neighbouring elements with one load. The array must start at a multiple of 16 bytes.
+template <class T> GPUQUEUE_FN const T* aligned(const T* data) {
+#ifdef __CUDACC__
+  return static_cast<const T*>(__builtin_assume_aligned(data, 16));
+#else
+  return data;
+#endif
+}
 
 }  // namespace gpuqueue
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.program import Program
-from gpuqueue.units.translate.cpp.printer import emit
+from gpuqueue.units.translate.cpp.unit_struct import emit
 from gpuqueue.units.translate.passes.measure import measuring_code
+from gpuqueue.units.translate.passes.optimize import optimize
 from gpuqueue.units.translate.passes.resumable import lower
 from gpuqueue.units.translate.python.freeze import freeze
 from gpuqueue.units.translate.source.check import TOO_DEEP
@@ -32,10 +33,11 @@ def translate(
     function = environment.function(original)
     source = function.source
     try:
-        typed = infer(UnitCall(function, name, parameters, column_names, fastmath, namespace), environment)
-        built = typed.builder
-        measure = measuring_code(built.block) if built.pools else None
-        text, messages = emit(typed, lower(built.block), measure)
+        call = UnitCall(function, name, parameters, column_names, fastmath, namespace)
+        typed, built = infer(call, environment)
+        measure = measuring_code(typed.body) if typed.pools else None
+        optimize(typed)
+        text, messages = emit(typed, lower(typed), measure)
         python = freeze(function, environment, built.hooks, fastmath)
         own_code = digest_own_code(function, environment)
     except RecursionError:  # the caller's own stack was deep already, or a list holds itself
@@ -50,7 +52,7 @@ def translate(
         outputs=typed.outputs,
         failure_messages=tuple(messages),
         ranks=tuple(sorted((built.knowledge.least_ranks | built.knowledge.ranks).items())),
-        pools=tuple(element.dtype for element in built.pools),
+        pools=tuple(element.dtype for element in typed.pools),
         spawns=built.knowledge.spawns,
         fastmath=fastmath,
         python=python,

@@ -9,8 +9,9 @@ from gpuqueue.units.translate.builder import variables
 from gpuqueue.units.translate.builder.builder import Builder, Target, UnreachableError
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import statements as ir
-
-_SELECTABLE_STATEMENTS = 3
+from gpuqueue.units.translate.ir.expressions import (
+    TRUE,
+)
 
 
 def choose(
@@ -30,27 +31,7 @@ def choose(
         blocks.append(block)
         flows.append(b.flow)
     b.flow, b.node = variables.merge(*flows), node
-    condition = _hoist_checks(b, condition, blocks)
-    b.emit(ir.If(condition.code, blocks[0], blocks[1], reads=condition.reads))
-
-
-def _hoist_checks(b: Builder, condition: Scalar, blocks: list[list[ir.Statement]]) -> Scalar:
-    """Moves a check out of a tiny branch, so that the compiler can make the rest a select."""
-    checks = [block[0] if block and isinstance(block[0], ir.Fail) else None for block in blocks]
-    rests = [block[bool(check) :] for block, check in zip(blocks, checks, strict=True)]
-    if any(len(rest) > _SELECTABLE_STATEMENTS for rest in rests):
-        return condition
-    if not all(
-        isinstance(statement, ir.Assign) and not statement.guarded for rest in rests for statement in rest
-    ):
-        return condition
-    for sign, block, check in zip(("", "!"), blocks, checks, strict=True):
-        if check and check.condition:
-            condition = b.reusable(condition)
-            check.condition = f"{sign}{condition.code} & ({check.condition})"
-            check.reads |= condition.reads
-            b.block.append(block.pop(0))
-    return condition
+    b.emit(ir.If(condition.code, blocks[0], blocks[1]))
 
 
 def select(b: Builder, key: object, condition: Scalar, *sides: Callable[[], Value]) -> Value:
@@ -88,5 +69,5 @@ def land(b: Builder, target: Target) -> None:
 
 
 def fail(b: Builder, cause: str) -> None:
-    b.fail_if(None, cause)
+    b.fail_if(TRUE, cause)
     b.flow = None

@@ -1,10 +1,8 @@
-"""Collects the statements of one round of inference, and hands out C++ names."""
+"""Collects the statements of one round of inference."""
 
 from __future__ import annotations
 
 import ast
-import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,13 +16,16 @@ from gpuqueue.units.translate.builder.values import (
     RefusalError,
     Scalar,
     Value,
-    bare,
     leaves,
-    literal_code,
     rebuild,
 )
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.number_types import Type
+from gpuqueue.units.translate.ir.expressions import (
+    Expression,
+    Var,
+)
+from gpuqueue.units.translate.ir.number_types import Storage, Type
+from gpuqueue.units.translate.ir.typed_unit import Variables
 from gpuqueue.units.translate.source.check import TOO_LARGE
 from gpuqueue.units.translate.source.environment import Environment, Function
 
@@ -38,19 +39,6 @@ class UnreachableError(Exception):
 
 class NotYetKnownError(Exception):
     """The statement needs a type or a rank that later code may give. It is left for the next round."""
-
-
-class Names:
-    """C++ names for Python's. Lower case and a final underscore keep them clear of keywords and macros."""
-
-    def __init__(self) -> None:
-        self._uses: Counter[str] = Counter()
-
-    def new(self, wish: str) -> str:
-        stem = "_".join(re.findall("[a-z0-9]+", wish.lower()))[:40].rstrip("_")
-        stem = stem if stem[:1].isalpha() else f"v{stem}"
-        self._uses[stem] += 1
-        return f"{stem}_{self._uses[stem] if self._uses[stem] > 1 else ''}"
 
 
 @dataclass
@@ -97,6 +85,8 @@ class Frame:
 
 @dataclass
 class Builder:
+    """The state of one round: where it stands in the text, what is known there, and the IR so far."""
+
     environment: Environment
     knowledge: Knowledge
     parameters: Sequence[Parameter]
@@ -116,16 +106,13 @@ class Builder:
     postponed: TranslationError | None = None
     maybe_unbound: set[Hashable] = field(default_factory=set)
 
-    names: Names = field(default_factory=Names)
-    vars: list[ir.Var] = field(default_factory=list)
+    vars: Variables = field(default_factory=Variables)
     variables: dict[Hashable, Any] = field(default_factory=dict)
-    tables: dict[tuple[str, str], str] = field(default_factory=dict)  # names, by element type and contents
     arrays: dict[int, Value] = field(default_factory=dict)  # the tables that are NumPy arrays, by id
     pools: list[Type] = field(default_factory=list)
     inherited: dict[str, Scalar] = field(default_factory=dict)  # the arguments that a child takes over
     hooks: dict[ast.AST, str] = field(default_factory=dict)  # how CPython is held to 64 bits, and where
-    _singletons: dict[Hashable, ir.Var] = field(default_factory=dict)
-    _labels: int = 0
+    _singletons: dict[Hashable, Var] = field(default_factory=dict)
 
     def error(self, reason: str) -> TranslationError:
         return self.frame.function.source.error(self.node, reason)
@@ -135,23 +122,16 @@ class Builder:
         if self.size > MAX_UNIT_NODES:
             raise RefusalError(TOO_LARGE)
 
-    def var(self, cpp: str, name: str = "") -> ir.Var:
-        number = len(self.vars) + 1  # bit 0 is liveness's own
-        self.vars.append(ir.Var(self.names.new(name) if name else f"t{number}", cpp, 1 << number))
-        return self.vars[-1]
+    def var(self, storage: Storage, name: str = "") -> Var:
+        return self.vars.new(storage, name)
 
-    def singleton(self, key: Hashable, cpp: str, name: str) -> ir.Var:
+    def singleton(self, key: Hashable, storage: Storage, name: str) -> Var:
         if key not in self._singletons:
-            self._singletons[key] = self.var(cpp, name)
+            self._singletons[key] = self.var(storage, name)
         return self._singletons[key]
 
     def target(self, name: str) -> Target:
-        self._labels += 1
-        return Target(ir.Label(f"{name}{self._labels}"))
-
-    def table(self, element: Type, numbers: Sequence[Any]) -> str:
-        contents = ", ".join(bare(literal_code(number, element.cpp)) for number in numbers)
-        return self.tables.setdefault((element.cpp, contents or "0"), f"kTable{len(self.tables)}")
+        return Target(ir.Label(name))
 
     def emit(self, statement: ir.Statement) -> None:
         statement.place = (getattr(self.node, "lineno", 1), self.frame.function.source.path)
@@ -183,37 +163,32 @@ class Builder:
         site, shadows = (*self.frame.site, which), {**self.frame.shadows, **(shadows or {})}
         return self.inside(replace(self.frame, site=site, shadows=shadows))
 
-    def set(self, var: ir.Var, value: Scalar, guarded: bool = False) -> None:
-        self.emit(ir.Assign(var, value.code_as(var.cpp), guarded, reads=value.reads))
+    def set(self, var: Var, value: Scalar) -> None:
+        self.emit(ir.Assign(var, value.code_as(var.type)))
 
-    def keep(self, value: Scalar, guarded: bool = False) -> Scalar:
-        """The value as it is now, in a variable of its own."""
-        if value.simple and not value.reads:
+    def keep(self, value: Scalar) -> Scalar:
+        """The value as it is now, in a variable of its own. Whatever is guarded must be kept at once."""
+        if value.is_fixed:
             return value
-        var = self.var(value.cpp)
-        self.set(var, value, guarded)
-        return value._replace(
-            code=var.name, reads=var.bit, simple=True, variable=None, if_true=(), if_false=()
-        )
+        var = self.var(value.storage)
+        self.set(var, value)
+        return value._replace(code=var, variable=None, if_true=(), if_false=())
 
     def keep_all(self, value: Value) -> Value:
         return rebuild(value, map(self.keep, leaves(value)))
 
     def reusable(self, value: Scalar) -> Scalar:
         """The value in a form whose code may be repeated."""
-        return value if value.simple else self.keep(value)
+        return value if value.code.simple else self.keep(value)
 
     def message(self, cause: str) -> str:
         source, line = self.frame.function.source, getattr(self.node, "lineno", 1)
         return failure_message(cause, source.path, line, source.line(line))
 
-    def fail_if(self, condition: str | None, cause: str, *operands: Scalar) -> None:
-        reads = 0
-        for operand in operands:
-            reads |= operand.reads
-        self.emit(ir.Fail(condition, self.message(cause), reads=reads))
+    def fail_if(self, condition: Expression, cause: str) -> None:
+        self.emit(ir.Check(condition, self.message(cause)))
 
-    def check(self, condition: str, cause: str, *operands: Scalar) -> None:
+    def check(self, condition: Expression, cause: str) -> None:
         """An arithmetic check, which fastmath drops."""
         if not self.fastmath:
-            self.fail_if(condition, cause, *operands)
+            self.fail_if(condition, cause)

@@ -19,10 +19,23 @@ from gpuqueue.units.translate.builder.values import (
     Tuple,
     Value,
     expression,
-    literal_code,
 )
 from gpuqueue.units.translate.ir import bounds
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, Type, pointer_to, type_of
+from gpuqueue.units.translate.ir.expressions import (
+    TRUE,
+    Operation,
+    Table,
+    negation,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    BOOL,
+    FLOAT,
+    INT,
+    Type,
+    pointer_to,
+    type_of,
+)
 
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 EXACT_IN_FLOAT = 2**53
@@ -66,8 +79,7 @@ def _from_array(b: Builder, array: np.ndarray[Any, Any]) -> Value:
 
 
 def table(b: Builder, element: Type, numbers: Sequence[Any], shape: Sequence[int]) -> MemoryArray:
-    type = pointer_to(element, writable=False)
-    pointer = expression(type, b.table(element, numbers))._replace(simple=True)
+    pointer = expression(pointer_to(element, writable=False), Table(element.storage, tuple(numbers)))
     return MemoryArray(element, pointer, tuple(map(values.constant, shape)))
 
 
@@ -98,7 +110,7 @@ def beside(value: Value, other: Value) -> Scalar:
     if isinstance(value, Static) and values.is_wide(value) and isinstance(other, Scalar):
         if other.type.kind == "f" and abs(value.object) < 2**1023:
             return values.constant(float(value.object))
-        if other.type.cpp == "u64" and 0 <= value.object <= other.type.highest:
+        if other.type.storage == "u64" and 0 <= value.object <= other.type.highest:
             return values.constant(np.uint64(value.object))
     return values.number(value)
 
@@ -115,7 +127,7 @@ def truth(value: Value) -> Scalar:
         return values.constant(bool(value.constant))
     if value.type.kind == "b":
         return value._replace(type=BOOL)
-    return expression(BOOL, f"({value.code} != 0)", value)
+    return expression(BOOL, op("!=", value.code, 0))
 
 
 def require_within(b: Builder, value: Scalar, low: int, high: int, cause: str) -> Scalar:
@@ -124,21 +136,19 @@ def require_within(b: Builder, value: Scalar, low: int, high: int, cause: str) -
     if not (too_low or too_high):
         return value
     if value.bounds.high < low or value.bounds.low > high:
-        b.fail_if("true", cause)
+        b.fail_if(TRUE, cause)
         return values.constant(value.type.python(max(low, value.type.lowest)))._replace(literal=False)
     value = b.reusable(value)
     if too_low and too_high:
-        condition = f"py::outside({value.code}, {literal_code(low, 'i64')}, {literal_code(high, 'i64')})"
+        b.fail_if(op("outside", value.code, low, high), cause)
     else:
-        order, limit = ("<", low) if too_low else (">", high)
-        condition = f"{value.code} {order} {literal_code(limit, value.cpp)}"
-    b.fail_if(condition, cause, value)
+        b.fail_if(op("<", value.code, low) if too_low else op(">", value.code, high), cause)
     return values.with_bounds(value, value.bounds.clip(low, high))
 
 
 def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     """An integer that `to` cannot hold wraps if `wrap` or fastmath say so, and else fails the item."""
-    if value.type.cpp == to.cpp:
+    if value.type.storage == to.storage:
         return value._replace(type=to, constant=None if value.constant is None else to.python(value.constant))
     if to.kind == "b":
         return convert(b, truth(value), to)
@@ -146,11 +156,11 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
         if isinstance(folded := fold(b, to.python, [value]), Scalar):
             return folded
         if b.fastmath and value.type.kind == "f":
-            return expression(to, f"py::fast_cast<{to.cpp}>({value.code_as(value.type.cpp)})", value)
+            return expression(to, Operation("fast_cast", to.storage, (value.code,)))
         large = max(-value.bounds.low, value.bounds.high) > EXACT_IN_FLOAT
         if value.type == INT and to.bits == 32 and large and not b.fastmath:
             value = convert(b, value, FLOAT)  # NumPy rounds a Python int twice
-        return expression(to, value.code_as(to.cpp), value)
+        return expression(to, value.code)
     if value.type.kind == "f":
         return _truncate(b, value, to)
     if not (wrap or b.fastmath):
@@ -159,19 +169,18 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     if value.constant is not None:
         wrapped = (int(value.constant) - to.lowest) % (1 << to.bits) + to.lowest
         known = bounds.Bounds(wrapped, wrapped)
-    cpp = values.storage(to, known or bounds.of_type(to))
-    result = expression(to, value.code_as(cpp), value, known=known, cpp=cpp)
-    return result._replace(simple=True) if result.code == value.code and value.simple else result
+    return expression(to, value.code, known)
 
 
 def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:
     if not b.fastmath:
         value = b.reusable(value)
-        wide = value.code_as("f64")
-        above = f"{wide} >= {float(to.lowest)!r}" if to.cpp == "i64" else f"{wide} > {to.lowest - 1.0!r}"
-        b.fail_if(f"py::is_nan({value.code})", "ValueError: cannot convert float NaN to integer", value)
-        b.fail_if(f"!({above} && {wide} < {to.highest + 1.0!r})", _out_of_bounds(to), value)
-    return expression(to, value.code_as(to.cpp), value)
+        # An i64's limits are exact in any float. The number just below another type's needs a float64.
+        x = value.code if to.storage == "i64" else value.code_as("f64")
+        above = op(">=", x, to.lowest) if to.storage == "i64" else op(">", x, to.lowest - 1)
+        b.fail_if(op("is_nan", value.code), "ValueError: cannot convert float NaN to integer")
+        b.fail_if(negation(op("and", above, op("<", x, to.highest + 1))), _out_of_bounds(to))
+    return expression(to, value.code)
 
 
 def hand_over(b: Builder, value: Value, to: Type, what: str) -> Scalar:

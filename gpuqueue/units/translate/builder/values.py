@@ -1,10 +1,8 @@
-"""What an expression stands for during translation. Every value is made of scalars that C++ can hold."""
+"""What an expression stands for during translation. Every value is made of scalars that the IR can hold."""
 
 from __future__ import annotations
 
 import functools
-import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,10 +12,22 @@ import numpy as np
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, INT32, Type, promote, type_of
-
-_LONGEST_CHEAP_CODE = 120
-_COSTLY = re.compile(r" [/%] |\[|py::(?!(add|subtract|multiply|fused|fabs)\b)")
+from gpuqueue.units.translate.ir.expressions import (
+    Constant,
+    Expression,
+    Placeholder,
+    cast,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    BOOL,
+    FLOAT,
+    INT,
+    INT32,
+    Storage,
+    Type,
+    promote,
+    type_of,
+)
 
 
 class RefusalError(Exception):
@@ -29,31 +39,34 @@ Facts = tuple[tuple[Any, Bounds], ...]
 
 
 class Scalar(NamedTuple):
-    """A C++ expression with no side effect, which may be evaluated whether or not its checks passed."""
+    """A number or a pointer, as an expression that may be evaluated whether or not its checks passed."""
 
     type: Type
-    code: str
-    cpp: str  # the C++ type of `code`: the type's own, or i32 for a small 64-bit integer
+    code: Expression  # held as the type itself, or as i32 for a small 64-bit integer
     bounds: Bounds
-    reads: int = 0  # a bit for each C++ variable in `code`
-    simple: bool = False  # as cheap to repeat as to keep
     constant: Any = None
     literal: bool = False  # a constant that passed through no variable
     variable: Any = None  # the Python variable that it was read from
     if_true: Facts = ()
     if_false: Facts = ()
-    factors: tuple[str, str] | None = None  # of a product that fastmath may fuse with a sum
 
-    def code_as(self, cpp: str) -> str:
-        if cpp == self.cpp:
-            return self.code
-        if self.constant is not None and self.type.is_whole and cpp == "i64":
-            return _integer_code(int(self.constant), cpp)
-        return f"{cpp}({bare(self.code)})"
+    @property
+    def storage(self) -> Storage:
+        return self.code.type
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it can be read in place at any time, and so needs no variable."""
+        return self.code.simple and not self.code.reads
+
+    def code_as(self, storage: Storage) -> Expression:
+        return cast(self.code, storage)
 
 
 @dataclass(frozen=True)
 class Tuple:
+    """A tuple, whose items are values of their own."""
+
     items: tuple[Value, ...]
     named: Any = None  # the NamedTuple class
 
@@ -82,10 +95,9 @@ class ArrayParameter:
     """An Array, Tally or Atomic parameter."""
 
     parameter: Parameter
-    field: str
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArrayParameter) and self.field == other.field
+        return isinstance(other, ArrayParameter) and self.parameter.name == other.parameter.name
 
     @property
     def element(self) -> Type:
@@ -120,41 +132,24 @@ class Lazy:
     count: Callable[[], Scalar]
     at: Callable[[Scalar], Value]
     range: tuple[Scalar, Scalar, Scalar] | None = None
+    parallel: bool = False  # a prange
 
 
 Value = Scalar | Tuple | Static | ArrayParameter | MemoryArray | Registers | Lazy
 
 
-def bare(code: str) -> str:
-    """Without its outer brackets. Code that starts and ends with brackets is always one group."""
-    return code[1:-1] if code[0] == "(" and code[-1] == ")" else code
+def storage(type: Type, *known: Bounds) -> Storage:
+    """How to hold values of `type` within all these bounds."""
+    return "i32" if type.storage == "i64" and all(part.fits(INT32) for part in known) else type.storage
 
 
-def is_cheap(code: str) -> bool:
-    """Whether evaluating it needlessly costs less than a branch around it."""
-    return len(code) <= _LONGEST_CHEAP_CODE and not _COSTLY.search(code)
-
-
-def storage(type: Type, *known: Bounds) -> str:
-    """The C++ type for values of `type` within all these bounds."""
-    return "i32" if type.cpp == "i64" and all(part.fits(INT32) for part in known) else type.cpp
-
-
-def expression(
-    type: Type, code: str, *operands: Scalar, known: Bounds | None = None, cpp: str = ""
-) -> Scalar:
-    """The result of `code`, which is made of `operands` and has the C++ type `cpp`, by default the type's."""
+def expression(type: Type, code: Expression, known: Bounds | None = None) -> Scalar:
+    """`code` as a value of `type`. An integer may be `known` to lie within some bounds."""
     if known is None or not type.is_whole:
         known = bounds.of_type(type)
     if known.low == known.high:
         return constant(type.python(known.low))._replace(literal=False)
-    reads = 0
-    for operand in operands:
-        reads |= operand.reads
-    wanted = storage(type, known)
-    if wanted != (cpp or type.cpp):
-        code = f"{wanted}({bare(code)})"
-    return Scalar(type, code, wanted, known, reads)
+    return Scalar(type, cast(code, storage(type, known)), known)
 
 
 def with_bounds(value: Scalar, known: Bounds) -> Scalar:
@@ -171,30 +166,7 @@ def constant(number: Any) -> Scalar:
         type = BOOL if isinstance(number, bool) else INT if isinstance(number, int) else FLOAT
         number = type.python(number)
     known = Bounds(int(number), int(number)) if type.is_whole else bounds.of_type(type)
-    cpp = storage(type, known)
-    return Scalar(type, literal_code(number, cpp), cpp, known, 0, True, number, True)
-
-
-def literal_code(number: Any, cpp: str) -> str:
-    if cpp == "bool":
-        return "true" if number else "false"
-    if cpp[0] != "f":
-        return _integer_code(int(number), cpp)
-    number = float(number)
-    if math.isfinite(number):
-        text = repr(abs(number)) if cpp == "f64" else f"{float(f'{abs(number):.9g}')!r}f"
-    else:
-        text = f"{cpp}(py::{'infinity' if math.isinf(number) else 'not_a_number'}())"
-    return f"(-{text})" if math.copysign(1, number) < 0 else text
-
-
-def _integer_code(number: int, cpp: str) -> str:
-    suffix = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}.get(cpp)
-    if suffix is None:
-        return f"{cpp}({number})"
-    if number in (INT.lowest, INT32.lowest):  # its negation has no literal of the same type
-        return f"({number + 1}{suffix} - 1)"
-    return f"({number}{suffix})" if number < 0 else f"{number}{suffix}"
+    return Scalar(type, Constant(storage(type, known), number), known, number, literal=True)
 
 
 def leaves(value: Value) -> list[Scalar]:
@@ -226,7 +198,7 @@ def rebuild(value: Value, new: Iterator[Scalar]) -> Value:
 
 def outline(type: Type, known: Bounds) -> Scalar:
     """A scalar with no code, which stands for all the values that a variable may hold."""
-    return Scalar(type, "", storage(type, known), known)
+    return Scalar(type, Placeholder(storage(type, known)), known)
 
 
 def outline_of(value: Value) -> Value:

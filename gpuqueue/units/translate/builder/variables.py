@@ -10,8 +10,11 @@ from gpuqueue.units.translate.builder.builder import Builder, Flow, Frame, NotYe
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.values import Facts, RefusalError, Scalar, Value, leaves, rebuild
 from gpuqueue.units.translate.ir import bounds
-from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT
+from gpuqueue.units.translate.ir.expressions import (
+    Var,
+    negation,
+)
+from gpuqueue.units.translate.ir.number_types import FLOAT, INT
 
 # After this many rounds, the bounds of variables that loops change are given up, so that the rest settle.
 _PATIENT_ROUNDS = 8
@@ -21,12 +24,14 @@ _LEFT_OUT = values.Static(None)
 
 @dataclass(eq=False)
 class Variable:
+    """A Python variable in one call of its function, and the IR's variables that hold it."""
+
     key: Hashable
     name: str
     what: str  # how a message names it
     outline: Value | None = None
-    vars: list[ir.Var] = field(default_factory=list)
-    as_int: ir.Var | None = None  # where a float variable also holds an int that it was given
+    vars: list[Var] = field(default_factory=list)
+    as_int: Var | None = None  # where a float variable also holds an int that it was given
     relied_on: bool = False  # some code was built on the outline's bounds
     symbols: int = 0
 
@@ -67,7 +72,7 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
     outline = _admit(b, target, value)
     if len(parts) > 1:
         overwritten = sum(var.bit for var in target.vars)
-        parts = [b.keep(part) if part.reads & overwritten else part for part in parts]
+        parts = [b.keep(part) if part.code.reads & overwritten else part for part in parts]
     stored = []
     for part, wanted, var in zip(parts, leaves(outline), target.vars, strict=True):
         _refuse_lost_integer(b, target, part, wanted)
@@ -79,18 +84,16 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
         else:
             part = convert(b, part, wanted.type)
         b.set(var, part)
-        # A constant or a field of `args` is read in place, and so needs no register.
-        in_place = part.simple and not part.reads
         plain = part._replace(literal=False, variable=None, if_true=(), if_false=())
-        stored.append(plain if in_place else _in_var(var, part))
+        stored.append(plain if part.is_fixed else _in_var(var, part))
     current_flow(b)[target] = rebuild(outline, iter(stored))
     if target.key in b.knowledge.maybe_unbound:
         b.set(_bound_flag(b, target), values.constant(True))
 
 
-def _int_var(b: Builder, target: Variable) -> ir.Var:
+def _int_var(b: Builder, target: Variable) -> Var:
     if target.as_int is None:
-        target.as_int = b.var(INT.cpp, target.name)
+        target.as_int = b.var(INT.storage, target.name)
     return target.as_int
 
 
@@ -111,9 +114,8 @@ def read(b: Builder, source: Variable) -> Value:
         if _holds_array_made_in_loop(source.outline):
             raise RefusalError(f"{source.what} {values.OUTLIVES_ITERATION}")
         b.maybe_unbound.add(source.key)
-        flag = _bound_flag(b, source)
         cause = f"UnboundLocalError: {source.what} has no value yet"
-        b.fail_if(f"!{flag.name}", cause, _in_var(flag, values.outline(BOOL, bounds.of_type(BOOL))))
+        b.fail_if(negation(_bound_flag(b, source)), cause)
         flow[source] = _any_value(b, source)
     value = flow[source]
     if not b.loop_depth:
@@ -166,15 +168,15 @@ def _refuse_left_out(source: Variable, *found: Value) -> None:
         raise RefusalError(f"{source.what} may or may not still be None here; give it a number to start with")
 
 
-def _merge_leaf(a: Scalar, b: Scalar, outline: Scalar, var: ir.Var) -> Scalar:
+def _merge_leaf(a: Scalar, b: Scalar, outline: Scalar, var: Var) -> Scalar:
     if not a.type == b.type == outline.type:  # the type has just changed, and another round will follow
         return _in_var(var, outline)
     known = bounds.join(a.bounds, b.bounds)
     return a._replace(bounds=known) if a.code == b.code else _in_var(var, a._replace(bounds=known))
 
 
-def _in_var(var: ir.Var, like: Scalar) -> Scalar:
-    return values.with_bounds(Scalar(like.type, var.name, var.cpp, like.bounds, var.bit, True), like.bounds)
+def _in_var(var: Var, like: Scalar) -> Scalar:
+    return values.with_bounds(Scalar(like.type, var, like.bounds), like.bounds)
 
 
 def _any_value(b: Builder, source: Variable) -> Value:
@@ -211,14 +213,14 @@ def _widen(old: Scalar, new: Scalar) -> Scalar:
 
 
 def _set_outline(b: Builder, target: Variable, outline: Value) -> None:
-    layout = [(leaf.type, leaf.cpp) for leaf in leaves(outline)]
-    if target.outline is None or layout != [(leaf.type, leaf.cpp) for leaf in leaves(target.outline)]:
+    layout = [(leaf.type, leaf.storage) for leaf in leaves(outline)]
+    if target.outline is None or layout != [(leaf.type, leaf.storage) for leaf in leaves(target.outline)]:
         b.unsettled |= target.outline is not None
-        target.vars = [b.var(cpp, target.name) for _, cpp in layout]
+        target.vars = [b.var(storage, target.name) for _, storage in layout]
     target.outline = b.knowledge.outlines[target.key] = outline
 
 
-def _bound_flag(b: Builder, source: Variable) -> ir.Var:
+def _bound_flag(b: Builder, source: Variable) -> Var:
     return b.singleton(("bound", source.key), "bool", f"has_{source.name}")
 
 

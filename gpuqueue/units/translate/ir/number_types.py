@@ -3,15 +3,45 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuqueue.units.cpp import cpp_type
+
+@dataclass(frozen=True)
+class Pointer:
+    """The type of an address: of read-only numbers, or within the item's slot of a pool."""
+
+    element: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Block:
+    """The type of a variable that holds a whole working array."""
+
+    element: str
+    size: int
+    in_memory: bool = False  # and not in registers, which no variable can index
+
+
+# How a value is held: bool, i8 to u64, f32, f64, RANDOM_STATE, or one of these two.
+Storage = str | Pointer | Block
+RANDOM_STATE = "random"
+
+
+@functools.cache
+def limits(storage: Storage) -> tuple[int, int]:
+    """The lowest and highest value of a bool or an integer."""
+    type = BOOL if storage == "bool" else Type(storage, str(storage)[0], int(str(storage)[1:]))
+    return type.lowest, type.highest
 
 
 class Type(NamedTuple):
-    cpp: str
+    """A type as Python sees it."""
+
+    storage: Any
     kind: str  # NumPy's b, i, u or f; p for a pointer
     bits: int
     weak: bool = False  # Python's own bool, int or float
@@ -47,11 +77,12 @@ class Type(NamedTuple):
 
 def type_of(dtype: Any, weak: bool = False) -> Type:
     dtype = np.dtype(dtype)
-    return Type(cpp_type(dtype), dtype.kind, dtype.itemsize * 8, weak)
+    bits = dtype.itemsize * 8
+    return Type("bool" if dtype.kind == "b" else f"{dtype.kind}{bits}", dtype.kind, bits, weak)
 
 
 def pointer_to(element: Type, writable: bool) -> Type:
-    return Type(f"{'' if writable else 'const '}{element.cpp}*", "p", 64)
+    return Type(Pointer(element.storage, writable), "p", 64)
 
 
 BOOL, INT, FLOAT = type_of(bool, True), type_of(np.int64, True), type_of(float, True)

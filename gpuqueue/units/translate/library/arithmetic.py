@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,22 +26,35 @@ from gpuqueue.units.translate.builder.values import (
     Scalar,
     Tuple,
     Value,
-    bare,
     expression,
 )
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import FLOAT, FLOAT64, INT, Type, promote
+from gpuqueue.units.translate.ir.expressions import (
+    all_of,
+    negation,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    FLOAT,
+    FLOAT64,
+    INT,
+    Type,
+    promote,
+)
 from gpuqueue.units.translate.library.contraction import contracted
 
 DIVISION_BY_ZERO = "ZeroDivisionError: division by zero"
 _LARGEST_FOLDED_EXPONENT = 1100
 _LARGEST_MULTIPLIED_POWER = 4
+_LARGEST_SQUARED = math.isqrt(INT.highest)
 
 Rule = Callable[[Builder, str, Scalar, Scalar], Scalar]
 
 
 class Operator(NamedTuple):
+    """One of Python's binary operators, and the rules that translate it."""
+
     symbol: str
     python: Callable[[Any, Any], Any]
     on_integers: Rule
@@ -67,7 +81,7 @@ def binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> V
         if symbol not in ("&", "|", "^", "+", "*"):
             raise RefusalError(f"NumPy's booleans have no {symbol}; convert them with int(...)")
         symbol = {"+": "|", "*": "&"}.get(symbol, symbol)
-        return expression(type, f"bool({x.code} {symbol} {y.code})", x, y)
+        return expression(type, op(symbol, x.code, y.code))
     if type.kind == "b" and type.weak:
         type = INT
     if symbol == "/" and not type.weak and type.is_whole:
@@ -91,7 +105,7 @@ def unary(b: Builder, kind: type[ast.unaryop], operand: Value) -> Value:
         if x.type.weak:
             x = convert(b, x, INT)
         elif kind is ast.Invert:
-            return expression(x.type, f"(!{x.code})", x)
+            return expression(x.type, negation(x.code))
         else:
             raise RefusalError("NumPy's booleans have no sign; convert them with int(...)")
     if (folded := fold(b, python, [x])) is not None:
@@ -101,19 +115,19 @@ def unary(b: Builder, kind: type[ast.unaryop], operand: Value) -> Value:
         return x
     if kind is ast.USub:
         if x.type.kind == "f":
-            return expression(x.type, f"(-{x.code})", x)
+            return expression(x.type, op("neg", x.code))
         return _ring(b, "-", values.constant(x.type.python(0)), x)
     if x.type.kind == "f":
         raise RefusalError(f"~ needs an integer, not {x.type}")
     top = x.type.highest if x.type.kind == "u" else -1
     known = Bounds(top - x.bounds.high, top - x.bounds.low)
-    return expression(x.type, f"{x.cpp}(~{x.code})", x, known=known, cpp=x.cpp)
+    return expression(x.type, op("~", x.code), known)
 
 
 def count(x: Scalar, by: int) -> Scalar:
     """Moves a counter by one. It would take decades to pass 2**61, so there is no check."""
     known = x.bounds.shifted(by).clip(-(2**61), 2**61)
-    return _infix("+" if by > 0 else "-", x, values.constant(1), known)
+    return _call("+" if by > 0 else "-", x, values.constant(1), known)
 
 
 def _on_tuples(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> Tuple:
@@ -129,17 +143,10 @@ def _on_tuples(b: Builder, kind: type[ast.operator], left: Value, right: Value) 
     raise RefusalError("tuples have no arithmetic; use tuple(a + b for a, b in zip(first, second))")
 
 
-def _infix(symbol: str, x: Scalar, y: Scalar, known: Bounds) -> Scalar:
-    """C++'s own operator, for integers whose result is within their type."""
-    cpp = values.storage(x.type, x.bounds, y.bounds, known)
-    code = f"({x.code_as(cpp)} {symbol} {y.code_as(cpp)})"
-    return expression(x.type, code if x.type.bits >= 32 else cpp + code, x, y, known=known, cpp=cpp)
-
-
 def _call(name: str, x: Scalar, y: Scalar, known: Bounds | None = None) -> Scalar:
-    cpp = values.storage(x.type, x.bounds, y.bounds, known or bounds.of_type(x.type))
-    code = f"py::{name}({bare(x.code_as(cpp))}, {bare(y.code_as(cpp))})"
-    return expression(x.type, code, x, y, known=known, cpp=cpp)
+    """An operation on two numbers of one type, in 32 bits where they and the result are known to fit."""
+    storage = values.storage(x.type, x.bounds, y.bounds, known or bounds.of_type(x.type))
+    return expression(x.type, op(name, x.code_as(storage), y.code_as(storage)), known)
 
 
 def _may_overflow(b: Builder, type: Type) -> bool:
@@ -158,9 +165,9 @@ def _checked_call(b: Builder, name: str, x: Scalar, y: Scalar, known: Bounds) ->
     known = known.clip(INT.lowest, INT.highest)
     result = _call(name, x, y, known if known.fits(INT) else None)
     if name == "add" and x.bounds.low >= 0 and y.bounds.low >= 0:
-        b.fail_if(f"{_call(name, x, y).code} < 0", OVERFLOW, x, y)
+        b.fail_if(op("<", _call(name, x, y).code, 0), OVERFLOW)
     else:
-        b.fail_if(f"py::{name}_overflows({x.code}, {y.code})", OVERFLOW, x, y)
+        b.fail_if(op(f"{name}_overflows", x.code, y.code), OVERFLOW)
     return result
 
 
@@ -177,8 +184,10 @@ def _ring(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
             y = require_within(b, y, x.constant - INT.highest, x.constant - INT.lowest, OVERFLOW)
         elif x.constant is not None:
             y = require_within(b, y, *_safe_operands(symbol, x.constant), OVERFLOW)
+        elif symbol == "*" and x.code == y.code:
+            x = y = require_within(b, x, -_LARGEST_SQUARED, _LARGEST_SQUARED, OVERFLOW)
     known = bounds_of(x.bounds, y.bounds)
-    return _infix(symbol, x, y, known) if known.fits(x.type) else _checked_call(b, name, x, y, known)
+    return _call(symbol, x, y, known) if known.fits(x.type) else _checked_call(b, name, x, y, known)
 
 
 def _safe_operands(symbol: str, right: int) -> tuple[int, int]:
@@ -190,7 +199,7 @@ def _safe_operands(symbol: str, right: int) -> tuple[int, int]:
 
 
 def _bitwise(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
-    return _infix(symbol, x, y, bounds.bitwise(symbol, x.bounds, y.bounds))
+    return _call(symbol, x, y, bounds.bitwise(symbol, x.bounds, y.bounds))
 
 
 def _shift(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
@@ -207,7 +216,7 @@ def _shift(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     known = bounds.corners(operator.rshift, x.bounds, counts)
     narrow = values.storage(x.type, x.bounds, y.bounds) == "i32"
     if counts.high < (32 if narrow else x.type.bits):
-        return _infix(">>", x, y, known)
+        return _call(">>", x, y, known)
     return _call("shift_right", x, y, known)
 
 
@@ -220,7 +229,7 @@ def _divide_integers(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     y = b.reusable(y)
     may_be_zero = y.bounds.holds(0)
     if may_be_zero and x.type.weak:  # even with fastmath, since a CPU would end the process
-        b.fail_if(f"{y.code} == 0", DIVISION_BY_ZERO, y)
+        b.fail_if(op("==", y.code, 0), DIVISION_BY_ZERO)
     if divisor == 0:
         return values.constant(x.type.python(0))._replace(literal=False)
     size = max(-x.bounds.low, x.bounds.high)
@@ -235,26 +244,26 @@ def _divide_integers(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if not known.fits(x.type):
         if x.bounds.holds(INT.lowest) and y.bounds.holds(-1) and _may_overflow(b, x.type):
             x = b.reusable(x)
-            b.fail_if(f"{y.code} == -1 && {x.code} == {values.constant(INT.lowest).code}", OVERFLOW, x, y)
+            b.fail_if(all_of(op("==", y.code, -1), op("==", x.code, INT.lowest)), OVERFLOW)
         known = bounds.of_type(x.type)
     if x.bounds.low >= 0 and y.bounds.low >= 0:
-        cpp = "u32" if max(x.bounds.high, y.bounds.high) < 2**32 else "u64"
-        code = f"({x.code_as(cpp)} {symbol[0]} {y.code_as(cpp)})"
-        result = expression(x.type, code, x, y, known=known, cpp=cpp)
+        unsigned = "u32" if max(x.bounds.high, y.bounds.high) < 2**32 else "u64"
+        code = op("rest" if symbol == "%" else "quotient", x.code_as(unsigned), y.code_as(unsigned))
+        result = expression(x.type, code, known)
     else:
         result = _call("modulo" if symbol == "%" else "floor_divide", x, y, known)
     if may_be_zero and not x.type.weak and result.constant is None:  # NumPy gives zero
-        result = result._replace(code=f"({y.code} == 0 ? {result.cpp}(0) : {result.code})")
-    return result if divisor is not None else b.keep(result, guarded=True)
+        result = result._replace(code=op("choose", op("==", y.code, 0), 0, result.code))
+    return result if divisor is not None else b.keep(result)
 
 
 def _true_divide_integers(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if y.bounds.holds(0):
         y = b.reusable(y)
-        b.check(f"{y.code} == 0", DIVISION_BY_ZERO, y)
+        b.check(op("==", y.code, 0), DIVISION_BY_ZERO)
     if b.fastmath or all(max(-side.bounds.low, side.bounds.high) <= EXACT_IN_FLOAT for side in (x, y)):
         return _float_infix(b, "/", convert(b, x, FLOAT), convert(b, y, FLOAT))
-    return expression(FLOAT, f"py::true_divide({x.code}, {y.code})", x, y)
+    return expression(FLOAT, op("true_divide", x.code, y.code))
 
 
 def _integer_power(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
@@ -274,13 +283,13 @@ def _integer_power(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
 def _float_infix(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if b.fastmath:
         return contracted(symbol, x, y)
-    return expression(x.type, f"({x.code} {symbol} {y.code})", x, y)
+    return expression(x.type, op(symbol, x.code, y.code))
 
 
 def _divide_floats(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if x.type.weak and not y.constant and not b.fastmath:
         y = b.reusable(y)
-        b.fail_if(f"{y.code} == 0", DIVISION_BY_ZERO, y)
+        b.fail_if(op("==", y.code, 0), DIVISION_BY_ZERO)
     if symbol == "/":
         return _float_infix(b, symbol, x, y)
     return _call("float_modulo" if symbol == "%" else "float_floor_divide", x, y)
@@ -293,27 +302,28 @@ def float_power(b: Builder, symbol: str, x: Scalar, y: Scalar, zero_cause: str =
     x, y = b.reusable(x), b.reusable(y)
     if x.type.weak and not whole:
         b.hooks.setdefault(b.node, "fit")
+    base, power = x.code, y.code
     if checked and (exponent is None or exponent < 0):
         cause = zero_cause or "ZeroDivisionError: zero to a negative power"
-        b.fail_if(f"{x.code} == 0 && {y.code} < 0 && py::is_finite({y.code})", cause, x, y)
+        b.fail_if(all_of(op("==", base, 0), op("<", power, 0), op("is_finite", power)), cause)
     if checked and not whole:
-        condition = f"{x.code} < 0 && py::is_finite({x.code}) && py::floor({y.code}) < {y.code}"
-        b.fail_if(condition, "ValueError: a negative number to a fractional power", x, y)
+        is_complex = all_of(op("<", base, 0), op("is_finite", base), op("<", op("floor", power), power))
+        b.fail_if(is_complex, "ValueError: a negative number to a fractional power")
     if whole and 1 <= exponent <= _LARGEST_MULTIPLIED_POWER:
-        square = f"({x.code} * {x.code})"
-        code = [x.code, square, f"({square} * {x.code})", f"({square} * {square})"][int(exponent) - 1]
-        result = expression(x.type, code, x)
+        square = op("*", base, base)
+        code = [base, square, op("*", square, base), op("*", square, square)][int(exponent) - 1]
     elif b.fastmath and exponent == 0.5:
-        result = expression(x.type, f"py::sqrt({x.code})", x)
+        code = op("sqrt", base)
     elif b.fastmath and whole and abs(exponent) < 2**24:  # the fast pow takes no negative base
-        code = f"py::pow(py::fabs({x.code}), {y.code})"
-        result = expression(x.type, f"py::copysign({code}, {x.code})" if exponent % 2 else code, x)
+        code = op("pow", op("fabs", base), power)
+        code = op("copysign", code, base) if exponent % 2 else code
     else:
-        result = _call("pow", x, y)
+        code = op("pow", base, power)
+    result = expression(x.type, code)
     if checked and (exponent is None or not 0 <= exponent <= 1):
         result = b.reusable(result)
-        condition = f"py::is_inf({result.code}) && py::is_finite({x.code}) && py::is_finite({y.code})"
-        b.fail_if(condition, "OverflowError: the result is too large for a float", result, x, y)
+        too_large = all_of(op("is_inf", result.code), op("is_finite", base), op("is_finite", power))
+        b.fail_if(too_large, "OverflowError: the result is too large for a float")
     return result
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,14 +21,23 @@ from gpuqueue.units.translate.builder.values import (
     Scalar,
     Tuple,
     Value,
-    bare,
     describe,
     expression,
 )
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import INT, Type, pointer_to
+from gpuqueue.units.translate.ir.expressions import (
+    TRUE,
+    Argument,
+    Constant,
+    Expression,
+    Part,
+    Table,
+    Var,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import INT, Block, Type, pointer_to
 from gpuqueue.units.translate.library import arithmetic
 
 SIZES = Bounds(0, 2**48)
@@ -37,8 +47,9 @@ _MOST_IN_REGISTERS = 32
 ArrayValue = ArrayParameter | MemoryArray | Registers
 
 
-def size_field(code: str) -> Scalar:
-    return expression(INT, code, known=SIZES.named(code))._replace(simple=True)
+def size_field(parameter: str, part: Part, axis: int = 0) -> Scalar:
+    code = Argument("i64", parameter, part, axis)
+    return expression(INT, code, SIZES.named(code))
 
 
 def use_with_rank(b: Builder, array: ArrayParameter, rank: int) -> None:
@@ -61,7 +72,7 @@ def extent(b: Builder, array: ArrayParameter, axis: int) -> Scalar:
         raise RefusalError(f"{name!r} has no axis {axis}; it is used with fewer dimensions")
     if axis:
         knowledge.least_ranks[name] = max(knowledge.least_ranks.get(name, 1), axis + 1)
-    return size_field(f"args.{array.field}.shape[{axis}]")
+    return size_field(name, Part.EXTENT, axis)
 
 
 def shape(b: Builder, array: ArrayValue) -> tuple[Scalar, ...]:
@@ -88,8 +99,8 @@ def length(b: Builder, value: Value) -> Scalar:
 def product(sizes: Sequence[Scalar]) -> Scalar:
     if all(size.constant is not None for size in sizes):
         return values.constant(math.prod(size.constant for size in sizes))
-    code = f"({' * '.join(size.code_as('i64') for size in sizes)})"
-    return sizes[0] if len(sizes) == 1 else expression(INT, code, *sizes, known=SIZES)
+    code = functools.reduce(functools.partial(op, "*"), (size.code_as("i64") for size in sizes))
+    return sizes[0] if len(sizes) == 1 else expression(INT, code, SIZES)
 
 
 def position(b: Builder, index: Value, size: Scalar) -> Scalar:
@@ -105,26 +116,12 @@ def position(b: Builder, index: Value, size: Scalar) -> Scalar:
         return require_within(b, at, 0, INT.highest, OUT_OF_RANGE)
     if at.bounds.low >= 0 and at.bounds.is_below(size.bounds):
         return at
-    size = b.reusable(size)
-    cpp = values.storage(INT, at.bounds, size.bounds)
-    if at.bounds.low >= 0:
-        at = b.reusable(at)
-        b.fail_if(f"{at.code_as(cpp)} >= {size.code_as(cpp)}", OUT_OF_RANGE, at, size)
-        return _within(at, size)
-    # One unsigned comparison passes the usual index. A negative one takes the slow way.
-    var = b.var(cpp)
-    b.set(var, at)
-    at = Scalar(INT, var.name, cpp, at.bounds, var.bit, simple=True)
-    outside = f"u{cpp[1:]}({var.name}) >= u{cpp[1:]}({size.code})"
-    with b.nested() as from_end:
-        b.emit(ir.Assign(var, f"py::add({var.name}, {size.code_as(cpp)})", reads=at.reads | size.reads))
-        b.fail_if(outside, OUT_OF_RANGE, at, size)
-    b.emit(ir.If(f"GPUQUEUE_UNLIKELY({outside})", from_end, reads=at.reads | size.reads))
-    return _within(at, size)
-
-
-def _within(at: Scalar, size: Scalar) -> Scalar:
-    return at if at.constant is not None else at._replace(bounds=Bounds(0, max(size.bounds.high - 1, 1)))
+    at, size = b.reusable(at), b.reusable(size)
+    place = b.var(values.storage(INT, size.bounds), "place")
+    b.emit(ir.Index(place, at.code, size.code, b.message(OUT_OF_RANGE), wraps=at.bounds.low < 0))
+    if at.constant is not None:
+        return at
+    return Scalar(INT, place, Bounds(0, max(size.bounds.high - 1, 1)))
 
 
 def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> Scalar:
@@ -139,11 +136,11 @@ def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> S
         )
     places = [position(b, at, size) for at, size in zip(indices, sizes, strict=False)]
     flat = places[0]
-    cpp = "i32" if isinstance(array, Registers) else "i64"
+    known = Bounds(0, _MOST_IN_REGISTERS) if isinstance(array, Registers) else SIZES
+    storage = values.storage(INT, known)
     for at, size in itertools.zip_longest(places[1:], sizes[1:], fillvalue=values.constant(0)):
-        code = f"({flat.code_as(cpp)} * {size.code_as(cpp)} + {at.code_as(cpp)})"
-        known = Bounds(0, _MOST_IN_REGISTERS) if cpp == "i32" else SIZES
-        flat = expression(INT, code, flat, size, at, known=known, cpp=cpp)
+        rows = op("*", flat.code_as(storage), size.code_as(storage))
+        flat = expression(INT, op("+", rows, at.code_as(storage)), known)
     return flat
 
 
@@ -176,14 +173,8 @@ def element_at(b: Builder, container: Value, at: Scalar) -> Value:
 
 
 def _from(array: MemoryArray, first: Scalar, new_shape: tuple[Scalar, ...]) -> MemoryArray:
-    pointer = expression(
-        array.pointer.type, f"({array.pointer.code} + {_offset(array, first)})", array.pointer, first
-    )
+    pointer = expression(array.pointer.type, op("offset", array.pointer.code, first.code))
     return MemoryArray(array.element, pointer, new_shape, array.writable)
-
-
-def _offset(array: MemoryArray, at: Scalar) -> str:
-    return f"{at.code_as('i64')} * kInterleavedSlots" if array.writable else at.code
 
 
 def pick(b: Builder, choices: Tuple, at: Scalar) -> Value:
@@ -200,17 +191,20 @@ def pick(b: Builder, choices: Tuple, at: Scalar) -> Value:
     for place, wanted in enumerate(values.leaves(outline)):
         column = [convert(b, leaves[place], wanted.type) for leaves in parts]
         if all(leaf.constant is not None for leaf in column):
-            code = f"{b.table(wanted.type, [leaf.constant for leaf in column])}[{at.code}]"
-            picked.append(b.keep(expression(wanted.type, code, at, known=wanted.bounds), guarded=True))
+            code = op("load", Table(wanted.type.storage, tuple(leaf.constant for leaf in column)), at.code)
         else:
-            tests = [
-                f"{at.code} == {k} ? {leaf.code_as(wanted.cpp)} : " for k, leaf in enumerate(column[:-1])
-            ]
-            code = f"({''.join(tests)}{column[-1].code_as(wanted.cpp)})"
-            picked.append(
-                b.keep(expression(wanted.type, code, at, *column, known=wanted.bounds, cpp=wanted.cpp))
-            )
+            code = _one_of([leaf.code_as(wanted.storage) for leaf in column], at.code)
+        picked.append(b.keep(expression(wanted.type, code, wanted.bounds)))
     return values.rebuild(outline, iter(picked))
+
+
+def _one_of(choices: list[Expression], at: Expression, first: int = 0) -> Expression:
+    """A balanced tree, so that thousands of choices need no deep stack."""
+    if len(choices) == 1:
+        return choices[0]
+    half = len(choices) // 2
+    lower, upper = _one_of(choices[:half], at, first), _one_of(choices[half:], at, first + half)
+    return op("choose", op("<", at, first + half), lower, upper)
 
 
 def _row_of_table(b: Builder, choices: Tuple, at: Scalar) -> MemoryArray | None:
@@ -247,8 +241,7 @@ def slice_of(
         return Tuple(container.items[slice(*(part and part.constant for part in limits))])
     if isinstance(container, ArrayParameter) and container.parameter.role is Role.ARRAY:
         use_with_rank(b, container, 1)
-        pointer = expression(pointer_to(container.element, writable=False), f"args.{container.field}.data")
-        container = MemoryArray(container.element, pointer, shape(b, container))
+        container = MemoryArray(container.element, _data(container), shape(b, container))
     if not isinstance(container, MemoryArray) or len(container.shape) > 1 or step is not None:
         raise RefusalError(
             "only a one-dimensional Array or row can be sliced, with no step; loop over a range"
@@ -257,36 +250,40 @@ def slice_of(
 
     def bound(part: Scalar) -> Scalar:
         part = convert(b, part, INT)
-        return b.keep(expression(INT, f"py::slice_bound({part.code}, {size.code})", part, size, known=SIZES))
+        return b.keep(expression(INT, op("slice_bound", part.code, size.code), SIZES))
 
     first = values.constant(0) if limits[0] is None else bound(limits[0])
     last = size if limits[1] is None else bound(limits[1])
-    code = f"larger({last.code_as('i64')} - {first.code}, 0ll)"
-    return _from(container, first, (b.keep(expression(INT, code, first, last, known=SIZES)),))
+    code = op("larger", op("-", last.code_as("i64"), first.code), 0)
+    return _from(container, first, (b.keep(expression(INT, code, SIZES)),))
 
 
-def _register_vars(b: Builder, array: Registers) -> list[tuple[int, ir.Var]]:
-    cpp = f"Registers<{array.element.cpp}, {math.prod(array.shape)}>"
+def _data(array: ArrayParameter) -> Scalar:
+    type = pointer_to(array.element, writable=False)
+    return expression(type, Argument(type.storage, array.parameter.name, Part.DATA))
+
+
+def _register_vars(b: Builder, array: Registers) -> list[tuple[int, Var]]:
+    block = Block(array.element.storage, math.prod(array.shape))
     numbers = [number for number in sorted(array.candidates) if array.which.bounds.holds(number)]
-    return [(number, b.singleton(("registers", number), cpp, "array")) for number in numbers]
+    return [(number, b.singleton(("registers", number), block, "array")) for number in numbers]
 
 
 def load(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
     if isinstance(array, MemoryArray):
-        code = (
-            f"{array.pointer.code}[{bare(_offset(array, at)) if not array.writable else _offset(array, at)}]"
-        )
-        return b.keep(expression(array.element, code, array.pointer, at), guarded=True)
-    if isinstance(array, Registers):
-        *others, (_, last) = found = _register_vars(b, array)
-        tests = [f"{array.which.code} == {number} ? {var.name}.get({at.code}) : " for number, var in others]
-        value = expression(array.element, f"({''.join(tests)}{last.name}.get({at.code}))", array.which, at)
-        return b.keep(value._replace(reads=value.reads | sum(var.bit for _, var in found)), guarded=True)
-    if array.parameter.role is Role.TALLY:
+        code = op("load", array.pointer.code, at.code)
+    elif isinstance(array, Registers):
+        *others, (_, last) = _register_vars(b, array)
+        code = op("load", last, at.code)
+        for number, var in reversed(others):
+            code = op("choose", op("==", array.which.code, number), op("load", var, at.code), code)
+    elif array.parameter.role is Role.TALLY:
         raise RefusalError(f"{describe(array)} can only be added to, with +=; use an Atomic to read as well")
-    if array.parameter.role is Role.ATOMIC:
+    elif array.parameter.role is Role.ATOMIC:
         return atomic(b, array, "load", at, [])
-    return b.keep(expression(array.element, f"args.{array.field}[{bare(at.code)}]", at), guarded=True)
+    else:
+        code = op("load", _data(array).code, at.code)
+    return b.keep(expression(array.element, code))
 
 
 def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
@@ -302,16 +299,13 @@ def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
     # NumPy wraps one of its own integers into an unsigned array, and checks all others.
     wrap = array.element.kind == "u" and isinstance(value, Scalar) and not value.type.weak
     new = store_as(b, value, array.element, "this array", wrap)
-    code = bare(new.code_as(array.element.cpp))
+    code = new.code_as(array.element.storage)
     if isinstance(array, MemoryArray):
-        reads = array.pointer.reads | at.reads | new.reads
-        b.emit(ir.Effect(f"{array.pointer.code}[{_offset(array, at)}] = {code}", reads=reads))
+        b.emit(ir.Store(array.pointer.code, at.code, code))
         return
     found = _register_vars(b, array)
     for number, var in found:
-        wanted = f", {array.which.code} == {number}" if len(found) > 1 else ""
-        reads = var.bit | array.which.reads | at.reads | new.reads
-        b.emit(ir.Effect(f"{var.name}.set({at.code}, {code}{wanted})", var.bit, reads=reads))
+        b.emit(ir.Store(var, at.code, code, op("==", array.which.code, number) if len(found) > 1 else TRUE))
 
 
 def add_to_shared(b: Builder, array: ArrayParameter, at: Scalar, value: Value, subtract: bool) -> None:
@@ -320,21 +314,19 @@ def add_to_shared(b: Builder, array: ArrayParameter, at: Scalar, value: Value, s
     if subtract:
         amount = values.number(arithmetic.unary(b, ast.USub, convert(b, amount, array.element.strong)))
     if is_tally:
-        code = f"args.{array.field}.add(item, {bare(at.code)}, {bare(amount.code_as(array.element.cpp))})"
-        b.emit(ir.Effect(code, shared=True, reads=at.reads | amount.reads))
+        b.emit(ir.TallyUpdate(array.parameter.name, "add", at.code, amount.code_as(array.element.storage)))
     else:
         atomic(b, array, "add", at, [amount])
 
 
 def atomic(b: Builder, array: ArrayParameter, method: str, at: Scalar, operands: Sequence[Value]) -> Scalar:
     element = array.element
-    given = [store_as(b, operand, element, describe(array)) for operand in operands]
-    arguments = ", ".join([bare(at.code), *(bare(operand.code_as(element.cpp)) for operand in given)])
-    found = b.var(element.cpp)
-    code = f"{'' if method == 'store' else f'{found.name} = '}args.{array.field}.{method}({arguments})"
-    reads = expression(INT, code, at, *given).reads
-    b.emit(ir.Effect(code, found.bit * (method != "store"), shared=True, atomic=True, reads=reads))
-    return Scalar(element, found.name, element.cpp, bounds.of_type(element), found.bit, simple=True)
+    given = tuple(store_as(b, part, element, describe(array)).code_as(element.storage) for part in operands)
+    found = b.var(element.storage)
+    b.emit(
+        ir.AtomicUpdate(array.parameter.name, method, at.code, given, None if method == "store" else found)
+    )
+    return expression(element, found)
 
 
 def zeros(b: Builder, extents: Value, element: Type) -> Registers | MemoryArray:
@@ -347,7 +339,8 @@ def zeros(b: Builder, extents: Value, element: Type) -> Registers | MemoryArray:
         known = b.knowledge.register_arrays
         number = known.setdefault((b.frame.site, b.node, element, constants), len(known))
         array = Registers(element, constants, frozenset([number]), values.constant(number), b.loop_depth > 0)
-        b.emit(ir.Assign(_register_vars(b, array)[0][1], "{}"))
+        block = _register_vars(b, array)[0][1]
+        b.emit(ir.Assign(block, Constant(block.type)))
         return array
     if b.loop_depth:
         raise RefusalError(
@@ -359,14 +352,9 @@ def zeros(b: Builder, extents: Value, element: Type) -> Registers | MemoryArray:
 
 def fill(b: Builder, array: Registers | MemoryArray, value: Scalar) -> None:
     """Sets every element of an array that has just been made."""
-    if isinstance(array, Registers):
-        for place in range(math.prod(array.shape)):
-            store(b, array, values.constant(place), value)
-        return
-    size, value = b.keep(product(array.shape)), b.keep(value)
-    element = f"{array.pointer.code}[at * kInterleavedSlots]"
-    code = f"for (i64 at = 0; at < {size.code}; ++at) {element} = {value.code_as(array.element.cpp)}"
-    b.emit(ir.Effect(code, reads=array.pointer.reads | size.reads | value.reads))
+    target = _register_vars(b, array)[0][1] if isinstance(array, Registers) else array.pointer.code
+    size, value = b.keep(product(shape(b, array))), b.keep(value)
+    b.emit(ir.Fill(target, Constant("i32"), size.code, value.code_as(array.element.storage)))
 
 
 def _allocate(b: Builder, sizes: list[Scalar], element: Type) -> MemoryArray:
@@ -378,19 +366,16 @@ def _allocate(b: Builder, sizes: list[Scalar], element: Type) -> MemoryArray:
         size = require_within(b, size, 0, INT.highest, "ValueError: negative dimensions are not allowed")
         size = sizes[axis] = b.keep(require_within(b, size, 0, SIZES.high, too_large))
         if total.bounds.high * size.bounds.high > SIZES.high:
-            b.fail_if(f"f64({total.code}) * f64({size.code}) > {float(SIZES.high)}", too_large, total, size)
-        code = f"py::multiply({total.code_as('i64')}, {size.code_as('i64')})"
-        total = b.keep(expression(INT, code, total, size, known=SIZES)) if axis else size
+            b.fail_if(op(">", op("*", total.code_as("f64"), size.code_as("f64")), SIZES.high), too_large)
+        code = op("multiply", total.code_as("i64"), size.code)
+        known = bounds.multiply(total.bounds, size.bounds).clip(0, SIZES.high)
+        total = b.keep(expression(INT, code, known)) if axis else size
     type = pointer_to(element, writable=True)
-    var = b.var(type.cpp, "memory")
+    var = b.var(type.storage, "memory")
     refusal = b.error(
         "the size of np.zeros must be known before the item runs; compute it from parameters that no spawn "
         "sets, constants and len(), with no loop, random number or Atomic on the way"
     )
-    b.emit(
-        ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal, reads=total.reads)
-    )
+    b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal))
     b.pools.append(element)
-    return MemoryArray(
-        element, Scalar(type, var.name, type.cpp, bounds.of_type(type), var.bit, True), tuple(sizes), True
-    )
+    return MemoryArray(element, expression(type, var), tuple(sizes), True)

@@ -27,7 +27,17 @@ from gpuqueue.units.translate.builder.values import (
     expression,
 )
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, Type, type_of
+from gpuqueue.units.translate.ir.expressions import (
+    all_of,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    BOOL,
+    FLOAT,
+    INT,
+    Type,
+    type_of,
+)
 from gpuqueue.units.translate.library import (
     arithmetic,
     arrays,
@@ -75,11 +85,11 @@ def call_method(
         )
     counts_bits = name in ("bit_count", "bit_length") and not given and not keywords
     if counts_bits and isinstance(owner, Scalar) and hasattr(owner.type.python, name):
-        magnitude = owner.code if owner.type.kind == "u" else f"py::magnitude({owner.code})"
-        return expression(INT, f"py::{name}({magnitude})", owner, known=Bounds(0, 64), cpp="i32")
+        magnitude = owner.code if owner.type.kind == "u" else op("magnitude", owner.code)
+        return expression(INT, op(name, magnitude), Bounds(0, 64))
     if name == "is_integer" and isinstance(owner, Scalar) and owner.type.kind == "f" and not given:
         x = b.reusable(owner)
-        return expression(BOOL, f"(py::is_finite({x.code}) && py::floor({x.code}) == {x.code})", x)
+        return expression(BOOL, all_of(op("is_finite", x.code), op("==", op("floor", x.code), x.code)))
     if isinstance(owner, Tuple) and hasattr(list, name) and not hasattr(tuple, name):
         raise RefusalError("a list cannot be changed in a unit; use np.zeros, and count its used elements")
     raise RefusalError(f"a unit cannot call the method {name} of {values.describe(owner)}; write a helper")
@@ -156,7 +166,7 @@ def _carries_errors(b: Builder, total: Scalar, term: Scalar) -> bool:
 
 
 def _sum_error(total: Scalar, term: Scalar) -> Scalar:
-    return expression(FLOAT, f"py::sum_error({total.code}, {term.code})", total, term)
+    return expression(FLOAT, op("sum_error", total.code, term.code))
 
 
 def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value:
@@ -173,8 +183,8 @@ def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value
 
 
 def _with_lost(total: Scalar, lost: Scalar) -> Scalar:
-    code = f"({lost.code} != 0 && py::is_finite({lost.code}) ? {total.code} + {lost.code} : {total.code})"
-    return expression(FLOAT, code, total, lost)
+    matters = all_of(op("!=", lost.code, 0), op("is_finite", lost.code))
+    return expression(FLOAT, op("choose", matters, op("+", total.code, lost.code), total.code))
 
 
 def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
@@ -186,12 +196,9 @@ def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
     if x.type.is_whole:
         return convert(b, x, INT) if x.type.weak else x
     scale = values.constant(x.type.python(10 ** int(digits))).code
-    code = (
-        f"py::round_decimal({x.code}, {scale})"
-        if x.type.weak
-        else f"(py::rint({x.code} * {scale}) / {scale})"
-    )
-    return expression(x.type, code, x)
+    if x.type.weak:
+        return expression(x.type, op("round_decimal", x.code, scale))
+    return expression(x.type, op("/", op("rint", op("*", x.code, scale)), scale))
 
 
 def _divmod(b: Builder, first: Value, second: Value, /) -> Tuple:

@@ -18,12 +18,28 @@ from gpuqueue.units.translate.builder.values import (
     Static,
     Tuple,
     Value,
-    bare,
     expression,
 )
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, INT32, UINT64, promote, type_of
+from gpuqueue.units.translate.ir.expressions import (
+    Constant,
+    Expression,
+    all_of,
+    any_of,
+    negation,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    BOOL,
+    FLOAT,
+    INT,
+    INT32,
+    UINT64,
+    promote,
+    type_of,
+)
+from gpuqueue.units.translate.ir.operations import MIRRORED, NEGATED
 
 _ORDERS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("<", operator.lt),
@@ -34,8 +50,6 @@ _ORDERS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.NotEq: ("!=", operator.ne),
 }
 _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
-_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _COMMON_TYPES = (INT32, type_of("u4"), INT, UINT64)
 
 
@@ -48,7 +62,7 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
     if kind is ast.In and isinstance(right, values.Lazy) and right.range and right.range[2].constant == 1:
         number = b.reusable(values.whole_number(left, "what is looked for in a range"))
         start, stop, _ = right.range
-        return _combine("&&", [compare(b, ast.LtE, start, number), compare(b, ast.Lt, number, stop)])
+        return _combine(all_of, [compare(b, ast.LtE, start, number), compare(b, ast.Lt, number, stop)])
     if kind is ast.In:
         if not isinstance(right, Tuple):
             text = isinstance(right, Static) and isinstance(right.object, str)
@@ -57,12 +71,12 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
                 f"in needs a tuple, an array or a range with no step, not {values.describe(right)}; {remedy}"
             )
         left = b.keep_all(left)
-        return _combine("||", [compare(b, ast.Eq, left, item) for item in right.items])
+        return _combine(any_of, [compare(b, ast.Eq, left, item) for item in right.items])
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
         if len(left.items) != len(right.items):
             return values.constant(False)
         return _combine(
-            "&&", [compare(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
+            all_of, [compare(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
         )
     if kind in (ast.Is, ast.Eq):
         if Static(None) in (left, right) or (isinstance(left, Static) and isinstance(right, Static)):
@@ -77,18 +91,13 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
 def negate(condition: Scalar) -> Scalar:
     if condition.constant is not None:
         return values.constant(not condition.constant)
-    result = expression(BOOL, f"(!{condition.code})", condition)
+    result = expression(BOOL, negation(condition.code))
     return result._replace(if_true=condition.if_false, if_false=condition.if_true)
 
 
-def _combine(symbol: str, conditions: list[Scalar]) -> Scalar:
-    decisive = symbol == "||"
-    if any(part.constant is not None and bool(part.constant) == decisive for part in conditions):
-        return values.constant(decisive)
-    open_parts = [part for part in conditions if part.constant is None]
-    if not open_parts:
-        return values.constant(not decisive)
-    return expression(BOOL, f"({f' {symbol} '.join(part.code for part in open_parts)})", *open_parts)
+def _combine(join: Callable[..., Expression], conditions: list[Scalar]) -> Scalar:
+    code = join(*(part.code for part in conditions))
+    return values.constant(code.value) if isinstance(code, Constant) else expression(BOOL, code)
 
 
 def _compare_numbers(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
@@ -100,13 +109,13 @@ def _compare_numbers(b: Builder, kind: type[ast.cmpop], left: Value, right: Valu
     if x.type.is_whole and y.type.is_whole:
         return convert(b, _compare_integers(symbol, x, y, python), type)
     if x.type == FLOAT and y.type == INT:
-        x, y, symbol = y, x, _MIRRORED[symbol]
+        x, y, symbol = y, x, MIRRORED[symbol]
     if x.type == INT and y.type == FLOAT and not b.fastmath:
         small_limit = y.constant is not None and abs(y.constant) < EXACT_IN_FLOAT
         if max(-x.bounds.low, x.bounds.high) > EXACT_IN_FLOAT and not small_limit:
-            return expression(type, f"(py::order({x.code_as('i64')}, {y.code}) {symbol} 0)", x, y)
+            return expression(type, op(symbol, op("float_order", x.code, y.code), 0))
     common = promote(x.type, y.type)
-    return expression(type, f"({convert(b, x, common).code} {symbol} {convert(b, y, common).code})", x, y)
+    return expression(type, op(symbol, convert(b, x, common).code, convert(b, y, common).code))
 
 
 def _compare_integers(symbol: str, x: Scalar, y: Scalar, python: Callable[[Any, Any], Any]) -> Scalar:
@@ -116,17 +125,17 @@ def _compare_integers(symbol: str, x: Scalar, y: Scalar, python: Callable[[Any, 
             return values.constant(outcomes.pop())
     common = next((type for type in _COMMON_TYPES if x.bounds.fits(type) and y.bounds.fits(type)), None)
     if common is not None:
-        code = f"({x.code_as(common.cpp)} {symbol} {y.code_as(common.cpp)})"
+        code = op(symbol, x.code_as(common.storage), y.code_as(common.storage))
     elif y.type == UINT64:
-        code = f"(py::order({x.code_as('i64')}, {y.code}) {symbol} 0)"
+        code = op(symbol, op("unsigned_order", x.code, y.code), 0)
     else:
-        code = f"(0 {symbol} py::order({y.code_as('i64')}, {x.code}))"
-    result = expression(BOOL, code, x, y)
-    return result._replace(if_true=_facts(symbol, x, y), if_false=_facts(_NEGATED[symbol], x, y))
+        code = op(symbol, 0, op("unsigned_order", y.code, x.code))
+    result = expression(BOOL, code)
+    return result._replace(if_true=_facts(symbol, x, y), if_false=_facts(NEGATED[symbol], x, y))
 
 
 def _facts(symbol: str, x: Scalar, y: Scalar) -> Facts:
-    sides = ((x, symbol, y), (y, _MIRRORED[symbol], x))
+    sides = ((x, symbol, y), (y, MIRRORED[symbol], x))
     return tuple((a.variable, _given(a.bounds, order, b.bounds)) for a, order, b in sides if a.variable)
 
 
@@ -155,8 +164,8 @@ def _extreme_of_two(b: Builder, name: str, x: Scalar, y: Scalar) -> Scalar:
     function = "smaller" if name == "min" else "larger"
     if not type.is_whole:
         x, y = convert(b, x, type), convert(b, y, type)
-        function = f"py::fast_{name}" if b.fastmath else function
-        return expression(type, f"{function}({bare(x.code)}, {bare(y.code)})", x, y)
+        function = f"fast_{name}" if b.fastmath else function
+        return expression(type, op(function, x.code, y.code))
     # A Python int may be outside the other's type, and still not be the one that is chosen.
     work = type if x.bounds.fits(type) and y.bounds.fits(type) else INT
     x, y = convert(b, x, work), convert(b, y, work)
@@ -164,6 +173,6 @@ def _extreme_of_two(b: Builder, name: str, x: Scalar, y: Scalar) -> Scalar:
         (x.bounds.at_most or y.bounds.at_most) if name == "min" else bounds.join(x.bounds, y.bounds).at_most
     )
     known = Bounds(pick(x.bounds.low, y.bounds.low), pick(x.bounds.high, y.bounds.high), None, at_most)
-    cpp = values.storage(work, x.bounds, y.bounds)
-    code = f"{function}({bare(x.code_as(cpp))}, {bare(y.code_as(cpp))})"
-    return convert(b, expression(work, code, x, y, known=known, cpp=cpp), type)
+    storage = values.storage(work, x.bounds, y.bounds)
+    code = op(function, x.code_as(storage), y.code_as(storage))
+    return convert(b, expression(work, code, known), type)

@@ -8,6 +8,11 @@ from __future__ import annotations
 
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.values import Scalar, expression
+from gpuqueue.units.translate.ir.expressions import (
+    Expression,
+    is_op,
+    op,
+)
 
 _RECIPROCAL_RANGE = (2.0**-100, 2.0**100)  # well inside float32's
 
@@ -19,21 +24,13 @@ def contracted(symbol: str, x: Scalar, y: Scalar) -> Scalar:
         and _RECIPROCAL_RANGE[0] < abs(y.constant) < _RECIPROCAL_RANGE[1]
     ):
         symbol, y = "*", values.constant(y.type.python(1 / float(y.constant)))
-    plain = expression(x.type, f"({x.code} {symbol} {y.code})", x, y)
-    if symbol == "*":
-        return plain._replace(factors=(x.code, y.code))
-    if symbol == "/":
-        return plain
-    sign = "-" if symbol == "-" else ""
-    if factors := _factors(x):
-        operands = factors[0], factors[1], sign + y.code
-    elif factors := _factors(y):
-        operands = sign + factors[0], factors[1], x.code
-    else:
-        return plain
-    return expression(x.type, f"py::fused<{x.cpp}>({', '.join(operands)})", x, y)
 
+    def signed(code: Expression) -> Expression:
+        return op("neg", code) if symbol == "-" else code
 
-def _factors(value: Scalar) -> tuple[str, str] | None:
-    """None also for a product that has since been stored or converted."""
-    return value.factors if value.factors and value.code == "({} * {})".format(*value.factors) else None
+    if symbol in "+-" and is_op(x.code, "*"):
+        return expression(x.type, op("fused", *x.code.operands, signed(y.code)))
+    if symbol in "+-" and is_op(y.code, "*"):
+        first, second = y.code.operands
+        return expression(x.type, op("fused", signed(first), second, x.code))
+    return expression(x.type, op(symbol, x.code, y.code))

@@ -6,13 +6,16 @@ from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.types import Role
 from gpuqueue.units.signature import NUMBER_TYPES, number_type
 from gpuqueue.units.translate.builder import values
-from gpuqueue.units.translate.builder.builder import Builder, Names
+from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import hand_over
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Value
-from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import INT, Type, type_of
+from gpuqueue.units.translate.ir.expressions import (
+    Var,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import INT, RANDOM_STATE, Type, type_of
 
 PYTHON_FLOAT = Static(float)
 
@@ -24,25 +27,19 @@ def named_type(dtype: Value) -> Type:
     return type_of(*found)
 
 
-def field_names(b: Builder) -> tuple[Names, dict[str, str]]:
-    """The C++ name of each parameter, in `Args` and in `Child`."""
-    names = Names()
-    return names, {parameter.name: names.new(parameter.name) for parameter in b.parameters}
-
-
 def index(b: Builder) -> Scalar:
-    return values.expression(INT, "item.index()", known=Bounds(0, MAX_ITEMS))._replace(simple=True)
+    return values.expression(INT, op("index"), Bounds(0, MAX_ITEMS))
 
 
-def random_state(b: Builder) -> ir.Var:
-    return b.singleton("random state", "RandomState", "draws")
+def random_state(b: Builder) -> Var:
+    return b.singleton("random state", RANDOM_STATE, "draws")
 
 
-def random_key(b: Builder) -> ir.Var:
+def random_key(b: Builder) -> Var:
     return b.singleton("random key", "u64", "key")
 
 
-def children(b: Builder) -> ir.Var:
+def children(b: Builder) -> Var:
     return b.singleton("children", "u64", "children")
 
 
@@ -52,11 +49,9 @@ def draw(method: str, b: Builder, dtype: Value = PYTHON_FLOAT) -> Scalar:
         raise RefusalError(f"random numbers cannot be {type}; use float, np.float64 or np.float32")
     b.unsettled |= not b.knowledge.draws
     b.knowledge.draws = True
-    state, result = random_state(b), b.var(type.cpp)
-    key, key_bit = (random_key(b).name, random_key(b).bit) if b.knowledge.spawns else ("item.seed", 0)
-    code = f"{result.name} = random.{method}<{type.cpp}>({state.name}, {key})"
-    b.emit(ir.Effect(code, result.bit | state.bit, draws=True, reads=state.bit | key_bit))
-    return Scalar(type, result.name, type.cpp, bounds.of_type(type), result.bit, simple=True)
+    result = b.var(type.storage)
+    b.emit(ir.Draw(result, method, random_state(b), random_key(b) if b.knowledge.spawns else op("seed")))
+    return values.expression(type, result)
 
 
 def spawn(b: Builder, /, **arguments: Value) -> Static:
@@ -70,16 +65,13 @@ def spawn(b: Builder, /, **arguments: Value) -> Static:
     if not (knowledge.spawns and knowledge.spawned >= arguments.keys()):
         knowledge.spawns = b.unsettled = True
         knowledge.spawned |= arguments.keys()
-    fields, reads = [], 0
+    fields = []
     for name, inherited in b.inherited.items():
         value = b.keep(hand_over(b, arguments.get(name, inherited), inherited.type, f"parameter {name!r}"))
-        fields.append(value.code_as(inherited.type.cpp))
-        reads |= value.reads
+        fields.append(value.code_as(inherited.type.storage))
     if knowledge.draws:
-        key, count = random_key(b), children(b)
-        fields.append(f"child_key({key.name}, item.index(), {count.name})")
-        reads |= key.bit | count.bit
-    b.emit(ir.Spawn(f"Child{{{', '.join(fields)}}}", reads=reads))
+        fields.append(op("child_key", random_key(b), op("index"), children(b)))
+    b.emit(ir.Spawn(tuple(fields)))
     if knowledge.draws:
-        b.emit(ir.Assign(count, f"{count.name} + 1", reads=count.bit))
+        b.emit(ir.Assign(children(b), op("+", children(b), 1)))
     return Static(None)

@@ -19,6 +19,9 @@ from gpuqueue.units.translate.builder.values import (
 )
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.expressions import (
+    op,
+)
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays
 from gpuqueue.units.translate.library.comparisons import extreme
@@ -61,14 +64,13 @@ def range_of(b: Builder, first: Value, second: Value | None = None, third: Value
         b.keep(convert(b, values.whole_number(part, "range's argument"), INT)) for part in given
     )
     if step.bounds.holds(0):
-        b.fail_if(f"{step.code} == 0", "ValueError: range() arg 3 must not be zero", step)
+        b.fail_if(op("==", step.code, 0), "ValueError: range() arg 3 must not be zero")
 
     def at(place: Scalar) -> Scalar:
         if all(part.constant is not None for part in (start, step, place)):
             return values.constant(start.constant + step.constant * place.constant)._replace(literal=False)
-        offset = f"py::multiply({place.code_as('i64')}, {step.code_as('i64')})"
-        code = f"py::add({start.code_as('i64')}, {offset})"
-        return expression(INT, code, start, step, place, known=range_bounds(start, stop, step))
+        offset = op("multiply", place.code_as("i64"), step.code)
+        return expression(INT, op("add", start.code, offset), range_bounds(start, stop, step))
 
     return Lazy(functools.cache(lambda: _range_length(b, start, stop, step)), at, (start, stop, step))
 
@@ -104,8 +106,11 @@ def _range_length(b: Builder, start: Scalar, stop: Scalar, step: Scalar) -> Scal
         return values.constant(most)
     if start.constant == 0 and step.constant == 1 and stop.bounds.low >= 0:
         return stop
-    code = f"smaller(py::range_length({start.code}, {stop.code}, {step.code}), {INT.highest}ull)"
-    return b.keep(expression(INT, code, start, stop, step, known=Bounds(0, most), cpp="u64"), guarded=True)
+    if step.constant == 1 and bounds.subtract(stop.bounds, start.bounds).fits(INT):
+        code = op("larger", op("-", stop.code_as("i64"), start.code), 0)
+    else:
+        code = op("smaller", op("range_length", start.code, stop.code, step.code), INT.highest)
+    return b.keep(expression(INT, code, Bounds(0, most)))
 
 
 def zip_of(b: Builder, *iterables: Value, strict: Value = values.constant(False)) -> Lazy:  # noqa: B008
@@ -117,7 +122,7 @@ def zip_of(b: Builder, *iterables: Value, strict: Value = values.constant(False)
         for count in counts[1:]:
             if count.code != counts[0].code:
                 cause = "ValueError: zip() arguments differ in length"
-                b.fail_if(f"{count.code} != {counts[0].code}", cause, count, counts[0])
+                b.fail_if(op("!=", count.code, counts[0].code), cause)
     shortest = b.keep(extreme(b, "min", counts))
     return Lazy(lambda: shortest, lambda at: Tuple(tuple(part.at(at) for part in parts)))
 

@@ -13,35 +13,67 @@ import numpy as np
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import OVERFLOW, convert, require_within, truth
-from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Tuple, Value, bare, expression
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Tuple, Value, expression
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, UINT64, Type, promote
+from gpuqueue.units.translate.ir.expressions import (
+    Expression,
+    Table,
+    all_of,
+    any_of,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import (
+    BOOL,
+    FLOAT,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    UINT64,
+    Type,
+    promote,
+)
 from gpuqueue.units.translate.library import arithmetic, comparisons
 
 DOMAIN_ERROR = "ValueError: math domain error"
 RANGE_ERROR = "OverflowError: math range error"
 
-_FACTORIALS = [math.factorial(n) for n in range(21)]  # all that fit in 64 bits
+_FACTORIALS = tuple(map(math.factorial, range(21)))  # all that fit in 64 bits
 _REL_TOL, _ABS_TOL = values.constant(1e-9), values.constant(0.0)
 
-_POLE = "{0} <= 0 && py::floor({0}) == {0}"
+Domain = Callable[..., Expression]
+
+
+def _not_positive(x: Expression) -> Expression:
+    return op("<=", x, 0)
+
+
+def _is_pole(x: Expression) -> Expression:
+    return all_of(_not_positive(x), op("==", op("floor", x), x))
+
+
+def _has_no_remainder(x: Expression, y: Expression) -> Expression:
+    return all_of(any_of(op("==", y, 0), op("is_inf", x)), op("==", x, x), op("==", y, y))
+
+
 # Each function of `math`: where it raises ValueError, and whether a finite argument can overflow.
-_UNARY: dict[str, tuple[str, bool]] = {
-    "sqrt": ("{0} < 0", False),
-    "log2": ("{0} <= 0", False),
-    "log10": ("{0} <= 0", False),
-    "log1p": ("{0} <= -1", False),
-    "acosh": ("{0} < 1", False),
-    "atanh": ("py::fabs({0}) >= 1", False),
-    "gamma": (_POLE, True),
-    "lgamma": (_POLE + " && py::is_finite({0})", True),
-    **dict.fromkeys(("asin", "acos"), ("py::fabs({0}) > 1", False)),
-    **dict.fromkeys(("sin", "cos", "tan"), ("py::is_inf({0})", False)),
-    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), ("", True)),
-    **dict.fromkeys(("atan", "tanh", "asinh", "erf", "erfc", "cbrt", "fabs"), ("", False)),
+_UNARY: dict[str, tuple[Domain | None, bool]] = {
+    "sqrt": (lambda x: op("<", x, 0), False),
+    "log2": (_not_positive, False),
+    "log10": (_not_positive, False),
+    "log1p": (lambda x: op("<=", x, -1), False),
+    "acosh": (lambda x: op("<", x, 1), False),
+    "atanh": (lambda x: op(">=", op("fabs", x), 1), False),
+    "gamma": (_is_pole, True),
+    "lgamma": (lambda x: all_of(_is_pole(x), op("is_finite", x)), True),
+    **dict.fromkeys(("asin", "acos"), (lambda x: op(">", op("fabs", x), 1), False)),
+    **dict.fromkeys(("sin", "cos", "tan"), (lambda x: op("is_inf", x), False)),
+    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), (None, True)),
+    **dict.fromkeys(("atan", "tanh", "asinh", "erf", "erfc", "cbrt", "fabs"), (None, False)),
 }
-_BAD_REMAINDER = "({1} == 0 || py::is_inf({0})) && !py::is_nan({0}) && !py::is_nan({1})"
-_BINARY = {"atan2": "", "copysign": "", "nextafter": "", "fmod": _BAD_REMAINDER, "remainder": _BAD_REMAINDER}
+_BINARY: dict[str, Domain | None] = {
+    **dict.fromkeys(("atan2", "copysign", "nextafter")),
+    **dict.fromkeys(("fmod", "remainder"), _has_no_remainder),
+}
 _NUMPY_UNARY = (
     "sqrt cbrt fabs exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "
     "sinh cosh tanh arcsinh arccosh arctanh rint"
@@ -54,10 +86,10 @@ _NUMPY_OPERATORS: dict[Any, type[ast.operator]] = {
 
 
 def _apply(name: str, type: Type, *operands: Scalar) -> Scalar:
-    return expression(type, f"py::{name}({', '.join(bare(operand.code) for operand in operands)})", *operands)
+    return expression(type, op(name, *(operand.code for operand in operands)))
 
 
-def _math(name: str, domain: str, overflows: bool, b: Builder, *given: Value) -> Scalar:
+def _math(name: str, domain: Domain | None, overflows: bool, b: Builder, *given: Value) -> Scalar:
     numbers = [values.number(value) for value in given]
     single = b.fastmath and name != "nextafter" and all(number.type == FLOAT32 for number in numbers)
     type = FLOAT32 if single else FLOAT
@@ -65,7 +97,7 @@ def _math(name: str, domain: str, overflows: bool, b: Builder, *given: Value) ->
     if not b.fastmath and (domain or overflows):
         operands = [b.reusable(operand) for operand in operands]
         if domain:
-            b.fail_if(domain.format(*(operand.code for operand in operands)), DOMAIN_ERROR, *operands)
+            b.fail_if(domain(*(operand.code for operand in operands)), DOMAIN_ERROR)
     result = _apply("tgamma" if name == "gamma" else name, type, *operands)
     return convert(b, _finite(b, result, operands[0]) if overflows else result, FLOAT)
 
@@ -73,7 +105,7 @@ def _math(name: str, domain: str, overflows: bool, b: Builder, *given: Value) ->
 def _finite(b: Builder, result: Scalar, operand: Scalar) -> Scalar:
     if not b.fastmath:
         result = b.reusable(result)
-        b.fail_if(f"py::is_inf({result.code}) && py::is_finite({operand.code})", RANGE_ERROR, result, operand)
+        b.fail_if(all_of(op("is_inf", result.code), op("is_finite", operand.code)), RANGE_ERROR)
     return result
 
 
@@ -82,14 +114,14 @@ def _float(b: Builder, value: Value) -> Scalar:
 
 
 def _log(b: Builder, x: Value, base: Value | None = None, /) -> Value:
-    result = _math("log", "{0} <= 0", False, b, x)
+    result = _math("log", _not_positive, False, b, x)
     return result if base is None else arithmetic.binary(b, ast.Div, result, _log(b, base))
 
 
 def _hypot(b: Builder, first: Value, /, *others: Value) -> Scalar:
-    result = _math("fabs", "", False, b, first)
+    result = _math("fabs", None, False, b, first)
     for other in others:
-        result = _math("hypot", "", False, b, result, other)
+        result = _math("hypot", None, False, b, result, other)
     return result
 
 
@@ -113,9 +145,7 @@ def _gcd(b: Builder, *given: Value) -> Scalar:
     for value in given:
         x = convert(b, values.whole_number(value, "gcd's argument"), INT)
         known = Bounds(0, max(result.bounds.high, -x.bounds.low, x.bounds.high))
-        result = expression(
-            UINT64, f"py::gcd({result.code}, py::magnitude({x.code}))", result, x, known=known
-        )
+        result = expression(UINT64, op("gcd", result.code, op("magnitude", x.code)), known)
     return to_integer("trunc", b, result)
 
 
@@ -134,7 +164,7 @@ def factorial(b: Builder, value: Value, /) -> Scalar:
     n = require_within(b, n, 0, INT.highest, "ValueError: factorial() not defined for negative values")
     n = require_within(b, n, 0, len(_FACTORIALS) - 1, OVERFLOW)
     b.hooks[b.node] = "factorial"
-    return b.keep(expression(INT, f"{b.table(INT, _FACTORIALS)}[{n.code}]", n), guarded=True)
+    return b.keep(expression(INT, op("load", Table("i64", _FACTORIALS), n.code)))
 
 
 def power(b: Builder, base: Value, exp: Value, /, mod: Value | None = None) -> Value:
@@ -144,12 +174,12 @@ def power(b: Builder, base: Value, exp: Value, /, mod: Value | None = None) -> V
     if not all(part.type.weak for part in given):
         raise RefusalError("pow with a modulus takes no NumPy integer; convert each with int(...)")
     x, y, m = (b.reusable(convert(b, part, INT)) for part in given)
-    b.fail_if(f"{m.code} == 0", "ValueError: pow() 3rd argument cannot be 0", m)
+    b.fail_if(op("==", m.code, 0), "ValueError: pow() 3rd argument cannot be 0")
     if y.bounds.low < 0:
-        shares_factor = f"py::gcd(py::magnitude({x.code}), py::magnitude({m.code})) != 1"
+        shares_factor = op("!=", op("gcd", op("magnitude", x.code), op("magnitude", m.code)), 1)
         cause = "ValueError: base is not invertible for the given modulus"
-        b.fail_if(f"{y.code} < 0 && {shares_factor}", cause, x, y, m)
-    return b.keep(_apply("modular_power", INT, x, y, m), guarded=True)
+        b.fail_if(all_of(op("<", y.code, 0), shares_factor), cause)
+    return b.keep(_apply("modular_power", INT, x, y, m))
 
 
 def _isclose(
@@ -157,20 +187,20 @@ def _isclose(
 ) -> Scalar:
     operands = [b.reusable(_float(b, value)) for value in (x, y, rel_tol, abs_tol)]
     for tolerance in operands[2:]:
-        b.check(f"{tolerance.code} < 0", "ValueError: tolerances must be non-negative", tolerance)
+        b.check(op("<", tolerance.code, 0), "ValueError: tolerances must be non-negative")
     return _apply("is_close", BOOL, *operands)
 
 
 def _isqrt(b: Builder, value: Value, /) -> Scalar:
     x = convert(b, values.whole_number(value, "isqrt's argument"), INT)
     x = require_within(b, x, 0, INT.highest, "ValueError: isqrt() argument must be nonnegative")
-    return expression(INT, f"py::isqrt({x.code})", x, known=Bounds(0, math.isqrt(x.bounds.high)))
+    return expression(INT, op("isqrt", x.code), Bounds(0, math.isqrt(x.bounds.high)))
 
 
 def _modf(b: Builder, value: Value, /) -> Tuple:
     x = b.reusable(_float(b, value))
-    code = f"py::copysign(py::is_inf({x.code}) ? 0.0 : {x.code} - py::trunc({x.code}), {x.code})"
-    return Tuple((expression(FLOAT, code, x), _apply("trunc", FLOAT, x)))
+    code = op("choose", op("is_inf", x.code), 0, op("-", x.code, op("trunc", x.code)))
+    return Tuple((expression(FLOAT, op("copysign", code, x.code)), _apply("trunc", FLOAT, x)))
 
 
 def absolute(b: Builder, value: Value, /) -> Scalar:
@@ -186,9 +216,8 @@ def absolute(b: Builder, value: Value, /) -> Scalar:
         if not b.fastmath:
             x = require_within(b, x, -INT.highest, INT.highest, OVERFLOW)
     known = Bounds(0, max(-x.bounds.low, x.bounds.high))
-    cpp = values.storage(x.type, x.bounds, known)
-    code = f"py::absolute({bare(x.code_as(cpp))})"
-    return expression(x.type, code, x, known=known if known.fits(x.type) else None, cpp=cpp)
+    code = op("absolute", x.code_as(values.storage(x.type, x.bounds, known)))
+    return expression(x.type, code, known if known.fits(x.type) else None)
 
 
 def _numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False) -> list[Scalar]:
@@ -229,7 +258,7 @@ def _clip(b: Builder, a: Value, a_min: Value, a_max: Value) -> Scalar:
 
 def _sign(b: Builder, value: Value, /) -> Scalar:
     (x,) = _numpy_operands(b, (value,))
-    return expression(x.type, f"py::sign({x.code_as(x.type.cpp)})", x)
+    return expression(x.type, op("sign", x.code))
 
 
 def _test(name: str, result: Type, b: Builder, value: Value, /) -> Scalar:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.passes.reachability import remove_unreachable
 
 # Live wherever the item may yet be suspended, or do what another item waits for. The rest is for `finish`.
 UNFINISHED = 1
@@ -10,6 +11,9 @@ UNFINISHED = 1
 
 def analyse(block: list[ir.Statement]) -> None:
     """Sets each statement's `live`."""
+    remove_unreachable(block)
+    for statement in ir.walk(block):
+        statement.live = 0
     analysis = _Analysis()
     while analysis.unsettled:
         analysis.unsettled = False
@@ -18,6 +22,8 @@ def analyse(block: list[ir.Statement]) -> None:
 
 
 class _Analysis:
+    """One backward sweep after another, until no loop's head changes."""
+
     def __init__(self) -> None:
         self.unsettled = True
         self.needed: set[ir.Statement] = set()
@@ -41,7 +47,7 @@ class _Analysis:
                 return live
             self.needed.add(statement)
             return sides | statement.reads
-        elif isinstance(statement, ir.Loop | ir.RegularLoop):
+        elif isinstance(statement, ir.Repetition):
             always = UNFINISHED if isinstance(statement, ir.Loop) else statement.reads
             after = 0 if isinstance(statement, ir.Loop) else live
             head = self.block(statement.body, statement.live | always | after) | always
@@ -49,13 +55,11 @@ class _Analysis:
             return head
         elif isinstance(statement, ir.Jump):
             return statement.label.live
-        elif isinstance(statement, ir.End) or (
-            isinstance(statement, ir.Fail) and statement.condition is None
-        ):
+        elif isinstance(statement, ir.End) or ir.always_fails(statement):
             return 0
-        elif isinstance(statement, ir.Spawn) or (isinstance(statement, ir.Effect) and statement.atomic):
+        elif isinstance(statement, ir.Spawn | ir.AtomicUpdate):
             live |= UNFINISHED
-        return live & ~ir.writes(statement) | statement.reads
+        return live & ~statement.writes | statement.reads
 
 
 def _prune(block: list[ir.Statement], needed: set[ir.Statement]) -> None:

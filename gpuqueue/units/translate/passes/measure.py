@@ -5,10 +5,22 @@ from __future__ import annotations
 import dataclasses
 
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import Argument, Expression, Part
 from gpuqueue.units.translate.passes import liveness
 
 
+@dataclasses.dataclass(eq=False)
+class Length(ir.Statement):
+    """Reports what the item needs of a pool."""
+
+    INPUTS = ("length",)
+    pool: int
+    length: Expression
+
+
 def measuring_code(unit: list[ir.Statement]) -> list[ir.Statement]:
+    unit = ir.duplicate(unit)
+    ir.rewrite(unit, lambda part: part.spelt_out() if isinstance(part, ir.Index) else [part])
     block = [*_LengthFinder(unit).block(unit), ir.End()]
     liveness.analyse(block)
     return block
@@ -31,20 +43,23 @@ class _LengthFinder:
         return [kept for statement in block if (kept := self._keep(statement)) is not None]
 
     def _keep(self, statement: ir.Statement) -> ir.Statement | None:
-        if not statement.reads & self._unknown:
-            if isinstance(statement, ir.Assign) and not (statement.guarded and self._lost_a_test):
+        from_parent = any(
+            isinstance(part, Argument) and part.part is Part.SPAWNED for part in statement.inputs
+        )
+        if not (statement.reads & self._unknown or from_parent):
+            if isinstance(statement, ir.Assign) and not (statement.value.guarded and self._lost_a_test):
                 for label in self._open:
                     self._open[label] |= statement.target.bit
                 return dataclasses.replace(statement)
             if isinstance(statement, ir.Allocate):
                 self._unknown |= statement.target.bit
-                return ir.Effect(f"lengths[{statement.pool}] = {statement.length}", reads=statement.reads)
-            if isinstance(statement, ir.Fail):
+                return Length(statement.pool, statement.length)
+            if isinstance(statement, ir.Check):
                 way_out = self._jump(None) if self._open else ir.End()
-                return ir.If(f"({statement.condition or 'true'})", [way_out], reads=statement.reads)
+                return ir.If(statement.condition, [way_out])
             if isinstance(statement, ir.If):
                 then, otherwise = self.block(statement.then), self.block(statement.otherwise)
-                return ir.If(statement.condition, then, otherwise, reads=statement.reads)
+                return ir.If(statement.condition, then, otherwise)
             if isinstance(statement, ir.Jump):
                 return self._jump(statement.label)
             if isinstance(statement, ir.Label):
@@ -61,8 +76,8 @@ class _LengthFinder:
                 self._open.setdefault(part.label, 0)
             elif isinstance(part, ir.Label):
                 self._open.pop(part, 0)
-            self._unknown |= ir.writes(part)
-            self._lost_a_test |= isinstance(part, ir.Jump | ir.Fail)
+            self._unknown |= part.writes
+            self._lost_a_test |= isinstance(part, ir.Jump | ir.Check)
 
     def _jump(self, wanted: ir.Label | None) -> ir.Jump:
         """No jump passes an open label, since the item itself may have gone there."""

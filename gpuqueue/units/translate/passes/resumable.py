@@ -14,55 +14,90 @@ import itertools
 from dataclasses import dataclass
 
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, op
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
 
-RESUME_POINT = "pc"
-ENDING = "ending"
+
+@dataclass(eq=False)
+class Suspend(ir.Statement):
+    """Ends the call. The next call of `step` goes on at `point`, and is a step if `counted`."""
+
+    point: int
+    counted: bool = True
+
+
+@dataclass(eq=False)
+class Turn(Suspend):
+    """Suspends an inner loop, but only if the queue wants its turn."""
+
+
+@dataclass(eq=False)
+class Push(Suspend):
+    """Pushes a child, and suspends only if the arena is full."""
+
+    INPUTS = ("fields",)
+    fields: tuple[Expression, ...] = ()
+
+
+@dataclass(eq=False)
+class Leave(ir.Statement):
+    """Ends the item's last step. `finish` goes on at `ending`."""
+
+    ending: int
 
 
 @dataclass(frozen=True)
 class Resumable:
+    """A unit in the three parts that a queue calls."""
+
     start: list[ir.Statement]
     step: list[ir.Statement]
     finish: list[ir.Statement]
     kept: int  # the variables that live from one call to another
-    resume_points: int
-    endings: int
+    point: Var | None  # where `step` goes on, if there is a choice
+    ending: Var | None  # where `finish` does
+    loops: tuple[int, ...]  # the first resume point of each outermost loop
 
 
-def lower(unit: list[ir.Statement]) -> Resumable:
-    liveness.analyse(unit)
+def lower(unit: TypedUnit) -> Resumable:
+    liveness.analyse(unit.body)
     cutter = _Cutter(unit)
-    start, step, finish = (cutter.cut(part) for part in _Part)
-    kept = 0
+    start, step, finish = (cutter.cut(section) for section in _Section)
+    point = cutter.point if len(cutter.points) > 1 else None
+    ending = cutter.ending if len(cutter.endings) > 1 else None
+    kept = sum(var.bit for var in (point, ending) if var)
     for entry in (*cutter.points, *cutter.endings):
         kept |= entry.live
-    return Resumable(
-        start, step, finish, kept & ~liveness.UNFINISHED, len(cutter.points), len(cutter.endings)
-    )
+    return Resumable(start, step, finish, kept & ~liveness.UNFINISHED, point, ending, tuple(cutter.loops))
 
 
-class _Part(enum.Enum):
+class _Section(enum.Enum):
+    """The three functions of a resumable unit."""
+
     START = enum.auto()
     STEP = enum.auto()
     FINISH = enum.auto()
 
 
 class _Cutter:
-    def __init__(self, unit: list[ir.Statement]) -> None:
-        self._unit = unit
-        points = [part for part in ir.walk(unit) if isinstance(part, ir.Loop | ir.Spawn)]
+    """Copies out what each section can reach, with the jumps that enter it."""
+
+    def __init__(self, typed: TypedUnit) -> None:
+        self._unit = unit = typed.body
+        self.point, self.ending = typed.variables.new("i32", "point"), typed.variables.new("i32", "ending")
+        self.loops: list[int] = []
+        points = [part for part in ir.walk(unit) if ir.is_resume_point(part)]
         self.points: dict[ir.Statement, int] = {point: number for number, point in enumerate(points)}
         self.endings: dict[ir.Statement, int] = {}
         self._alike: dict[tuple[object, ...], ir.Statement] = {}
         self._next: dict[ir.Statement, ir.Statement] = {}
         self._link(unit, unit[-1])
-        self._part = _Part.START
+        self._section = _Section.START
         self._reachable = True
         self._jumped_to: set[ir.Label] = set()
-        self._entries: list[
-            tuple[int, ir.Label]
-        ] = []  # each with the last resume point or ending that it serves
+        # Each with the last resume point or ending that it serves.
+        self._entries: list[tuple[int, ir.Label]] = []
         self._loop_depth = 0
 
     def _link(self, block: list[ir.Statement], after: ir.Statement) -> None:
@@ -71,14 +106,21 @@ class _Cutter:
             for inner in ir.blocks(statement):
                 self._link(inner, following if isinstance(statement, ir.If) else statement)
 
-    def cut(self, part: _Part) -> list[ir.Statement]:
-        self._part, self._reachable, self._jumped_to, self._entries = part, part is _Part.START, set(), []
+    def cut(self, section: _Section) -> list[ir.Statement]:
+        self._section, self._reachable, self._jumped_to, self._entries = (
+            section,
+            section is _Section.START,
+            set(),
+            [],
+        )
         body = self._block(self._unit)
         tests: list[ir.Statement]
-        if part is _Part.FINISH:
-            tests = [ir.If(f"{ENDING} == {number}", [ir.Jump(label)]) for number, label in self._entries[1:]]
+        if section is _Section.FINISH:
+            tests = [
+                ir.If(op("==", self.ending, number), [ir.Jump(label)]) for number, label in self._entries[1:]
+            ]
         else:
-            tests = _dispatch(RESUME_POINT, self._entries)
+            tests = _dispatch(self.point, self._entries)
         return [*tests, *body]
 
     def _block(self, block: list[ir.Statement]) -> list[ir.Statement]:
@@ -89,33 +131,35 @@ class _Cutter:
                     lowered.append(statement)
                     self._reachable = True
                 continue
-            if self._part is _Part.FINISH:
+            if self._section is _Section.FINISH:
                 if statement in self.endings:
                     lowered.append(self._entry(self.endings[statement], "finish"))
             elif (
-                self._reachable and not statement.live & liveness.UNFINISHED and not _always_fails(statement)
+                self._reachable
+                and not statement.live & liveness.UNFINISHED
+                and not ir.always_fails(statement)
             ):
                 lowered.append(self._leave(statement))
             lowered += self._statement(statement)
         return lowered
 
     def _entry(self, last: int, name: str) -> ir.Label:
-        self._entries.append((last, ir.Label(f"{name}{last}_{self._loop_depth}")))
+        self._entries.append((last, ir.Label(name)))
         self._reachable = True
         return self._entries[-1][1]
 
-    def _leave(self, statement: ir.Statement) -> ir.Leave:
+    def _leave(self, statement: ir.Statement) -> Leave:
         """Ways out that make the same assignments and then meet share an ending."""
         first: ir.Statement | None = None
         assignments = []
         while isinstance(statement, ir.Jump | ir.Label | ir.Assign):
             if isinstance(statement, ir.Assign):
                 first = first or statement
-                assignments.append((statement.target, statement.code))
+                assignments.append((statement.target, statement.value))
             statement = statement.label if isinstance(statement, ir.Jump) else self._next[statement]
         entry = self._alike.setdefault((*assignments, statement), first or statement)
         self._reachable = False
-        return ir.Leave(self.endings.setdefault(entry, len(self.endings)))
+        return Leave(self.endings.setdefault(entry, len(self.endings)))
 
     def _statement(self, statement: ir.Statement) -> list[ir.Statement]:
         if isinstance(statement, ir.If):
@@ -126,9 +170,8 @@ class _Cutter:
             return self._spawn(statement)
         if not self._reachable:
             return []
-        if isinstance(statement, ir.Jump):
-            self._jumped_to.add(statement.label)
-        self._reachable = not (isinstance(statement, ir.Jump | ir.End) or _always_fails(statement))
+        self._jumped_to.update(jump.label for jump in ir.exits([statement]))
+        self._reachable = not (isinstance(statement, ir.Jump | ir.End) or ir.always_fails(statement))
         return [statement]
 
     def _if(self, statement: ir.If) -> list[ir.Statement]:
@@ -140,29 +183,31 @@ class _Cutter:
         if entered:
             return [dataclasses.replace(statement, then=then, otherwise=otherwise)]
         if then_goes_on and otherwise:  # each side holds an entry
-            join = ir.Label(f"joined{len(self._jumped_to)}")
+            join = ir.Label("joined")
             self._jumped_to.add(join)
             return [*then, ir.Jump(join), *otherwise, join]
         return then + otherwise
 
     def _loop(self, loop: ir.Loop) -> list[ir.Statement]:
         point = self.points[loop]
-        if self._part is not _Part.STEP or not self._loop_depth:
+        if self._section is not _Section.STEP or not self._loop_depth:
             # An iteration of an outermost loop is one call of `step`.
-            lowered: list[ir.Statement] = [ir.Suspend(point)] if self._reachable else []
+            lowered: list[ir.Statement] = [Suspend(point, loop.counted)] if self._reachable else []
             self._reachable = False
-            if self._part is _Part.START:
+            if self._section is _Section.START:
                 return lowered
-            if self._part is _Part.STEP:
+            if self._section is _Section.STEP:
                 lowered.append(self._entry(point, "resume"))
+                self.loops.append(point)
             self._loop_depth += 1
             lowered += self._block(loop.body)
             self._loop_depth -= 1
-            lowered += [ir.Suspend(point)] if self._reachable else []
+            lowered += [Suspend(point, loop.counted)] if self._reachable else []
             self._reachable = False
             return lowered
-        take_step = ir.Suspend(point, "!item.take_step()")
-        lowered = [take_step] if self._reachable else []
+        take_step = Turn(point, loop.counted)
+        entered = self._reachable
+        lowered = [take_step] if entered and loop.counted else []
         outer, self._entries = self._entries, []
         head = self._entry(point, "resume")
         self._loop_depth += 1
@@ -174,30 +219,26 @@ class _Cutter:
         if len(inner) == 1:
             return [*lowered, door, ir.Loop(body)]
         # Only the iteration that resumes may jump to a point inside. All others see the loop's own number.
-        own = ir.Effect(f"{RESUME_POINT} = {point}")
+        own = ir.Assign(self.point, Constant("i32", point))
         if body[-1] is take_step:
             body.append(own)
         return [
             *lowered,
-            *([own] if lowered else []),
+            *([own] if entered else []),
             door,
-            ir.Loop([*_dispatch(RESUME_POINT, inner), head, *body]),
+            ir.Loop([*_dispatch(self.point, inner), head, *body]),
         ]
 
     def _spawn(self, spawn: ir.Spawn) -> list[ir.Statement]:
         point = self.points[spawn]
-        if self._part is _Part.STEP:
-            push = ir.Suspend(point, f"!item.spawn({spawn.child})", reads=spawn.reads, place=spawn.place)
+        if self._section is _Section.STEP:
+            push = Push(point, fields=spawn.fields, place=spawn.place)
             return [self._entry(point, "resume"), push]
         reached, self._reachable = self._reachable, False
-        return [ir.Suspend(point, counted=False)] if reached else []
+        return [Suspend(point, counted=False)] if reached else []
 
 
-def _dispatch(selector: str, entries: list[tuple[int, ir.Label]]) -> list[ir.Statement]:
+def _dispatch(selector: Var, entries: list[tuple[int, ir.Label]]) -> list[ir.Statement]:
     """Jumps to the entry that serves `selector`. The first entry follows at once, and needs no jump."""
     pairs = reversed(list(itertools.pairwise(entries)))
-    return [ir.If(f"{selector} > {before}", [ir.Jump(label)]) for (before, _), (_, label) in pairs]
-
-
-def _always_fails(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Fail) and statement.condition is None
+    return [ir.If(op(">", selector, before), [ir.Jump(label)]) for (before, _), (_, label) in pairs]

@@ -25,6 +25,11 @@ from gpuqueue.units.translate.builder.values import (
     describe,
 )
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import (
+    Part,
+    is_cheap,
+    op,
+)
 from gpuqueue.units.translate.ir.number_types import BOOL
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
 from gpuqueue.units.translate.source.check import TOO_DEEP
@@ -98,16 +103,11 @@ def _and_then(b: Builder, left: Scalar, evaluate_right: Callable[[], Scalar]) ->
     if block:
         kept = b.var("bool")
         b.set(kept, left)
-        block.append(ir.Assign(kept, right.code, reads=right.reads))
-        b.emit(ir.If(kept.name, block, reads=kept.bit))
-        result = Scalar(BOOL, kept.name, "bool", left.bounds, kept.bit, simple=True)
+        block.append(ir.Assign(kept, right.code))
+        b.emit(ir.If(kept, block))
+        result = values.expression(BOOL, kept)
     else:
-        both = (
-            f"bool({left.code} & {right.code})"
-            if values.is_cheap(right.code)
-            else f"({left.code} && {right.code})"
-        )
-        result = values.expression(BOOL, both, left, right)
+        result = values.expression(BOOL, op("&" if is_cheap(right.code) else "and", left.code, right.code))
     return result._replace(if_true=left.if_true + right.if_true)
 
 
@@ -148,7 +148,7 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return Tuple(arrays.shape(b, owner))
         if name == "size" and isinstance(owner, ArrayParameter):
-            return arrays.size_field(f"args.{owner.field}.size")
+            return arrays.size_field(owner.parameter.name, Part.SIZE)
         if name == "size":
             return arrays.product(arrays.shape(b, owner))
         if name == "ndim":

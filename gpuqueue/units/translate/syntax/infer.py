@@ -9,7 +9,6 @@ from typing import Any
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.units import cpp
 from gpuqueue.units.program import Output
 from gpuqueue.units.signature import check_outputs
 from gpuqueue.units.translate.builder import values
@@ -23,7 +22,15 @@ from gpuqueue.units.translate.builder.values import (
     expression,
 )
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.number_types import INT, pointer_to, type_of
+from gpuqueue.units.translate.ir.expressions import (
+    Argument,
+    Constant,
+    Expression,
+    Part,
+    op,
+)
+from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, type_of
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import inline, outputs
@@ -44,15 +51,8 @@ class UnitCall:
     namespace: Mapping[str, Any]  # for annotations that are text
 
 
-@dataclass(frozen=True)
-class TypedUnit:
-    builder: Builder  # of the last round; its block is the whole unit
-    outputs: tuple[Output, ...]
-    fields: list[tuple[str, str]]  # the types and names in Args
-    child: list[tuple[str, str, str]]  # the types and names in Child, and their values for a root
-
-
-def infer(request: UnitCall, environment: Environment) -> TypedUnit:
+def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Builder]:
+    """The unit, and the builder of its last round."""
     knowledge = Knowledge()
     definition = request.function.source.definition
     while True:
@@ -70,7 +70,7 @@ def infer(request: UnitCall, environment: Environment) -> TypedUnit:
         if b.postponed and not (b.learned or b.unsettled):
             raise b.postponed
         if not (b.postponed or b.unsettled):
-            return typed
+            return typed, b
         if knowledge.rounds == _MOST_ROUNDS:
             raise b.error(
                 f"the variables' types still change after {_MOST_ROUNDS} rounds; "
@@ -79,19 +79,13 @@ def infer(request: UnitCall, environment: Environment) -> TypedUnit:
 
 
 def _one_round(b: Builder, request: UnitCall) -> TypedUnit:
-    names, field_names = item_calls.field_names(b)
-    fields = [
-        (cpp.field_type(part, request.column_names), field_names[part.name]) for part in request.parameters
-    ]
-    child: list[tuple[str, str, str]] = []
-    arguments = {
-        part.name: _argument(b, request, part, field_names[part.name], child) for part in request.parameters
-    }
-    b.emit(ir.Assign(item_calls.random_state(b), "{}"))
+    child: dict[str, Expression] = {}
+    arguments = {part.name: _argument(b, request, part, child) for part in request.parameters}
+    b.emit(ir.Assign(item_calls.random_state(b), Constant(RANDOM_STATE)))
     if b.knowledge.spawns and b.knowledge.draws:
-        child.append(("u64", "key", "item.seed"))
-        b.emit(ir.Assign(item_calls.children(b), "0"))
-        b.emit(ir.Assign(item_calls.random_key(b), "child.key"))
+        child[""] = op("seed")
+        b.emit(ir.Assign(item_calls.children(b), Constant("u64")))
+        b.emit(ir.Assign(item_calls.random_key(b), Argument("u64", "", Part.SPAWNED)))
 
     declared = outputs.declared_outline(request.function.signature.return_annotation, request.namespace)
     conform = functools.partial(outputs.conform, b, declared, request.namespace)
@@ -109,35 +103,26 @@ def _one_round(b: Builder, request: UnitCall) -> TypedUnit:
     check_outputs(found, request.parameters)
     if found and b.knowledge.spawns:
         raise RefusalError("a unit that spawns cannot return a value; report through a Tally or an Atomic")
-    for name, value in columns:
-        fields.append((f"Output<{value.type.cpp}>", names.new(name)))
-        if b.flow is not None:
-            b.emit(ir.Effect(f"args.{fields[-1][1]}[item.row] = {value.code}", reads=value.reads))
-    fields += [(f"Pool<{element.cpp}>", f"pool{number}") for number, element in enumerate(b.pools)]
+    if b.flow is not None:
+        for column, (_, value) in enumerate(columns):
+            b.emit(ir.Output(column, value.code_as(value.type.storage)))
     b.block.append(ir.End())
-    return TypedUnit(b, found, fields, child)
+    spawned = child if b.knowledge.spawns else None
+    return TypedUnit(b.block, b.vars, b.parameters, request.column_names, found, b.fastmath, b.pools, spawned)
 
 
-def _argument(
-    b: Builder, request: UnitCall, parameter: Parameter, field: str, child: list[tuple[str, str, str]]
-) -> Value:
-    type = type_of(parameter.dtype, parameter.weak)
-    at_row = f"args.{field}[item.row]"
+def _argument(b: Builder, request: UnitCall, parameter: Parameter, child: dict[str, Expression]) -> Value:
+    name, type = parameter.name, type_of(parameter.dtype, parameter.weak)
     if parameter.role is Role.RAGGED:
-        pointer = expression(pointer_to(type, writable=False), f"{at_row}.data")
-        return MemoryArray(
-            type, pointer, (expression(INT, f"{at_row}.size", known=arrays.SIZES.named(field)),)
-        )
+        pointer = pointer_to(type, writable=False)
+        data = expression(pointer, Argument(pointer.storage, name, Part.ROW_DATA))
+        return MemoryArray(type, data, (arrays.size_field(name, Part.ROW_SIZE),))
     if parameter.role is not Role.SCALAR:
-        return ArrayParameter(parameter, field)
-    if parameter.name in b.knowledge.spawned:
-        child.append((type.cpp, field, at_row))
-        var = b.var(type.cpp, f"given_{parameter.name}")
-        b.emit(ir.Effect(f"{var.name} = child.{field}", var.bit))
-        value = expression(type, var.name)._replace(reads=var.bit, simple=True)
-        b.inherited[parameter.name] = value
-        return value
-    if parameter.name in request.column_names:
-        return expression(type, at_row)
-    value = expression(type, f"args.{field}.value")._replace(simple=True)
-    return values.with_bounds(value, value.bounds.named(field))
+        return ArrayParameter(parameter)
+    given = Argument(type.storage, name, Part.COLUMN if name in request.column_names else Part.CONSTANT)
+    if name in b.knowledge.spawned:
+        child[name] = given
+        b.inherited[name] = b.keep(expression(type, Argument(type.storage, name, Part.SPAWNED)))
+        return b.inherited[name]
+    value = expression(type, given)
+    return value if name in request.column_names else values.with_bounds(value, value.bounds.named(given))

@@ -11,16 +11,13 @@ from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, 
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import (
+    Placeholder,
+)
 from gpuqueue.units.translate.ir.number_types import BOOL, INT
 from gpuqueue.units.translate.library import comparisons, iterables
 from gpuqueue.units.translate.source.check import assigned_names, walk
 from gpuqueue.units.translate.syntax import expressions
-
-# A regular loop is never suspended. These bound its iterations, those of the loops inside it included.
-_MOST_REGULAR = 1024
-_MOST_REGULAR_IF_COUNT_VARIES = 16
-_MOST_UNROLLED = 64
-_MOST_UNROLLED_STATEMENTS = 1500
 
 
 def test(b: Builder, node: ast.expr) -> Scalar:
@@ -31,7 +28,7 @@ def test(b: Builder, node: ast.expr) -> Scalar:
     except NotYetKnownError as reason:
         b.postponed = b.postponed or b.error(str(reason))
         b.depth = depth
-        return values.expression(BOOL, "unknown")
+        return values.expression(BOOL, Placeholder("bool"))
 
 
 def while_loop(b: Builder, node: ast.While) -> None:
@@ -76,39 +73,16 @@ def for_loop(b: Builder, node: ast.For, assign: Callable[[Builder, ast.expr, Val
     else:
         branches.jump_unless(b, comparisons.compare(b, order, start, stop), ended)
     if b.flow is not None:
-        cpp = values.storage(INT, reach, step.bounds)
-        counter, left = b.var(cpp, "counter"), b.var(count.cpp, "left")
+        counter = b.var(values.storage(INT, reach, step.bounds), "counter")
         b.set(counter, start)
-        b.set(left, count)
-        now = Scalar(INT, counter.name, cpp, reach, counter.bit, simple=True)
+        count = b.keep(count)
         with _iteration(b, node) as body:
-            at = values.with_bounds(now, within)
+            at = values.with_bounds(Scalar(INT, counter, reach), within)
             assign(b, node.target, at if elements.range else elements.at(at))
             _body(b, node, broken)
-            b.node = node
-            moved = (
-                f"py::add({now.code}, {step.code_as(cpp)})"
-                if counts_down
-                else f"{now.code} + {step.code_as(cpp)}"
-            )
-            if b.flow is not None:
-                b.emit(ir.Assign(counter, moved, reads=now.reads | step.reads))
-        if b.flow is not None and _is_regular(b, body, count, most):
-            _emit_regular(b, body, count, most)
-        else:
-            if b.flow is not None:
-                with b.nested() as ending:
-                    if counts_down:
-                        b.emit(ir.Assign(left, f"{left.name} - 1", reads=left.bit))
-                        more = values.expression(BOOL, f"({left.name} != 0)")._replace(reads=left.bit)
-                    else:
-                        more = values.expression(
-                            BOOL, f"({now.code} {'<' if order is ast.Lt else '>'} {stop.code})", now, stop
-                        )
-                    branches.jump_unless(b, more, ended)
-                body += ending
-            b.emit(ir.Loop(body))
-            b.flow = None
+        last = None if counts_down else stop.code
+        moves = step.code_as(counter.type)
+        b.emit(ir.ForLoop(body, counter, moves, count.code, most, order is ast.Lt, last, elements.parallel))
     _after(b, node, ended, broken)
 
 
@@ -138,43 +112,3 @@ def _after(b: Builder, node: ast.While | ast.For, ended: Target, broken: Target)
     branches.land(b, ended)
     b.translate_body(b, node.orelse)
     branches.land(b, broken)
-
-
-def _is_regular(b: Builder, body: list[ir.Statement], count: Scalar, most: int) -> bool:
-    if count.constant is None and (not b.loop_depth or most > _MOST_REGULAR_IF_COUNT_VARIES):
-        return False
-    statements = list(ir.walk(body))
-    labels = {statement for statement in statements if isinstance(statement, ir.Label)}
-    leaves_early = any(
-        isinstance(statement, ir.Jump) and statement.label not in labels for statement in statements
-    )
-    suspends = any(isinstance(statement, ir.Loop | ir.Spawn) for statement in statements)
-    return not leaves_early and not suspends and most * max(_iterations(body), 1) <= _MOST_REGULAR
-
-
-def _iterations(block: list[ir.Statement]) -> int:
-    """The most times that the innermost loops of a block run."""
-    return sum(
-        statement.most * max(_iterations(statement.body), 1)
-        if isinstance(statement, ir.RegularLoop)
-        else sum(map(_iterations, ir.blocks(statement)))
-        for statement in block
-    )
-
-
-def _unrolled_size(block: list[ir.Statement]) -> int:
-    copies = (statement.most if isinstance(statement, ir.RegularLoop) else 1 for statement in block)
-    sizes = (1 + sum(map(_unrolled_size, ir.blocks(statement))) for statement in block)
-    return sum(times * size for times, size in zip(copies, sizes, strict=True))
-
-
-def _emit_regular(b: Builder, body: list[ir.Statement], count: Scalar, most: int) -> None:
-    # Paying at once must not change which failure comes first, or what others have seen by then.
-    if any(
-        isinstance(part, ir.Fail) or (isinstance(part, ir.Effect) and part.shared) for part in ir.walk(body)
-    ):
-        body.insert(0, ir.Charge("1"))
-    else:
-        b.emit(ir.Charge(count.code_as("i32"), reads=count.reads))
-    unroll = most <= _MOST_UNROLLED and most * _unrolled_size(body) <= _MOST_UNROLLED_STATEMENTS
-    b.emit(ir.RegularLoop(body, count.code_as("i32"), most, unroll, reads=count.reads))

@@ -1,0 +1,204 @@
+"""Prints the statements of one function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from gpuqueue.units import cpp
+from gpuqueue.units.translate.cpp.expressions import ExpressionPrinter
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
+from gpuqueue.units.translate.ir.number_types import Block
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+from gpuqueue.units.translate.passes import measure, resumable
+
+
+class StatementPrinter:
+    """Collects a unit's lines, and numbers its failures' messages."""
+
+    def __init__(self, unit: TypedUnit, cut: resumable.Resumable) -> None:
+        self.lines: list[str] = []
+        self.messages: dict[str, int] = {}
+        self.text = ExpressionPrinter(unit)
+        self._unit = unit
+        self._cut = cut
+        self._place: ir.Place | None = None
+        self._labels: set[ir.Label] = set()
+        self._indent = ""
+        self._void = False
+
+    def body(self, block: list[ir.Statement], void: bool) -> None:
+        self._labels = {statement.label for statement in ir.walk(block) if isinstance(statement, ir.Jump)}
+        self._void, self._indent, self._place = void, "  ", None
+        self._block(block[:-1] if block and isinstance(block[-1], ir.End) else block)
+
+    def _block(self, block: list[ir.Statement]) -> None:
+        outer, self._indent = self._indent, self._indent + "  "
+        for statement in block:
+            if statement.place not in (None, self._place):
+                self._place = statement.place
+                self.lines.append(cpp.line_directive(*statement.place))
+            _RULES[type(statement)](self, statement)
+        self._indent = outer
+
+    def _line(self, text: str) -> None:
+        self.lines.append(self._indent + text)
+
+    def _unlikely(self, condition: str, action: str) -> None:
+        self._line(f"if (GPUQUEUE_UNLIKELY({condition})) {action}")
+
+    def _failing(self, message: str) -> str:
+        call = f"item.fail({self.messages.setdefault(message, len(self.messages))})"
+        return f"return void({call});" if self._void else f"return {call};"
+
+    def _label(self, label: ir.Label) -> str:
+        return self.text.names.of(label, label.name)
+
+    def assign(self, statement: ir.Assign) -> None:
+        self._line(f"{self.text(statement.target)} = {self.text(statement.value)};")
+
+    def check(self, statement: ir.Check) -> None:
+        if statement.condition == TRUE:
+            self._line(self._failing(statement.message))
+        else:
+            self._unlikely(self.text(statement.condition), self._failing(statement.message))
+
+    def index(self, statement: ir.Index) -> None:
+        for part in statement.spelt_out():
+            _RULES[type(part)](self, part)
+
+    def store(self, statement: ir.Store) -> None:
+        array, value = statement.array, self.text(statement.value)
+        wanted = "" if statement.wanted == TRUE else self.text(statement.wanted)
+        if isinstance(array.type, Block):
+            self._line(
+                f"{self.text(array)}.set({self.text(statement.index)}, {value}{wanted and f', {wanted}'});"
+            )
+        else:
+            self._line(
+                f"{wanted and f'if ({wanted}) '}{self.text.element(array, statement.index)} = {value};"
+            )
+
+    def fill(self, statement: ir.Fill) -> None:
+        self._line(f"fill({', '.join(map(self.text, statement.inputs))});")
+
+    def allocate(self, statement: ir.Allocate) -> None:
+        pool, length = f"args.pool{statement.pool}", self.text.grouped(statement.length)
+        self._unlikely(f"{length} > {pool}.length", self._failing(statement.message))
+        self._line(f"{self.text(statement.target)} = {pool}.zeros(item, {length}).data;")
+
+    def length(self, statement: measure.Length) -> None:
+        self._line(f"lengths[{statement.pool}] = {self.text(statement.length)};")
+
+    def tally(self, statement: ir.TallyUpdate) -> None:
+        arguments = ", ".join(map(self.text, statement.inputs))
+        self._line(f"args.{self.text.field(statement.parameter)}.{statement.method}(item, {arguments});")
+
+    def atomic(self, statement: ir.AtomicUpdate) -> None:
+        found = f"{self.text(statement.target)} = " if statement.target else ""
+        arguments = ", ".join(map(self.text, statement.inputs))
+        self._line(f"{found}args.{self.text.field(statement.parameter)}.{statement.method}({arguments});")
+
+    def draw(self, statement: ir.Draw) -> None:
+        phases = "" if statement.phases is None else f", {statement.phases}"
+        method = f"random.{statement.distribution}<{statement.target.type}{phases}>"
+        self._line(
+            f"{self.text(statement.target)} = {method}({', '.join(map(self.text, statement.inputs))});"
+        )
+
+    def output(self, statement: ir.Output) -> None:
+        field = self.text.output(statement.column, self._unit.outputs[statement.column].name)
+        self._line(f"args.{field}[item.row] = {self.text(statement.value)};")
+
+    def charge(self, statement: ir.Charge) -> None:
+        count = self.text(statement.count)
+        if statement.allowed:
+            self._line(f"item.steps += {count};")
+        else:
+            self._line(f"if (!item.charge_steps({count})) return{'' if self._void else ' false'};")
+
+    def branch(self, statement: ir.If) -> None:
+        condition, then, otherwise = statement.condition, statement.then, statement.otherwise
+        if not then:
+            condition, then, otherwise = negation(condition), otherwise, []
+        self._line(f"if ({self.text(condition)}) {{")
+        self._block(then)
+        if otherwise:
+            self._line("} else {")
+            self._block(otherwise)
+        self._line("}")
+
+    def label(self, statement: ir.Label) -> None:
+        if statement in self._labels:
+            self._line(f"{self._label(statement)}:;")
+
+    def jump(self, statement: ir.Jump) -> None:
+        self._line(f"goto {self._label(statement.label)};")
+
+    def loop(self, statement: ir.Loop) -> None:
+        self._line("for (;;) {")
+        self._block(statement.body)
+        self._line("}")
+
+    def straight_loop(self, statement: ir.StraightLoop) -> None:
+        turn, count = f"turn{len(self._indent) // 2}", self.text.grouped(statement.count)
+        is_whole = statement.copies == statement.most
+        if statement.copies:
+            self._line("GPUQUEUE_UNROLL" if is_whole else f"GPUQUEUE_UNROLL_BY({statement.copies})")
+        self._line(f"for (int {turn} = 0; {turn} < {statement.most if is_whole else count}; ++{turn}) {{")
+        if is_whole and statement.count != Constant("i32", statement.most):
+            self._line(f"  if ({turn} >= {count}) break;")
+        self._block(statement.body)
+        self._line("}")
+
+    def _suspending(self, statement: resumable.Suspend) -> str:
+        action = "return true;" if statement.counted else "return item.pause();"
+        return (
+            f"{{ {self.text(self._cut.point)} = {statement.point}; {action} }}" if self._cut.point else action
+        )
+
+    def suspend(self, statement: resumable.Suspend) -> None:
+        self._line(self._suspending(statement))
+
+    def turn(self, statement: resumable.Turn) -> None:
+        is_over = "!item.take_step()" if statement.counted else "item.steps >= item.suspend_steps"
+        self._unlikely(is_over, self._suspending(statement))
+
+    def push(self, statement: resumable.Push) -> None:
+        child = f"Child{{{', '.join(map(self.text, statement.fields))}}}"
+        self._unlikely(f"!item.spawn({child})", self._suspending(statement))
+
+    def leave(self, statement: resumable.Leave) -> None:
+        if self._cut.ending:
+            self._line(f"{self.text(self._cut.ending)} = {statement.ending};")
+        self._line("return false;")
+
+    def end(self, statement: ir.End) -> None:
+        self._line("return;")
+
+
+_RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {
+    ir.Assign: StatementPrinter.assign,
+    ir.Check: StatementPrinter.check,
+    ir.Index: StatementPrinter.index,
+    ir.Store: StatementPrinter.store,
+    ir.Fill: StatementPrinter.fill,
+    ir.Allocate: StatementPrinter.allocate,
+    ir.TallyUpdate: StatementPrinter.tally,
+    ir.AtomicUpdate: StatementPrinter.atomic,
+    ir.Draw: StatementPrinter.draw,
+    ir.Output: StatementPrinter.output,
+    ir.Charge: StatementPrinter.charge,
+    ir.If: StatementPrinter.branch,
+    ir.Label: StatementPrinter.label,
+    ir.Jump: StatementPrinter.jump,
+    ir.Loop: StatementPrinter.loop,
+    ir.StraightLoop: StatementPrinter.straight_loop,
+    ir.End: StatementPrinter.end,
+    measure.Length: StatementPrinter.length,
+    resumable.Suspend: StatementPrinter.suspend,
+    resumable.Turn: StatementPrinter.turn,
+    resumable.Push: StatementPrinter.push,
+    resumable.Leave: StatementPrinter.leave,
+}

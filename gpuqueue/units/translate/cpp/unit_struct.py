@@ -1,0 +1,122 @@
+"""Prints a whole unit: its `Args`, its tables and the struct that kernels/unit/item.cuh describes."""
+
+from __future__ import annotations
+
+from gpuqueue.units import cpp
+from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal, type_name
+from gpuqueue.units.translate.cpp.statements import StatementPrinter
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.costs import block_cost
+from gpuqueue.units.translate.ir.expressions import Table, Var
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
+
+_PARAMETERS = "const Args& args, Item& item"
+# The most that a step may cost for the queue to hold so many copies of it.
+_UNROLLS = ((16, 16), (32, 8), (96, 4))
+
+
+def emit(unit: TypedUnit, cut: Resumable, measure: list[ir.Statement] | None) -> tuple[str, list[str]]:
+    """The source, and the messages that its failures are numbered by."""
+    printer = _UnitPrinter(unit, cut)
+    fields = printer.fields()
+    printer.members()
+    printer.functions(measure)
+    struct = "\n".join(["struct Unit {", *printer.lines, "};", cpp.END_OF_USER_LINES, ""])
+    tables = [_table(table, name) for table, name in printer.text.tables.items()]
+    return "\n".join([cpp.PREAMBLE, cpp.args_struct(fields), *tables, struct]), list(printer.messages)
+
+
+def _table(table: Table, name: str) -> str:
+    contents = ", ".join(literal(number, table.element) for number in table.numbers)
+    return f"GPUQUEUE_TABLE {table.element} {name}[] = {{{contents or 0}}};\n"
+
+
+def _used(block: list[ir.Statement]) -> int:
+    bits = 0
+    for statement in ir.walk(block):
+        bits |= statement.reads | statement.writes
+    return bits
+
+
+def _counts_own_steps(block: list[ir.Statement]) -> bool:
+    return any(
+        isinstance(part, ir.Loop | ir.Charge) or (isinstance(part, Suspend) and not part.counted)
+        for part in ir.walk(block)
+    )
+
+
+class _UnitPrinter(StatementPrinter):
+    """Adds the struct's members and the heads of its functions."""
+
+    def fields(self) -> list[tuple[str, str]]:
+        unit = self._unit
+        fields = [
+            (cpp.field_type(part, unit.column_names), self.text.field(part.name)) for part in unit.parameters
+        ]
+        for column, output in enumerate(unit.outputs):
+            fields.append((f"Output<{cpp.cpp_type(output.dtype)}>", self.text.output(column, output.name)))
+        return fields + [
+            (f"Pool<{element.storage}>", f"pool{number}") for number, element in enumerate(unit.pools)
+        ]
+
+    def members(self) -> None:
+        unit, cut, add = self._unit, self._cut, self.lines.append
+        if unit.child is not None:
+            members = "".join(f" {value.type} {self.text.field(name)};" for name, value in unit.child.items())
+            add(f"  struct Child {{{members} }};")
+        in_locals = list(filter(is_in_locals, unit.variables.among(_used(unit.body))))
+        if in_locals:
+            add("  struct Locals {")
+            self._declare(in_locals, "    ")
+            add("  };")
+        self._declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
+        is_nested = unit.child is not None or _counts_own_steps(cut.step)
+        cost = block_cost(cut.step, brief=True)
+        copies = 1 if _counts_own_steps(cut.step) else next((n for most, n in _UNROLLS if cost <= most), 1)
+        add(f"  static constexpr int kUnroll = {copies};")
+        if is_nested:
+            add("  static constexpr bool kNestedSteps = true;")
+        effects = (part.SHARED or isinstance(part, ir.Allocate) for part in ir.walk(cut.start + cut.step))
+        if not (unit.child is not None or in_locals or any(effects)):
+            add("  static constexpr bool kRepeatable = true;")
+
+    def functions(self, measure: list[ir.Statement] | None) -> None:
+        cut, child = self._cut, self._unit.child
+        if child is None:
+            self._function(f"bool start({_PARAMETERS})", cut.start)
+        else:
+            self._function(f"bool start_child({_PARAMETERS}, const Child& child)", cut.start)
+            root = ", ".join(map(self.text, child.values()))
+            self._one_line(f"bool start({_PARAMETERS})", f"return start_child(args, item, Child{{{root}}});")
+        if cut.step:
+            self._function(f"bool step({_PARAMETERS})", cut.step)
+        else:
+            self._one_line(f"bool step({_PARAMETERS})", "return false;")
+        if not all(isinstance(statement, ir.Label | ir.End) for statement in cut.finish):
+            self._function(f"void finish({_PARAMETERS})", cut.finish)
+        if measure is not None:
+            self._function(f"void measure({_PARAMETERS}, i64* lengths)", measure, static=True)
+
+    def _declare(self, variables: list[Var], indent: str) -> None:
+        names: dict[str, list[str]] = {}
+        for var in variables:
+            names.setdefault(type_name(var.type), []).append(self.text.name(var))
+        for kind, group in names.items():
+            size = 1 if kind.endswith("*") else 10
+            self.lines += [
+                f"{indent}{kind} {', '.join(group[at : at + size])};" for at in range(0, len(group), size)
+            ]
+
+    def _one_line(self, head: str, line: str) -> None:
+        self.lines += ["", f"  GPUQUEUE_FN {head} {{", f"    {line}", "  }"]
+
+    def _function(self, head: str, body: list[ir.Statement], static: bool = False) -> None:
+        self.lines += ["", f"  {'static ' if static else ''}GPUQUEUE_FN {head} {{"]
+        # Locals are declared first, since a jump may not pass a declaration.
+        used = self._unit.variables.among(_used(body) & ~(0 if static else self._cut.kept))
+        self._declare([var for var in used if not is_in_locals(var)], "    ")
+        if any(isinstance(statement, ir.Draw) for statement in ir.walk(body)):
+            self.lines.append("    Random random(item.index());")
+        self.body(body, void=head.startswith("void"))
+        self.lines.append("  }")
