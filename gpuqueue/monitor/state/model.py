@@ -118,7 +118,7 @@ class ClusterModel:
                     JobEnded(key, since, "cancelled", "The job's task ended with no word from its driver.")
                 )
 
-    def forget_results(self, task_keys: Container[str]) -> None:
+    def forget_results(self, task_keys: Container[object]) -> None:
         """A done job whose task is gone cannot start again."""
         self._held = {key: counted for key, counted in self._held.items() if key in task_keys}
 
