@@ -11,6 +11,7 @@ from gpuqueue.core.limits import MAX_TABLE_VALUES, MAX_TUPLE_VALUES
 from gpuqueue.units.signature import is_named_tuple, number_type
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     MemoryArray,
     RefusalError,
@@ -115,7 +116,8 @@ def beside(value: Value, other: Value) -> Scalar:
     return values.number(value)
 
 
-def truth(value: Value) -> Scalar:
+@ByKind
+def truth(b: Builder, value: Value) -> Scalar:
     if isinstance(value, Tuple):
         return values.constant(bool(value.items))
     if isinstance(value, Static) and isinstance(value.object, str | int | None):
@@ -151,7 +153,7 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     if value.type.storage == to.storage:
         return value._replace(type=to, constant=None if value.constant is None else to.python(value.constant))
     if to.kind == "b":
-        return convert(b, truth(value), to)
+        return convert(b, truth(b, value), to)
     if to.kind == "f":
         if isinstance(folded := fold(b, to.python, [value]), Scalar):
             return folded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -135,7 +136,39 @@ class Lazy:
     parallel: bool = False  # a prange
 
 
-Value = Scalar | Tuple | Static | ArrayParameter | MemoryArray | Registers | Lazy
+class Composite(abc.ABC):
+    """The base of the kinds of value that are defined in files of their own.
+
+    A kind is a frozen dataclass, so that equal outlines compare equal. It registers its operators with the
+    functions that are marked `ByKind`.
+    """
+
+    @abc.abstractmethod
+    def leaves(self) -> list[Scalar]:
+        """The scalars that a variable must hold for it, in a fixed order."""
+
+    @abc.abstractmethod
+    def rebuild(self, new: Iterator[Scalar]) -> Value:
+        """The same with other leaves, of which it takes as many as it has."""
+
+    @abc.abstractmethod
+    def describe(self) -> str:
+        """How a message names it, as in "a complex number"."""
+
+    def join(self, other: Value, what: str) -> Value | None:
+        """The outline of something that holds both in the same leaves, or None if they need different ones.
+
+        This serves where the two are equal but for their leaves' values.
+        """
+        mine, theirs = leaves(self), leaves(other)
+        if [leaf.type for leaf in mine] != [leaf.type for leaf in theirs]:
+            return None
+        both = [outline(x.type, bounds.join(x.bounds, y.bounds)) for x, y in zip(mine, theirs, strict=True)]
+        joined = self.rebuild(iter(both))
+        return joined if joined == rebuild(other, iter(both)) else None
+
+
+Value = Scalar | Tuple | Static | ArrayParameter | MemoryArray | Registers | Lazy | Composite
 
 
 def storage(type: Type, *known: Bounds) -> Storage:
@@ -172,6 +205,8 @@ def constant(number: Any) -> Scalar:
 def leaves(value: Value) -> list[Scalar]:
     if isinstance(value, Scalar):
         return [value]
+    if isinstance(value, Composite):
+        return value.leaves()
     if isinstance(value, Tuple):
         return [leaf for item in value.items for leaf in leaves(item)]
     if isinstance(value, MemoryArray):
@@ -187,6 +222,8 @@ def rebuild(value: Value, new: Iterator[Scalar]) -> Value:
     """`value` with other leaves."""
     if isinstance(value, Scalar):
         return next(new)
+    if isinstance(value, Composite):
+        return value.rebuild(new)
     if isinstance(value, Tuple):
         return Tuple(tuple([rebuild(item, new) for item in value.items]), value.named)
     if isinstance(value, MemoryArray):
@@ -223,6 +260,8 @@ def join(a: Value, b: Value, what: str) -> Value:
             raise RefusalError(f"{what} {OUTLIVES_ITERATION}")
         which = outline(INT, bounds.join(a.which.bounds, b.which.bounds))
         return Registers(a.element, a.shape, a.candidates | b.candidates, which, a.made_in_loop)
+    if isinstance(a, Composite) and (joined := a.join(b, what)) is not None:
+        return joined
     if isinstance(a, Static | ArrayParameter) and a == b:
         return a
     raise RefusalError(
@@ -239,6 +278,8 @@ OUTLIVES_ITERATION = (
 def describe(value: Value) -> str:
     if isinstance(value, Scalar):
         return f"a number ({value.type})"
+    if isinstance(value, Composite):
+        return value.describe()
     if isinstance(value, Tuple):
         return f"a {value.named.__name__}" if value.named else f"a tuple of {len(value.items)}"
     if isinstance(value, ArrayParameter):

@@ -18,6 +18,7 @@ from gpuqueue.units.translate.builder.conversions import (
     fold,
     require_within,
 )
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
@@ -61,6 +62,7 @@ class Operator(NamedTuple):
     on_floats: Rule | None = None
 
 
+@ByKind
 def binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> Value:
     if kind not in _OPERATORS:
         raise RefusalError("a unit cannot use @; write the products in a loop")
@@ -98,6 +100,7 @@ def scalar(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> S
     return values.number(binary(b, kind, left, right))
 
 
+@ByKind
 def unary(b: Builder, kind: type[ast.unaryop], operand: Value) -> Value:
     python: Any = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}[kind]
     x = operand

@@ -13,6 +13,7 @@ from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import branches, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, table
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
@@ -84,6 +85,7 @@ def shape(b: Builder, array: ArrayValue) -> tuple[Scalar, ...]:
     return array.shape if isinstance(array, MemoryArray) else tuple(map(values.constant, array.shape))
 
 
+@ByKind
 def length(b: Builder, value: Value) -> Scalar:
     if isinstance(value, Tuple):
         return values.constant(len(value.items))
@@ -144,6 +146,7 @@ def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> S
     return flat
 
 
+@ByKind
 def subscript(b: Builder, container: Value, index: Value) -> Value:
     if isinstance(container, Tuple):
         at = values.whole_number(index, "a tuple's index")
@@ -226,6 +229,7 @@ def _row_of_table(b: Builder, choices: Tuple, at: Scalar) -> MemoryArray | None:
     return _from(flat, values.number(first), (values.number(size),))
 
 
+@ByKind
 def slice_of(
     b: Builder, container: Value, lower: Value | None, upper: Value | None, step: Value | None
 ) -> Value:

@@ -17,6 +17,7 @@ from gpuqueue.units import intrinsics
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, truth
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
@@ -56,6 +57,7 @@ def knows(function: object) -> bool:
     return isinstance(function, Hashable) and (function in _FOLDABLE or function in _OTHERS)
 
 
+@ByKind
 def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     rule = _FOLDABLE.get(function) or _OTHERS[function]
     try:
@@ -72,6 +74,7 @@ def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mappi
 _signature = functools.cache(inspect.signature)
 
 
+@ByKind
 def call_method(
     b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
@@ -249,7 +252,7 @@ _FOLDABLE: dict[Any, Callable[..., Value]] = {
     **{getattr(np, name): functools.partial(_cast, type_of(name)) for name in _CASTS},
     int: functools.partial(math_calls.to_integer, "trunc"),
     float: functools.partial(_cast, FLOAT),
-    bool: lambda b, x, /: truth(x),
+    bool: lambda b, x, /: truth(b, x),
     abs: math_calls.absolute,
     round: _round,
     **dict.fromkeys((np.round, np.around), _numpy_round),

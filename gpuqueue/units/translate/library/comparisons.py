@@ -11,6 +11,7 @@ from typing import Any
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     Facts,
     RefusalError,
@@ -53,6 +54,7 @@ _OPPOSITES: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.NotEq: ast.Eq, ast.IsN
 _COMMON_TYPES = (INT32, type_of("u4"), INT, UINT64)
 
 
+@ByKind
 def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
     numbers = all(isinstance(side, Scalar) or values.is_wide(side) for side in (left, right))
     if kind in _ORDERS and numbers:

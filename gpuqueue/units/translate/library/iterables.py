@@ -8,6 +8,7 @@ import functools
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     Lazy,
@@ -29,6 +30,7 @@ from gpuqueue.units.translate.library.comparisons import extreme
 ZERO, ONE = values.constant(0), values.constant(1)
 
 
+@ByKind
 def lazy(b: Builder, iterable: Value) -> Lazy:
     if isinstance(iterable, Lazy):
         return iterable

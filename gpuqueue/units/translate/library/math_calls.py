@@ -276,7 +276,7 @@ def _numpy_operator(kind: type[ast.operator], b: Builder, first: Value, second: 
 
 
 def _logical(kind: type[ast.operator], b: Builder, first: Value, second: Value, /) -> Value:
-    return _numpy_operator(kind, b, truth(first), truth(second))
+    return _numpy_operator(kind, b, truth(b, first), truth(b, second))
 
 
 def _one(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
@@ -318,5 +318,5 @@ RULES: dict[Any, Callable[..., Value]] = {
     np.clip: _clip,
     np.logical_and: _two(_logical, ast.BitAnd),
     np.logical_or: _two(_logical, ast.BitOr),
-    np.logical_not: lambda b, x, /: convert(b, comparisons.negate(truth(x)), BOOL.strong),
+    np.logical_not: lambda b, x, /: convert(b, comparisons.negate(truth(b, x)), BOOL.strong),
 }

@@ -14,6 +14,7 @@ from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import branches, values, variables
 from gpuqueue.units.translate.builder.builder import Builder, Frame, UnreachableError
 from gpuqueue.units.translate.builder.conversions import convert, from_python, truth
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     Lazy,
@@ -71,7 +72,7 @@ def condition(b: Builder, node: ast.expr) -> Scalar:
         return result
     value = evaluate(b, node)
     b.node = node
-    return truth(value)
+    return truth(b, value)
 
 
 def _logical(b: Builder, is_and: bool, parts: Sequence[Callable[[], Scalar]]) -> Scalar:
@@ -141,6 +142,7 @@ def _attribute(b: Builder, node: ast.Attribute) -> Value:
     return attribute(b, evaluate(b, node.value), node.attr)
 
 
+@ByKind
 def attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(owner, Tuple) and owner.named and name in owner.named._fields:
         return owner.items[owner.named._fields.index(name)]
@@ -227,7 +229,7 @@ def _boolean(b: Builder, node: ast.BoolOp) -> Value:
         if isinstance(left, Scalar) and not left.if_true:
             left = b.reusable(left)
         sides = (lambda: evaluate(b, right), lambda: left)
-        return branches.select(b, (node, right), truth(left), *(sides if is_and else sides[::-1]))
+        return branches.select(b, (node, right), truth(b, left), *(sides if is_and else sides[::-1]))
 
     return functools.reduce(then, node.values[1:], evaluate(b, node.values[0]))
 
@@ -308,7 +310,9 @@ def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
             return reductions.over_elements(b, function, node, source)
         parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
     if function in (any, all):
-        return _logical(b, function is all, [functools.partial(lambda at: truth(at()), at) for at in parts])
+        return _logical(
+            b, function is all, [functools.partial(lambda at: truth(b, at()), at) for at in parts]
+        )
     return calls.call(b, function, [Tuple(tuple(part() for part in parts))], {})
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import branches, variables
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
@@ -49,18 +50,49 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
         for part, item in pairs:
             assign(b, part, item)
     else:
-        arrays.store(b, *_element(b, target), value)
+        store_item(b, *_subscripted(b, target), value)
 
 
-def _element(b: Builder, target: ast.expr) -> tuple[arrays.ArrayValue, Scalar]:
-    """The array and the checked place that an assignment writes to."""
+def _subscripted(b: Builder, target: ast.expr) -> tuple[Value, Value]:
+    """The container and the index that an assignment writes to."""
     if not isinstance(target, ast.Subscript):
         raise RefusalError("a unit cannot set an attribute; use a variable, or make a new NamedTuple")
-    array = evaluate(b, target.value)
+    return evaluate(b, target.value), evaluate(b, target.slice)
+
+
+@ByKind
+def store_item(b: Builder, container: Value, index: Value, value: Value) -> None:
+    """`container[index] = value`."""
+    arrays.store(b, *_element(b, container, index), value)
+
+
+@ByKind
+def update_item(
+    b: Builder, kind: type[ast.operator], container: Value, index: Value, operand: Callable[[], Value]
+) -> None:
+    """`container[index] += operand()`, or the like. Python reads the item before it evaluates the operand."""
+    array, at = _element(b, container, index)
+    if isinstance(array, ArrayParameter) and array.parameter.role is not Role.ARRAY:
+        if kind not in (ast.Add, ast.Sub):
+            raise RefusalError(f"{describe(array)} is updated only with += and -=")
+        arrays.add_to_shared(b, array, at, operand(), subtract=kind is ast.Sub)
+    else:
+        old = arrays.load(b, array, at)
+        arrays.store(b, array, at, arithmetic.binary(b, kind, old, operand()))
+
+
+@ByKind
+def in_place(b: Builder, kind: type[ast.operator], old: Value, operand: Value) -> Value:
+    """What `name += operand`, or the like, assigns to the name."""
+    return arithmetic.binary(b, kind, old, operand)
+
+
+def _element(b: Builder, array: Value, index: Value) -> tuple[arrays.ArrayValue, Scalar]:
+    """The array and the checked place that an assignment writes to."""
     if not isinstance(array, arrays.ArrayValue):
         what = "a tuple or a list" if isinstance(array, Tuple) else describe(array)
         raise RefusalError(f"{what} cannot be changed in a unit; use np.zeros or np.array")
-    return array, b.reusable(arrays.locate(b, array, evaluate(b, target.slice)))
+    return array, b.reusable(arrays.locate(b, array, index))
 
 
 def _assignment(b: Builder, node: ast.Assign) -> None:
@@ -100,16 +132,9 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
         ):
             assign(b, node.target, arithmetic.count(old, 1 if kind is ast.Add else -1))
         else:
-            assign(b, node.target, arithmetic.binary(b, kind, old, operand))
-        return
-    array, at = _element(b, node.target)
-    if isinstance(array, ArrayParameter) and array.parameter.role is not Role.ARRAY:
-        if kind not in (ast.Add, ast.Sub):
-            raise RefusalError(f"{describe(array)} is updated only with += and -=")
-        arrays.add_to_shared(b, array, at, evaluate(b, node.value), subtract=kind is ast.Sub)
+            assign(b, node.target, in_place(b, kind, old, operand))
     else:
-        old = arrays.load(b, array, at)
-        arrays.store(b, array, at, arithmetic.binary(b, kind, old, evaluate(b, node.value)))
+        update_item(b, kind, *_subscripted(b, node.target), lambda: evaluate(b, node.value))
 
 
 def _definition(b: Builder, node: ast.FunctionDef) -> None:
