@@ -62,7 +62,9 @@ class CudaUnit:
             for field, annotation in named.items()
         }
         check_outputs(self._outputs.values(), self.parameters)
-        self._spawns = bool(re.search(r"\bstart_child\b", _COMMENTS_AND_STRINGS.sub("", source)))
+        code = _COMMENTS_AND_STRINGS.sub("", source)
+        self._spawns = bool(re.search(r"\bstart_child\b", code))
+        self._several_loops = bool(re.search(r"\bkLoopShapes\b", code))
         if self._spawns and self._outputs:
             raise InputError(f"{name} spawns, so it cannot have outputs; report through a Tally or an Atomic")
         self._programs: dict[frozenset[str], Program] = {}
@@ -82,6 +84,7 @@ class CudaUnit:
                 outputs=tuple(self._outputs.values()),
                 failure_messages=self.errors,
                 spawns=self._spawns,
+                several_loops=self._several_loops,
                 fastmath=self.fastmath,
             )
         return self._programs[column_names]

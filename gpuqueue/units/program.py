@@ -66,6 +66,9 @@ class Program:
     pools: tuple[np.dtype[Any], ...] = ()  # the element type of each working array that is not in registers
     spawns: bool = False
     fastmath: bool = False
+    step_cost: int | None = None  # about the instructions for each counted step; 0 if there is no loop
+    several_loops: bool = False  # whether the unit has kLoops
+    locals_bytes: int = 0  # of its Locals
     python: bytes | None = None  # the function pickled by value, for the python device
     # The most rows that the unit yields between two places where it can suspend; 0 if it does not yield.
     rows_per_call: int = 0

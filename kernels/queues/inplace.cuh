@@ -16,10 +16,10 @@ template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args,
   if (resumed) lane.run_to_end();
   for (bool were_brief = true; !lane.must_park(); row += launch.capacity) {
     // Items of a few tiny steps would be all overhead, so full warps of them take a shorter way.
-    if (kMaySprint<Unit> && were_brief) {
+    if constexpr (kMaySprint<Unit>) {
       const i64 end = smaller(row + kSprintsPerWatch * launch.capacity, lane.horizon);
       GPUQUEUE_ROLLED
-      while (__all_sync(kAllLanes, row < end) && lane.sprint(row)) row += launch.capacity;
+      while (were_brief && __all_sync(kAllLanes, row < end) && lane.sprint(row)) row += launch.capacity;
     }
     if (!__any_sync(kAllLanes, row < lane.horizon)) break;
     lane.count_fetch();

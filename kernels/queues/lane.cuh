@@ -25,7 +25,8 @@ GPUQUEUE_FN i64 claim_rows(const Launch& launch, u32 items) {
 
 // An item that is tried on the side would overwrite the Locals of the one that its lane holds.
 template <class Unit>
-constexpr bool kMaySprint = kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && !kHasLocals<Unit> && kUnrollOf<Unit> > 1;
+constexpr bool kMaySprint =
+    kIsRepeatable<Unit> && !kHasNestedSteps<Unit> && !kHasLocals<Unit> && kLoopsOf<Unit> == 1 && kUnrollOf<Unit> > 1;
 template <class Unit> constexpr int kSprintSteps = kUnrollOf<Unit> < 8 ? 2 * kUnrollOf<Unit> : 16;
 
 template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
@@ -45,11 +46,23 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
   GPUQUEUE_FN bool must_park() const { return kYields<Unit> && __any_sync(kAllLanes, this->found_full); }
 
-  GPUQUEUE_FN void run_burst(int burst) { warp_steps_ += warp_max(this->advance(burst)); }
+  // A burst of each of the unit's `loops`, a mask. While the warp runs one, the lanes in another count as idle.
+  GPUQUEUE_FN void run_burst(int burst, u32 loops = kAllLoops) {
+    if constexpr (kLoopsOf<Unit> > 1) {
+      run_loops_from<0>(burst, loops);
+      this->settle_if_ended();
+      if constexpr (kHasNestedSteps<Unit>) warp_steps_ += warp_max(this->take_steps());
+    } else {
+      warp_steps_ += warp_max(this->advance(burst));
+    }
+  }
+
+  // The first loop that any lane is in, or kLoops if there is none.
+  GPUQUEUE_FN int lowest_loop() const { return kLoopsOf<Unit> - warp_max(u32(kLoopsOf<Unit> - this->next_loop())); }
 
   // A burst, and after every round of them a look at the verdict.
-  GPUQUEUE_FN void run_watched_burst() {
-    run_burst(launch_.burst);
+  GPUQUEUE_FN void run_watched_burst(u32 loops = kAllLoops) {
+    run_burst(launch_.burst, loops);
     if (GPUQUEUE_UNLIKELY(++unwatched_bursts_ == launch_.round_bursts)) {
       unwatched_bursts_ = 0;
       watch();
@@ -59,7 +72,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   // Returns the steps that the warp issued.
   GPUQUEUE_FN u64 run_to_end() {
     const u64 before = warp_steps_;
-    do run_watched_burst();
+    do run_watched_burst(loops_in_step());
     while (__any_sync(kAllLanes, this->busy) && !must_park());
     return warp_steps_ - before;
   }
@@ -115,6 +128,7 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
 
  private:
   static constexpr u64 kStopFlagPeriodNs = 1000000;
+  static constexpr u32 kAllLoops = ~0u;
 
   const Args& args_;
   const Launch& launch_;
@@ -122,6 +136,23 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   u32 warp_fetches_ = 0;
   u32 sprint_steps_max_ = 0;
   u32 unwatched_bursts_ = 0;
+
+  template <int kLoop> GPUQUEUE_FN void run_loops_from(int burst, u32 loops) {
+    if (loops >> kLoop & 1) {
+      this->template run_loop<kLoop>(burst);
+      warp_steps_ += warp_max(this->take_steps());
+    }
+    if constexpr (kLoop + 1 < kLoopsOf<Unit>) run_loops_from<kLoop + 1>(burst, loops);
+  }
+
+  // As in a plain kernel, lanes wait at the end of a loop for the others. But once in a round all go on, so that
+  // an item that never ends cannot hide the failure of another.
+  GPUQUEUE_FN u32 loops_in_step() const {
+    if constexpr (kLoopsOf<Unit> > 1) {
+      if (unwatched_bursts_ + 1 != launch_.round_bursts) return 1u << lowest_loop();
+    }
+    return kAllLoops;
+  }
 
   GPUQUEUE_FN void count_sprint(u32 steps, u32 discarded_steps) {
     const u32 most_steps = warp_max(steps);

@@ -1,5 +1,5 @@
 // Runs one item at a time on one lane or host thread: starts it, advances it by bursts, counts its steps
-// and records how it ended. It never talks to another lane, so every queue and the host share it.
+// and records how it ended. Every queue and the host share it.
 #pragma once
 
 #include "atomic.cuh"
@@ -16,11 +16,22 @@ GPUQUEUE_FN void hide_from_optimizer([[maybe_unused]] int& counter) {
 #endif
 }
 
+// Whether `vote` holds on any lane of the warp. A host thread is alone.
+GPUQUEUE_FN bool any_lane(bool vote) {
+#if GPUQUEUE_WARPS
+  return __any_sync(kAllLanes, vote);
+#else
+  return vote;
+#endif
+}
+
 // The rows from this one on are no longer wanted, after a stop or a failure that ends the run.
 // Lower rows still run, so the failure that is reported is the one that Python would meet first.
 GPUQUEUE_FN i64 horizon_of(u64 verdict, i64 count) { return verdict ? i64(~verdict >> kCauseBits) : count; }
 
 template <class Unit, class Args> class Runner {
+  static_assert(kLoopsOf<Unit> <= kMostLoops, "a unit has at most kMostLoops loops with a step of their own");
+
  public:
   Running<Unit> held;
   Flag busy = false;     // holds an item, which the next `advance` continues or settles
@@ -64,16 +75,11 @@ template <class Unit, class Args> class Runner {
   }
 
   // Runs about `burst` steps if the lane is busy. Returns the steps taken since the last call.
+  // For a unit with nested steps, all 32 lanes of a warp must call it together.
   GPUQUEUE_FN u32 advance(int burst) {
-    if (busy && !ended_ && !blocked && !is_full()) {
-      if constexpr (kHasNestedSteps<Unit>) run_nested(burst);
-      else run_flat(burst);
-    }
-    if (ended_) settle();
-    const u32 taken = taken_;
-    steps_sum += taken;
-    taken_ = 0;
-    return taken;
+    run_loops_from<0>(burst);
+    settle_if_ended();
+    return take_steps();
   }
 
   // Runs a whole item of a kRepeatable unit, short of `finish`, if it takes at most kSteps and does not fail.
@@ -103,10 +109,42 @@ template <class Unit, class Args> class Runner {
  protected:
   LaneLocals<Unit>& locals_;
 
+  // The three parts of `advance`.
+
+  template <int kLoop> GPUQUEUE_FN void run_loop(int burst) {
+    bool runs = busy && !ended_ && !blocked && !is_full();
+    if constexpr (kLoopsOf<Unit> > 1) runs = runs && held.unit.loop() == kLoop;
+    // The best burst goes with the inverse root of a step's cost.
+    constexpr int kCheapness = kDearestStep<Unit> / kShapeOf<Unit, kLoop>.step_cost;
+    burst *= kCheapness >= 32 ? 8 : kCheapness >= 8 ? 4 : kCheapness >= 2 ? 2 : 1;
+    constexpr bool kIsNested = kShapeOf<Unit, kLoop>.nested_steps;
+    if constexpr (kIsNested) run_nested<kLoop>(burst, runs);
+    else if (runs) run_flat<kLoop>(burst);
+    if constexpr (kLoopsOf<Unit> > 1) {
+      if (runs && ended_ && !failure_) {
+        Item item = view(0);
+        ended_ = !held.unit.leave(args_, item, Loop<kLoop>{});
+        absorb(item);
+      }
+    }
+  }
+
+  GPUQUEUE_FN void settle_if_ended() {
+    if (ended_) settle();
+  }
+
+  GPUQUEUE_FN u32 take_steps() {
+    const u32 taken = taken_;
+    steps_sum += taken;
+    taken_ = 0;
+    return taken;
+  }
+
+  // The loop of the item's next step, or kLoops if there is none.
+  GPUQUEUE_FN int next_loop() const { return busy && !ended_ ? held.unit.loop() : kLoopsOf<Unit>; }
+
  private:
   static constexpr int kLongestCall = 1 << 30;
-  // An inner loop may overrun the burst by this much, so that lanes mostly suspend at the same place.
-  static constexpr int kInnerSlackSteps = 32;
 
   const Args& args_;
   const Launch& launch_;
@@ -150,21 +188,31 @@ template <class Unit, class Args> class Runner {
     }
   }
 
+  template <int kLoop> GPUQUEUE_FN void run_loops_from(int burst) {
+    run_loop<kLoop>(burst);
+    if constexpr (kLoop + 1 < kLoopsOf<Unit>) run_loops_from<kLoop + 1>(burst);
+  }
+
+  template <int kLoop> GPUQUEUE_FN bool step(Item& item) {
+    if constexpr (kLoopsOf<Unit> > 1) return held.unit.step(args_, item, Loop<kLoop>{});
+    else return held.unit.step(args_, item);
+  }
+
   // Each call of `step` is one step, so the count is the loop's own counter.
-  GPUQUEUE_FN void run_flat(int burst) {
-    constexpr int kUnroll = GPUQUEUE_WARPS ? kUnrollOf<Unit> : 1;  // a CPU does better with one loop exit
+  template <int kLoop> GPUQUEUE_FN void run_flat(int burst) {
+    constexpr int kUnroll = GPUQUEUE_WARPS ? kShapeOf<Unit, kLoop>.unroll : 1;  // a CPU does better with one loop exit
     Item item = view(burst);
     if (!is_limited() || item.suspend_steps > 0) {
       // One loop or the other: a remainder loop after the unrolled one would cost an instruction a step.
-      if (kUnroll > 1 && item.suspend_steps % kUnroll == 0) take_flat_steps<kUnroll>(item);
-      else take_flat_steps<1>(item);
+      if (kUnroll > 1 && item.suspend_steps % kUnroll == 0) take_flat_steps<kLoop, kUnroll>(item);
+      else take_flat_steps<kLoop, 1>(item);
     }
     if (GPUQUEUE_UNLIKELY(is_limited() && !ended_ && item.steps == item.allowed_steps)) item.failure = kStepLimit;
     absorb(item);
   }
 
   // `suspend_steps` must be a positive multiple of kUnroll.
-  template <int kUnroll> GPUQUEUE_FN void take_flat_steps(Item& item) {
+  template <int kLoop, int kUnroll> GPUQUEUE_FN void take_flat_steps(Item& item) {
     ended_ = true;
     GPUQUEUE_ROLLED
     do {
@@ -172,23 +220,30 @@ template <class Unit, class Args> class Runner {
       for (int copy = 0; copy < kUnroll; ++copy) {
         ++item.steps;
         if constexpr (kUnroll == 1) hide_from_optimizer(item.steps);
-        if (!held.unit.step(args_, item)) return;
+        if (!step<kLoop>(item)) return;
         if (kYields<Unit> && item.blocked) return void(ended_ = false);
       }
     } while (item.steps < item.suspend_steps);
     ended_ = false;
   }
 
-  GPUQUEUE_FN void run_nested(int burst) {
-    Item item = view(burst + kInnerSlackSteps);
+  // A warp's lanes begin each step together, and stop together. One whose inner loops are short would otherwise
+  // go on with ever less company.
+  template <int kLoop> GPUQUEUE_FN void run_nested(int burst, bool runs) {
+    Item item = view(burst + launch_.inner_slack);
     item.paused = held.paused;
+    Flag goes_on = runs;
     GPUQUEUE_ROLLED
     do {
-      if (!item.paused && !item.charge_steps(1)) break;
-      item.paused = false;
-      ended_ = !held.unit.step(args_, item);
-    } while (!ended_ && !item.failure && !item.blocked && item.steps < burst);
-    absorb(item);
+      if (goes_on) {
+        if (item.paused || item.charge_steps(1)) {
+          item.paused = false;
+          ended_ = !step<kLoop>(item);
+        }
+        goes_on = !ended_ && !item.failure && !item.blocked;
+      }
+    } while (any_lane(goes_on) && !any_lane(item.steps >= burst));
+    if (runs) absorb(item);
   }
 
   GPUQUEUE_FN void settle() {

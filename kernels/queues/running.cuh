@@ -40,9 +40,9 @@ template <class Unit> struct alignas(16) LaneLocals {
   }
 };
 
-// Both parts, as `Launch::spare` holds them.
+// Both parts, as `Launch::spare` holds them. Items with several loops move often, and so in wide accesses.
 template <class Unit, bool = kHasLocals<Unit>> struct Stored {
-  Running<Unit> held;
+  alignas(kLoopsOf<Unit> > 1 && alignof(Running<Unit>) < 16 ? 16 : alignof(Running<Unit>)) Running<Unit> held;
 };
 template <class Unit> struct Stored<Unit, true> {
   Running<Unit> held;

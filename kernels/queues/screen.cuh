@@ -21,7 +21,7 @@ class Screen {
       if (!waiting_) {
         if (claim.dry && !claim.has_rows()) break;
         const bool has_row = claim.take(launch, lane.horizon, kWarpLanes, lane_id(), row_);
-        waiting_ = lane.run_if_brief(row_, has_row);
+        if constexpr (kMayScreen<Unit>) waiting_ = lane.run_if_brief(row_, has_row);
       }
       for (; waiting_ && handed < wanted; waiting_ &= waiting_ - 1, ++handed) {
         const i64 long_row = __shfl_sync(kAllLanes, row_, __ffs(waiting_) - 1);

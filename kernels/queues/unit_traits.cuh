@@ -1,7 +1,7 @@
 // Reads the optional members of a unit, which unit/item.cuh describes, and gives each its default.
 #pragma once
 
-#include "platform.cuh"
+#include "unit/item.cuh"
 
 namespace gpuqueue {
 
@@ -18,8 +18,24 @@ template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRe
 
 template <class Unit, class = void> constexpr bool kYields = false;
 template <class Unit> constexpr bool kYields<Unit, Void<decltype(Unit::kYields)>> = Unit::kYields;
+
 template <class Unit, class = void> constexpr bool kHasFinish = false;
 template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
+
+template <class Unit, class = void> constexpr int kLoopsOf = 1;
+template <class Unit> constexpr int kLoopsOf<Unit, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoops;
+
+template <class Unit, int kLoop, class = void> constexpr LoopShape kShapeOf = {kUnrollOf<Unit>, kHasNestedSteps<Unit>, 1};
+template <class Unit, int kLoop>
+constexpr LoopShape kShapeOf<Unit, kLoop, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoopShapes[kLoop];
+
+// The cost of a step of the unit's dearest loop, from `kLoop` on.
+template <class Unit, int kLoop = 0, bool = kLoop + 1 == kLoopsOf<Unit>>
+constexpr int kDearestStep = kShapeOf<Unit, kLoop>.step_cost;
+template <class Unit, int kLoop>
+constexpr int kDearestStep<Unit, kLoop, false> = kShapeOf<Unit, kLoop>.step_cost > kDearestStep<Unit, kLoop + 1>
+                                                     ? kShapeOf<Unit, kLoop>.step_cost
+                                                     : kDearestStep<Unit, kLoop + 1>;
 
 struct NoLocals {};
 template <class Unit, class = void> struct DeclaredLocals {

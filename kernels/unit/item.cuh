@@ -19,6 +19,17 @@
 //   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
 //   bool start_child(const Args&, Item&, const Child&);
 //   static void measure(const Args&, Item&, i64* lengths);  // the item's length for each Pool, preset to 0
+//
+// A unit whose items pass through several loops in turn may give each its own step, in place of `step`. A queue
+// then runs each as tightly as a unit's only loop, and can gather the items of one loop in a warp.
+//
+//   static constexpr int kLoops;                    // from 2 to kMostLoops
+//   static constexpr LoopShape kLoopShapes[kLoops];
+//   int loop() const;                               // the loop of the next step
+//   bool step(const Args&, Item&, Loop<k>);         // for each k; true if the item stays in loop k
+//   bool leave(const Args&, Item&, Loop<k>);        // runs on from there; true if another loop needs a step
+//
+// `leave` is not counted as a step, and lanes that left at different steps run it together.
 #pragma once
 
 #include "platform.cuh"
@@ -28,6 +39,18 @@ namespace gpuqueue {
 
 // Why an item failed. A unit's own causes follow kFirstUnitFailure.
 enum Failure : u32 { kNoFailure, kNullInput, kStepLimit, kFirstUnitFailure };
+
+constexpr int kMostLoops = 7;
+
+// Names one of a unit's loops at compile time.
+template <int kLoop> struct Loop {};
+
+// What kUnroll and kNestedSteps say of a unit's only loop, and about the instructions in one step.
+struct LoopShape {
+  int unroll;
+  bool nested_steps;
+  int step_cost;
+};
 
 // A unit's view of its item, for the length of one call.
 struct Item {

@@ -1,20 +1,21 @@
 """The tuner against a made-up GPU whose best schedule is known."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 
 from gpuqueue import Stats
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.tuning.cost_model import suggest
+from gpuqueue.engine.tuning.cost_model import CostModel, UnitCosts
 from gpuqueue.engine.tuning.schedule import Schedule, plan_grid
 from gpuqueue.engine.tuning.store import TuningStore
 from gpuqueue.engine.tuning.tuner import Tuner
 from tests.engine.units import collatz, countdown
 
 PROCESSORS = 100
+UNKNOWN = UnitCosts()
 
 
 @dataclass
@@ -23,16 +24,18 @@ class Items:
     step_s: float
     even: bool = False
     best_block: int = 256
+    quirks: dict = field(default_factory=dict)  # a factor on the time of a kind, which no figure explains
 
     def run(self, schedule, count):
         """Lanes idle and refills cost as the cost model supposes. It knows nothing of blocks."""
-        if schedule.kind == "threads":
+        if schedule.reported_kind == "threads":
             busy = 1 if self.even else self.steps_mean / (self.steps_mean + schedule.burst / 2)
             step_s = self.step_s + 1.5e-7 / min(schedule.burst, self.steps_mean)
         else:
             busy, step_s = 1 if self.even else 0.2, self.step_s
         steps = round(count * self.steps_mean)
         misfit = 1 + 0.05 * abs(math.log2(schedule.block_threads / self.best_block))
+        misfit *= self.quirks.get(schedule.kind, 1)
         fetches = count if self.even or schedule.kind != "threads" else 8 * count
         stats = Stats(
             kind=schedule.kind,
@@ -60,24 +63,23 @@ def consume(tuner, items, count, ran_alone=True):
     return slices, total_s
 
 
-def new_tuner(**options):
-    return Tuner(QueueOptions(**options), PROCESSORS)
+def new_tuner(unit=UNKNOWN, **options):
+    return Tuner(QueueOptions(**options), PROCESSORS, unit)
 
 
 def test_a_first_job_comes_close_to_the_best_schedule():
-    count, tuner = 10**9, new_tuner()
+    count, tuner = 10**10, new_tuner()
     slices, total_s = consume(tuner, IRREGULAR, count)
     best_s = min(
         IRREGULAR.run(Schedule("threads", burst, block_threads=256), count)[1] for burst in range(1, 512)
     )
-    assert slices[0].schedule.min_utilization == 0.75
     assert tuner.is_settled and slices[-1].schedule.block_threads == 256
     assert total_s < 1.03 * best_s
 
 
 def test_short_jobs_add_up_to_one_search():
     tuner = new_tuner()
-    for _ in range(15):
+    for _ in range(17):
         slices, _ = consume(tuner, IRREGULAR, 1_000_000)
         assert len(slices) == 1
     assert tuner.is_settled and slices[0].schedule.block_threads == 256
@@ -88,9 +90,47 @@ def test_items_that_need_no_queue_get_the_plain_kernel(items):
     assert consume(new_tuner(), items, 10**9)[0][-1].schedule.kind == "inplace"
 
 
+@pytest.mark.parametrize(
+    ("even", "quirks", "best"),
+    [
+        (False, {"warps": 0.2, "inplace": 0.3}, "warps"),
+        (False, {"warps": 0.3, "inplace": 0.2}, "inplace"),
+        (False, {"threads": 0.9}, "threads"),
+        (True, {"regroup": 0.5}, "regroup"),
+    ],
+)
+def test_short_jobs_end_on_the_fastest_kind_whatever_the_model_says(even, quirks, best):
+    tuner = new_tuner(UnitCosts(30, ("regroup", "threads")))
+    items = Items(500, 2e-8, even, quirks=quirks)
+    jobs = [consume(tuner, items, 1_000_000)[0] for _ in range(20)]
+    assert [[part.schedule.kind for part in job] for job in jobs[-3:]] == [[best]] * 3
+
+
+def test_a_short_first_job_needs_only_one_kernel():
+    slices, total_s = consume(new_tuner(), IRREGULAR, 5 * 10**8)
+    assert total_s < 1 and len(slices) > 5
+    assert {part.schedule.kind for part in slices} == {"threads"}
+
+
+def test_a_first_job_starts_from_the_cost_of_a_step():
+    cheap, dear, loopless = (new_tuner(UnitCosts(cost)).plan(10**6, 0).schedule for cost in (8, 800, 0))
+    assert cheap.burst >= 64 and dear.burst <= 2 and loopless.kind == "inplace"
+
+
+def test_a_stream_that_keeps_changing_is_not_spent_on_trials_of_other_kinds():
+    tuner, done, times_s = new_tuner(), 0, dict.fromkeys(["threads", "warps", "inplace"], 0)
+    for turn in range(2000):
+        planned = tuner.plan(10**12, done)
+        stats, seconds = Items(500 * (1 + turn // 10 % 2), 2e-8).run(planned.schedule, planned.items)
+        tuner.observe(planned.schedule, stats, seconds, True)
+        done += planned.items
+        times_s[planned.schedule.kind] += seconds
+    assert 0 < times_s["warps"] + times_s["inplace"] < 0.05 * times_s["threads"]
+
+
 def test_a_few_costly_steps_that_end_within_one_burst_still_get_a_queue():
     stats = Stats(kind="threads", items=10**7, steps=4 * 10**7, lane_steps=13 * 10**7, lane_fetches=10**7)
-    suggested = suggest(stats, 0.002, PROCESSORS, "auto")
+    suggested = CostModel(UNKNOWN, "auto", PROCESSORS).suggest("threads", stats, 0.002)[0]
     assert suggested.kind == "threads" and suggested.burst <= 2
 
 
@@ -141,11 +181,11 @@ def test_a_small_job_is_one_launch_and_teaches_nothing():
 def test_the_choice_is_remembered_for_its_unit_and_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUQUEUE_CACHE_DIR", str(tmp_path))
     program, options = collatz.program(frozenset(["start"])), QueueOptions(min_utilization=np.float32(0.5))
-    tuner = Tuner(options, PROCESSORS)
-    consume(tuner, IRREGULAR, 10**9)
+    tuner = Tuner(options, PROCESSORS, UNKNOWN)
+    consume(tuner, IRREGULAR, 10**10)
     TuningStore(program, options, "A").save(tuner.choice)
 
-    later = Tuner(options, PROCESSORS, TuningStore(program, options, "A").load())
+    later = Tuner(options, PROCESSORS, UNKNOWN, TuningStore(program, options, "A").load())
     assert {part.schedule for part in consume(later, IRREGULAR, 10**9)[0]} == {tuner.choice.schedule}
     assert TuningStore(program, options, "B").load() is None
     assert TuningStore(countdown.program(frozenset(["steps"])), options, "A").load() is None
@@ -157,5 +197,13 @@ def test_the_choice_is_remembered_for_its_unit_and_gpu(tmp_path, monkeypatch):
 def test_a_grid_fits_its_kernel_and_its_capacity(kind, capacity, items):
     grid = plan_grid(Schedule(kind, 8), items, capacity, PROCESSORS, lambda threads: 640 // threads)
     assert grid.block_threads % 32 == 0 and grid.block_threads <= 640
-    assert 0 < grid.lanes <= min(items, capacity or items, grid.blocks * grid.block_threads)
+    assert 0 < grid.slots <= min(items, capacity or items, grid.blocks * grid.block_threads)
     assert kind == "inplace" or grid.blocks <= PROCESSORS * (640 // grid.block_threads)
+
+
+@pytest.mark.parametrize("capacity", [None, 1, 2, 45, 10**9])
+@pytest.mark.parametrize("items", [1, 5000, 2**40])
+def test_slots_for_regrouping_fit_the_capacity_and_the_blocks_lists(capacity, items):
+    schedule = Schedule("regroup", 8, slots_per_lane=1.5)
+    grid = plan_grid(schedule, items, capacity, PROCESSORS, lambda threads: 1024 // threads)
+    assert 0 < grid.slots <= min(capacity or grid.slots, grid.blocks * 1024)

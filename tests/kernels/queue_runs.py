@@ -32,7 +32,7 @@ class QueueRun:
         lanes = self.shape[0] * threads
         self.settings = {  # in the order of the C++ struct
             "counters": cupy.zeros(4096, np.uint8),
-            "spare": cupy.zeros(lanes * 256, np.uint8),
+            "spare": cupy.zeros(max(lanes, capacity or 0) * 256, np.uint8),
             "stop_flag": cupy.zeros(1, np.uint32),
             "nulls": None,
             "failures": cupy.zeros(count + 1, np.uint32) if skip else None,

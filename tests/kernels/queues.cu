@@ -1,6 +1,7 @@
 // Runs kernels/queues/ on hand-written units that record what the queue did to them.
 #include "queues/consume.cuh"
 #include "queues/pingpong.cuh"
+#include "queues/regroup.cuh"
 
 using namespace gpuqueue;
 
@@ -139,6 +140,32 @@ struct NestedWalk : Walk {
   }
 };
 
+// The same steps in three loops. A row skips those that its bits name, but never the last.
+struct StagedWalk : NestedWalk {
+  static constexpr int kLoops = 3;
+  static constexpr LoopShape kLoopShapes[kLoops] = {{2, false, 1}, {1, false, 1}, {1, true, 1}};
+  int stage;
+
+  GPUQUEUE_FN int loop() const { return stage; }
+
+  GPUQUEUE_FN bool start(const WalkArgs& args, Item& item) {
+    stage = -1;
+    return NestedWalk::start(args, item) && leave(args, item, Loop<0>{});
+  }
+
+  template <int kLoop> GPUQUEUE_FN bool step(const WalkArgs& args, Item& item, Loop<kLoop>) {
+    if (stage != kLoop) atomicAdd(args.slot_faults, 1u);
+    if constexpr (kLoop == 2) return NestedWalk::step(args, item);
+    else return Walk::step(args, item) && taken < length / 3 * (kLoop + 1);
+  }
+
+  template <int kLoop> GPUQUEUE_FN bool leave(const WalkArgs&, Item& item, Loop<kLoop>) {
+    do ++stage;
+    while (stage < 2 && item.row >> (2 + stage) & 1);
+    return taken < length;
+  }
+};
+
 template <class Unit> __device__ void walk(const WalkArgs& args, const Settings& settings, u32 kind) {
   const Launch launch = to_launch(settings);
   if (Kind(kind) == Kind::kInplace) run_inplace<Unit>(args, launch);
@@ -155,6 +182,11 @@ extern "C" __global__ void walk_repeatable(WalkArgs args, Settings settings, u32
 }
 extern "C" __global__ void walk_nested(WalkArgs args, Settings settings, u32 kind) {
   walk<NestedWalk>(args, settings, kind);
+}
+extern "C" __global__ void walk_staged(WalkArgs args, Settings settings, u32 kind) {
+  constexpr u32 kRegroup = 4;
+  if (kind == kRegroup) run_regroup<StagedWalk>(args, to_launch(settings));
+  else walk<StagedWalk>(args, settings, kind);
 }
 
 struct TreeArgs {
@@ -196,7 +228,7 @@ extern "C" __global__ void grow_trees(TreeArgs args, Settings settings) {
 }
 
 static_assert(sizeof(Counters) <= 4096 && sizeof(Spawned<Tree::Child>) == 24, "queue_runs.py sizes these");
-static_assert(sizeof(Stored<NestedWalk>) <= 128 && sizeof(Parked<Tree>) <= 256, "queue_runs.py sizes `spare`");
+static_assert(sizeof(Stored<StagedWalk>) <= 128 && sizeof(Parked<Tree>) <= 256, "queue_runs.py sizes `spare`");
 
 __device__ u64& last_pass_pushes(Counters& counters) { return counters.pass[counters.passes % 3].size; }
 

@@ -16,7 +16,7 @@ from tests.kernels.queue_runs import (
     verdict,
 )
 
-KINDS = {"inplace": 0, "warps": 1, "threads": 2, "threads_uncompacted": 2, "multipass": 3}
+KINDS = {"inplace": 0, "warps": 1, "threads": 2, "threads_uncompacted": 2, "multipass": 3, "regroup": 4}
 
 
 @pytest.fixture(params=KINDS)
@@ -24,7 +24,7 @@ def kind(request):
     return request.param
 
 
-@pytest.fixture(params=["flat", "nested"])
+@pytest.fixture(params=["flat", "nested", "staged"])
 def form(request):
     return request.param
 
@@ -39,6 +39,8 @@ def walk(cupy, kind, lengths, form="flat", fail_at=(), stop_row=NEVER, **setting
     count = len(lengths)
     if kind == "threads_uncompacted":
         settings["spare"] = None
+    if kind == "regroup":
+        form = "staged"
     run = QueueRun(cupy, f"walk_{form}", count, **settings)
     fail_steps = np.full(count, NEVER)
     for row, step in dict(fail_at).items():
@@ -86,7 +88,7 @@ def test_any_tuning_gives_the_same_answers(cupy, kind, seed):
         cupy,
         kind,
         lengths,
-        random.choice(["flat", "nested"]),
+        random.choice(["flat", "nested", "staged"]),
         blocks=blocks,
         threads=threads,
         capacity=int(random.integers(20, blocks * threads + 1)),
@@ -206,6 +208,7 @@ def test_threads_refill_only_past_the_idle_limit(cupy, max_idle_lanes, warp_step
     assert done.warp_steps == warp_steps
 
 
+@pytest.mark.parametrize("form", ["flat", "nested"])
 def test_the_last_items_of_a_block_come_to_share_one_warp(cupy, form):
     lengths = np.tile([1000] + [1] * 31, 4)
     settings = {"blocks": 1, "threads": 128, "max_idle_lanes": 31, "burst": 8}
@@ -214,3 +217,25 @@ def test_the_last_items_of_a_block_come_to_share_one_warp(cupy, form):
     check_complete(together, lengths)
     assert apart.warp_steps == 4000
     assert together.warp_steps < 2000
+
+
+def test_a_lane_is_idle_while_its_warp_runs_another_loop(cupy):
+    # Rows 12 to 15 and 28 to 31 skip to the last loop, where they run all 30 steps while the others wait.
+    done = walk(cupy, "inplace", [30] * 32, "staged", blocks=1, threads=32, burst=64, round_bursts=16)
+    assert (done.steps, done.warp_steps) == (30 * 32, 10 + 20 + 30)
+
+
+def test_regrouping_keeps_a_warp_in_one_loop(cupy):
+    lengths = np.random.default_rng(0).integers(30, 150, 1500)
+    settings = {"blocks": 1, "threads": 64, "burst": 4, "max_idle_lanes": 0}
+    mixed = walk(cupy, "threads", lengths, "staged", **settings)
+    regrouped = walk(cupy, "regroup", lengths, capacity=192, **settings)
+    check_complete(regrouped, lengths)
+    assert regrouped.warp_steps < 0.6 * mixed.warp_steps
+
+
+def test_items_that_never_end_do_not_hide_a_failure_in_a_later_loop(cupy, kind):
+    lengths = np.full(2000, NEVER)
+    lengths[0], capacity = 30, 160 if kind == "regroup" else 32
+    done = walk(cupy, kind, lengths, "staged", {0: 25}, blocks=1, threads=32, capacity=capacity)
+    assert done.verdict == verdict(0, FIRST_UNIT_FAILURE)

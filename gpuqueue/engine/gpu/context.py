@@ -16,6 +16,7 @@ from gpuqueue.engine.gpu.slice_planner import SlicePlanner
 from gpuqueue.engine.gpu.staging import Staging
 from gpuqueue.engine.gpu.stream_slot import StreamSlot
 from gpuqueue.engine.native.busy_clock import BusyClock
+from gpuqueue.engine.tuning.cost_model import UnitCosts
 from gpuqueue.engine.tuning.store import TuningStore
 from gpuqueue.engine.tuning.tuner import Tuner
 from gpuqueue.units.program import Program
@@ -47,7 +48,7 @@ class LoadedProgram:
     def planner(self, options: QueueOptions) -> SlicePlanner:
         if options not in self._planners:
             store = TuningStore(self._program, options, self._context.name)
-            tuner = Tuner(options, self._context.processors, store.load())
+            tuner = Tuner(options, self._context.processors, UnitCosts.of(self._program), store.load())
             self._planners.setdefault(options, SlicePlanner(tuner, store))
         return self._planners[options]
 

@@ -15,7 +15,7 @@ from gpuqueue.engine.native.launch import Sizes, SizesWords
 from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
-_SHARED_BYTES_PER_BLOCK = 47 * 1024  # what needs no opt-in, less the queues' own
+_SHARED_BYTES_PER_BLOCK = 48 * 1024  # what needs no opt-in
 
 
 class Kernel:
@@ -39,9 +39,9 @@ class Kernel:
         key = threads, shared_bytes_per_thread
         if key not in self._resident_blocks:
             run, shared_bytes = self._entry("gpuqueue_run").ptr, threads * shared_bytes_per_thread
-            fits = shared_bytes <= _SHARED_BYTES_PER_BLOCK and threads <= driver.funcGetAttribute(
-                driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, run
-            )
+            own_bytes = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, run)
+            most_threads = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, run)
+            fits = own_bytes + shared_bytes <= _SHARED_BYTES_PER_BLOCK and threads <= most_threads
             self._resident_blocks[key] = fits and driver.occupancyMaxActiveBlocksPerMultiprocessor(
                 run, threads, shared_bytes
             )

@@ -30,11 +30,10 @@ from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.pools import Pools
 from gpuqueue.engine.native.yield_arena import YieldArena, affordable_lanes
 from gpuqueue.engine.native.yielded_rows import RowBlock
-from gpuqueue.engine.tuning.schedule import Grid, Schedule, plan_grid, spawning_schedule
+from gpuqueue.engine.tuning.schedule import Grid, Schedule, plan_grid, spare_bytes, spawning_schedule
 from gpuqueue.engine.tuning.tuner import Slice
 from gpuqueue.units.work import Work
 
-_SPARES_PER_THREAD = {"threads": 1, "multipass": 2, "pingpong": 1}
 _MOST_RESIDENT_LANES = 2048  # on one multiprocessor of any GPU
 _PARKING_BYTES = 512 << 20
 
@@ -151,20 +150,19 @@ class PieceRun:
         kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
         launch = self._new_launch(schedule, row, items)
         grid = self._plan_grid(kernel, schedule, items, self._capacity)
-        if self._arena and grid.lanes * kernel.sizes.parking_bytes > _PARKING_BYTES:
+        if self._arena and grid.slots * kernel.sizes.parking_bytes > _PARKING_BYTES:
             # Each thread needs a place to park, and `inplace` has many more than are resident.
             grid = self._plan_grid(
-                kernel, schedule, items, self._plan_grid(kernel, schedule, None, self._capacity).lanes
+                kernel, schedule, items, self._plan_grid(kernel, schedule, None, self._capacity).slots
             )
         pools = None
         if program.pools:
             # Slots beyond the resident lanes would only cost memory.
-            slots = min(grid.lanes, self._plan_grid(kernel, schedule, None, None).lanes)
+            slots = min(grid.slots, self._plan_grid(kernel, schedule, None, None).slots)
             pools = Pools(stream_slot, program, self._measure(kernel, launch, row), slots, WARP_LANES)
             grid = self._plan_grid(kernel, schedule, items, pools.slots)
-        launch.capacity = grid.lanes
-        spares = _SPARES_PER_THREAD.get(schedule.kind, 0) * grid.blocks * grid.block_threads
-        spare = cupy.cuda.alloc(spares * kernel.sizes.spare_bytes)
+        launch.capacity = grid.slots
+        spare = cupy.cuda.alloc(spare_bytes(schedule, grid, kernel.sizes.spare_bytes))
         launch.spare = spare.ptr
         arenas = Arenas(stream_slot, launch, kernel.sizes.child_bytes) if program.spawns else None
         if self._arena:
@@ -197,12 +195,14 @@ class PieceRun:
             items, stream_slot.download(arenas.pass_sizes) if arenas else None
         )
         self._row += items
-        return Stats(kind=schedule.kind, kernel_s=time.counted_s, compile_s=compile_s, **figures), time
+        return Stats(
+            kind=schedule.reported_kind, kernel_s=time.counted_s, compile_s=compile_s, **figures
+        ), time
 
     def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
         launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
-        launch.screens = schedule.screens
+        launch.screens, launch.inner_slack = schedule.screens, schedule.inner_slack
         launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
         if self._nulls is not None:
             launch.nulls = address(self._nulls) + row

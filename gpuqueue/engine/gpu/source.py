@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpuqueue.core.types import Role
 from gpuqueue.engine.native.launch import sizes_definition
+from gpuqueue.engine.tuning.cost_model import UnitCosts
 from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
 from gpuqueue.units.program import Program
 
@@ -13,10 +14,16 @@ _ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueu
 def kernel_source(program: Program, kind: str, guarded: bool = False) -> str:
     """The whole CUDA C++ text of `program` under the queue `kind`, but for the shipped headers.
 
-    `auto` stands for `threads`, the tuner's first choice. A unit that spawns has only the one queue.
-    Only a `guarded` kernel pays for `max_steps` and null inputs.
+    `auto` stands for the form of `threads` that the tuner starts with.
+    A unit that spawns has only the one queue. Only a `guarded` kernel pays for `max_steps` and null inputs.
     """
-    kind = SPAWNING_KIND if program.spawns else "threads" if kind == "auto" else kind
+    kind = (
+        SPAWNING_KIND
+        if program.spawns
+        else UnitCosts.of(program).refilling_kinds[0]
+        if kind == "auto"
+        else kind
+    )
     known = [] if guarded else ["max_steps = gpuqueue::kNoStepLimit", "nulls = nullptr"]
     known += [] if program.having(Role.TALLY) else ["lane_cells = 0"]
     lines = [

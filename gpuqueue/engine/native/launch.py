@@ -13,6 +13,7 @@ from gpuqueue.core.options import RunOptions
 from gpuqueue.core.step_bins import fewest_steps
 
 WARP_LANES = 32
+INNER_SLACK_STEPS = 32
 _CAUSE_BITS = 16
 _ALL_ONES = 2**64 - 1
 _BIN_PLACES = 2**12  # kBinPlaceBits in kernels/queues/launch.cuh
@@ -45,6 +46,7 @@ class Launch(ctypes.Structure):
         ("max_idle_lanes", c_uint32),
         ("sample_below", c_uint32),
         ("screens", c_uint32),
+        ("inner_slack", c_uint32),
         ("lane_cells", c_uint32),
         ("lane_float_cells", c_uint32),
     )
@@ -55,6 +57,7 @@ def new_launch(options: RunOptions, first_index: int, count: int) -> Launch:
         count=count,
         first_index=first_index,
         seed=options.seed,
+        inner_slack=INNER_SLACK_STEPS,
         max_steps=2**63 - 1 if options.max_steps is None else options.max_steps,
         sample_below=min((_SAMPLED_ITEMS << 32) // max(count, 1), 2**32 - 1),
     )

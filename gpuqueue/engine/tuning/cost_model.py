@@ -1,4 +1,4 @@
-"""Guesses a good schedule from the figures of one launch. The tuner then improves on it by trial."""
+"""Guesses good schedules: from a unit's code at first, and then from the figures of one launch."""
 
 from __future__ import annotations
 
@@ -7,15 +7,22 @@ from dataclasses import dataclass, replace
 
 from gpuqueue.core.stats import Stats
 from gpuqueue.engine.native.launch import WARP_LANES
-from gpuqueue.engine.tuning.schedule import Schedule, first_schedule
+from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, UNREFILLED_KINDS, Schedule, first_schedule
+from gpuqueue.units.program import Program
 
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
 
 # Measured on an H200. They need only be right within a factor of two or three.
 _REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler
+_REFILL_INSTRUCTIONS = 100
 _CLAIM_S = 2e-8  # the time between two claims at which their atomics stop mattering
 _SCHEDULERS_PER_PROCESSOR = 4
+
+# What is taken of a unit that has not run yet.
+_USUAL_ITEM_INSTRUCTIONS = 10_000
+_USUAL_STEP_INSTRUCTIONS = 40
+_CLAIMS_PER_PROCESSOR = 2048
 
 # Items this short, whose steps cost no more than this many refills, leave a queue nothing to win.
 _BRIEF_STEPS = 4
@@ -25,6 +32,24 @@ _SCREENED_BINS = 5
 _LEAST_BURST_TO_SCREEN = 64
 _TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
 _STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind at every slice
+_MOST_REGROUPED_LOCALS_BYTES = 64
+
+
+@dataclass(frozen=True)
+class UnitCosts:
+    """What is known of a unit before it runs."""
+
+    step_cost: int | None = None  # about the instructions in one step
+    refilling_kinds: tuple[str, ...] = ("threads",)  # the ways to run it under `threads`, the likeliest first
+
+    @classmethod
+    def of(cls, program: Program) -> UnitCosts:
+        if not program.several_loops or program.yields:
+            return cls(program.step_cost)
+        # Regrouping copies an item's Locals at every move, and scatters a warp's slots in a pool.
+        moves_cheaply = not program.pools and program.locals_bytes <= _MOST_REGROUPED_LOCALS_BYTES
+        kinds = (REGROUPING_KIND, "threads")
+        return cls(program.step_cost, kinds if moves_cheaply else kinds[::-1])
 
 
 @dataclass(frozen=True)
@@ -35,32 +60,66 @@ class Character:
     evenness: float  # how alike neighbouring items are, from 0 to 1; comparable only under one kind of queue
 
     @classmethod
-    def of(cls, stats: Stats) -> Character:
-        # Busy lanes show even items only if refilling is not what kept them busy.
-        return cls(stats.steps_mean, min(stats.fetch_utilization or 0.0, stats.lane_utilization or 0.0))
+    def of(cls, kind: str, stats: Stats) -> Character:
+        # Busy lanes show even items only if no refill kept them busy. Regrouping hides whether one did.
+        together = min(stats.fetch_utilization or 0.0, stats.lane_utilization or 0.0)
+        return cls(stats.steps_mean, 0.0 if kind == REGROUPING_KIND else together)
+
+    def is_as_long_as(self, other: Character) -> bool:
+        return 1 / 1.5 < (self.steps_mean + 1) / (other.steps_mean + 1) < 1.5
 
     def resembles(self, other: Character) -> bool:
-        ratio = (self.steps_mean + 1) / (other.steps_mean + 1)
-        return 1 / 1.5 < ratio < 1.5 and abs(self.evenness - other.evenness) < 0.25
+        return self.is_as_long_as(other) and abs(self.evenness - other.evenness) < 0.25
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """Gives the schedules that a search starts from."""
+
+    unit: UnitCosts
+    kind: str  # the user's choice, which may be auto
+    processors: int
+
+    def guess(self, items: int) -> Schedule:
+        """The schedule for a unit's first `items`."""
+        kind = "inplace" if self.kind == "auto" and self.unit.step_cost == 0 else self._kinds[0]
+        step_cost = self.unit.step_cost or _USUAL_STEP_INSTRUCTIONS
+        burst = _best_burst(_USUAL_ITEM_INSTRUCTIONS / step_cost, _REFILL_INSTRUCTIONS / step_cost)
+        claim = _power_of_two(items / (self.processors * _CLAIMS_PER_PROCESSOR), WARP_LANES, LARGEST_CLAIM)
+        return replace(first_schedule(kind, burst), claim=claim)
+
+    def suggest(self, ran_under: str, stats: Stats, kernel_s: float) -> list[Schedule]:
+        """A schedule for each kind worth a trial, the likeliest first. `stats` are of a full GPU."""
+        scheduler_s = kernel_s * self.processors * _SCHEDULERS_PER_PROCESSOR
+        step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
+        are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
+        line = _STILL_TOGETHER if ran_under in UNREFILLED_KINDS else _TOGETHER
+        kinds = list(self._kinds)
+        if self.kind == "auto" and (are_brief or Character.of(ran_under, stats).evenness > line):
+            kinds.insert(0, kinds.pop(kinds.index("inplace")))
+        burst = _best_burst(stats.steps_mean, _REFILL_S / step_s)
+        screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
+        screens = screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN
+        claim = _power_of_two(stats.items / kernel_s * _CLAIM_S, WARP_LANES, LARGEST_CLAIM)
+        return [
+            replace(first_schedule(kind, burst), claim=claim, screens=screens and kind == "threads")
+            for kind in kinds
+        ]
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        if self.kind == "auto":
+            return (*self.unit.refilling_kinds, "warps", "inplace")
+        return self.unit.refilling_kinds if self.kind == "threads" else (self.kind,)
+
+
+def _best_burst(item_steps: float, refill_steps: float) -> int:
+    """The burst that wastes least: an item's lane idles for half of one, and each pays for a refill.
+
+    The optimum is flat, and a power of two stays in the unrolled loop.
+    """
+    return _power_of_two(math.sqrt(2 * item_steps * refill_steps), 1, LONGEST_BURST)
 
 
 def _power_of_two(value: float, lowest: int, highest: int) -> int:
     return int(2 ** round(math.log2(min(max(value, lowest), highest))))
-
-
-def suggest(stats: Stats, kernel_s: float, processors: int, kind: str) -> Schedule:
-    """`stats` are of a launch that filled the GPU. `kind` is the user's choice, which may be auto."""
-    scheduler_s = kernel_s * processors * _SCHEDULERS_PER_PROCESSOR
-    step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
-    if kind == "auto":
-        are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
-        are_even = Character.of(stats).evenness > (_STILL_TOGETHER if stats.kind == "inplace" else _TOGETHER)
-        kind = "inplace" if are_brief or are_even else "threads"
-    # An item's lane idles for half a burst, and each burst pays for a refill. This burst makes the sum least.
-    # The optimum is flat, and a power of two stays in the unrolled loop.
-    burst = _power_of_two(math.sqrt(2 * stats.steps_mean * _REFILL_S / step_s), 1, LONGEST_BURST)
-    screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
-    screens = kind == "threads" and screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN
-    claim = _power_of_two(stats.items / kernel_s * _CLAIM_S, WARP_LANES, LARGEST_CLAIM)
-    # With such a burst, refilling every idle lane costs less than leaving it.
-    return replace(first_schedule(kind, burst), claim=claim, min_utilization=1.0, screens=screens)

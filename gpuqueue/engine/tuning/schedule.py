@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpuqueue.core.options import QueueOptions
-from gpuqueue.engine.native.launch import WARP_LANES
+from gpuqueue.engine.native.launch import INNER_SLACK_STEPS, WARP_LANES
 
 SPAWNING_KIND = "pingpong"
+REGROUPING_KIND = "regroup"  # a form of `threads`, and reported as that
+UNREFILLED_KINDS = ("inplace", "warps")
+_MOST_BLOCK_SLOTS = 1024  # kMostBlockSlots of kernels/queues/waiting_lists.cuh
+_SPARES_PER_THREAD = {"threads": 1, "multipass": 2, SPAWNING_KIND: 1}
+_MOST_COMPACTED_BYTES = 1024  # a larger item is left in its lane when the stream is dry
 _UNREFILLED_BURST = 128  # where no lane is refilled, a burst's end only serves to watch for a stop
 _INPLACE_WAVES = 8  # enough blocks that the last wave is a small part of the launch
 _INPLACE_LANE_ITEMS = 4  # enough items that a warp's last atomics are a small part of its time
@@ -16,14 +22,23 @@ _INPLACE_LANE_ITEMS = 4  # enough items that a warp's last atomics are a small p
 
 @dataclass(frozen=True)
 class Schedule:
+    """How one launch shares its items among the lanes. No setting changes an answer."""
+
     kind: str
     burst: int  # the steps between two votes
     claim: int = WARP_LANES  # the items that a warp takes at once
     block_threads: int = 1024  # a larger block packs its last items into fuller warps
     resident_warps: int = 64  # on one multiprocessor, at most
-    min_utilization: float = 0.75
+    min_utilization: float = 1.0  # with a good burst, refilling every idle lane costs less than leaving it
     round_bursts: int = 16  # the bursts between two looks at the stop flag, and between two compactions
     screens: bool = False  # whether fresh items are first tried on the side; see kernels/queues/screen.cuh
+    inner_slack: int = INNER_SLACK_STEPS  # the steps by which an inner loop may overrun a burst
+    lane_items: int = _INPLACE_LANE_ITEMS  # the fewest that a thread of `inplace` runs, if there are enough
+    slots_per_lane: float = 1  # more where items wait to be regrouped
+
+    @property
+    def reported_kind(self) -> str:
+        return "threads" if self.kind == REGROUPING_KIND else self.kind
 
     @property
     def max_idle_lanes(self) -> int:
@@ -31,8 +46,10 @@ class Schedule:
 
 
 def first_schedule(kind: str, burst: int) -> Schedule:
-    if kind in ("inplace", "warps"):
+    if kind in UNREFILLED_KINDS:
         return Schedule(kind, _UNREFILLED_BURST, block_threads=256)
+    if kind == REGROUPING_KIND:
+        return Schedule(kind, burst, block_threads=512, slots_per_lane=1.5)
     return Schedule(kind, burst, round_bursts=4 if kind == "multipass" else 16)
 
 
@@ -44,9 +61,11 @@ def spawning_schedule(options: QueueOptions) -> Schedule:
 
 @dataclass(frozen=True)
 class Grid:
+    """The shape of one launch."""
+
     blocks: int
     block_threads: int
-    lanes: int  # the threads that may hold an item
+    slots: int  # the most items that run at once: unless they are regrouped, the threads that may hold one
 
 
 def plan_grid(
@@ -66,12 +85,23 @@ def plan_grid(
         * min(resident_blocks(threads), max(schedule.resident_warps * WARP_LANES // threads, 1))
     )
     if items is not None and schedule.kind == "inplace":
-        lane_items = max(items // (_INPLACE_WAVES * lanes), min(items // lanes, _INPLACE_LANE_ITEMS), 1)
+        lane_items = max(items // (_INPLACE_WAVES * lanes), min(items // lanes, schedule.lane_items), 1)
         lanes = _divide_up(items, lane_items * threads) * threads
-    lanes = min(lanes, items or lanes, capacity or lanes)
+    lanes = min(lanes, items or lanes, math.ceil(capacity / schedule.slots_per_lane) if capacity else lanes)
     # Few lanes go in small blocks, so that they spread over the processors.
     threads = min(threads, _divide_up(lanes, processors * WARP_LANES) * WARP_LANES)
-    return Grid(_divide_up(lanes, threads), threads, lanes)
+    blocks = _divide_up(lanes, threads)
+    slots = min(int(lanes * schedule.slots_per_lane), blocks * _MOST_BLOCK_SLOTS)
+    return Grid(blocks, threads, min(slots, capacity or slots))
+
+
+def spare_bytes(schedule: Schedule, grid: Grid, item_bytes: int) -> int:
+    """The room that the queue needs in `Launch.spare` for items that change lanes."""
+    if schedule.kind == REGROUPING_KIND:
+        return grid.slots * item_bytes
+    if schedule.kind == "threads" and item_bytes > _MOST_COMPACTED_BYTES:
+        return 0
+    return _SPARES_PER_THREAD.get(schedule.kind, 0) * grid.blocks * grid.block_threads * item_bytes
 
 
 def _divide_up(count: int, size: int) -> int:

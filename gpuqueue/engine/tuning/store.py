@@ -12,10 +12,12 @@ from gpuqueue.engine.tuning.schedule import Schedule
 from gpuqueue.engine.tuning.tuner import Choice
 from gpuqueue.units.program import Program
 
-_FORMAT_VERSION = 1  # part of the file's name, so that another version tunes afresh
+_FORMAT_VERSION = 2  # part of the file's name, so that another version tunes afresh
 
 
 class TuningStore:
+    """The file that holds the choice for one unit, set of options and GPU model."""
+
     def __init__(self, program: Program, options: QueueOptions, gpu_name: str) -> None:
         key = (
             _FORMAT_VERSION,

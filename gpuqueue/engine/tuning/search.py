@@ -1,0 +1,104 @@
+"""The order in which schedules are tried. It knows only how their times compare."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gpuqueue.engine.native.launch import WARP_LANES
+from gpuqueue.engine.tuning.cost_model import LARGEST_CLAIM, LONGEST_BURST
+from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, Schedule
+
+Move = Callable[[Schedule], Schedule]
+Moves = tuple[Move, ...]  # opposite ones: once one has paid, the other is not tried
+
+MOST_TRIALS = 15
+_LEAST_GAIN = 0.01
+_WORTH_TUNING = 1.15  # a kind whose first trial is slower than the best by more is given up
+_HOPELESS_WARPS = 2.0  # lanes idle as much under `inplace`, which is then not worth compiling
+
+
+def _double_or_halve(setting: str, lowest: int, highest: int) -> Moves:
+    def scale(factor: float, schedule: Schedule) -> Schedule:
+        change: dict[str, Any] = {
+            setting: min(max(int(getattr(schedule, setting) * factor), lowest), highest)
+        }
+        return replace(schedule, **change)
+
+    return partial(scale, 2), partial(scale, 0.5)
+
+
+_BURST = _double_or_halve("burst", 1, LONGEST_BURST)
+_CLAIM = _double_or_halve("claim", WARP_LANES, LARGEST_CLAIM)
+_BLOCK = _double_or_halve("block_threads", 64, 1024)
+_RESIDENT = _double_or_halve("resident_warps", 8, 64)
+_REFILL = (partial(replace, min_utilization=0.75),)
+_SCREEN = (partial(replace, screens=False),)
+# The moves that matter most come before the other kinds are tried, and the rest after.
+_MOVES: dict[str, tuple[tuple[Moves, ...], tuple[Moves, ...]]] = {
+    "inplace": ((_BLOCK,), ()),
+    "warps": ((_CLAIM,), (_RESIDENT,)),
+    "threads": ((_BURST, _SCREEN, _BLOCK), (_RESIDENT, _CLAIM, _REFILL)),
+    REGROUPING_KIND: ((_BURST,), (_BLOCK, _RESIDENT, _REFILL)),
+    "multipass": ((_BURST,), (_BLOCK,)),
+}
+
+
+class Search:
+    """Moves each setting of `start` a notch at a time while that pays, and tries each of `rivals`.
+
+    `obey` puts the user's own settings back into a schedule.
+    """
+
+    def __init__(self, start: Schedule, rivals: Sequence[Schedule], obey: Move) -> None:
+        self.best = start
+        self._obey = obey
+        self._costs = {start: 1.0}  # relative, so that they outlast a change of the slices' size
+        self._trials = itertools.islice(self._plan(start, [*map(obey, rivals)]), MOST_TRIALS)
+        self.candidate = next(self._trials, None)
+
+    def report(self, ratio: float) -> None:
+        """The candidate took `ratio` times as long as the best."""
+        assert self.candidate
+        self._costs[self.candidate] = ratio * self._costs[self.best]
+        if self._beats(self.candidate, self.best):
+            self.best = self.candidate
+        self.candidate = next(self._trials, None)
+
+    def _plan(self, start: Schedule, rivals: Sequence[Schedule]) -> Iterator[Schedule]:
+        leader = yield from self._climb(start, _MOVES[start.kind][0])
+        tried = {leader.kind: leader}
+        for rival in rivals:
+            if (
+                rival.kind != "inplace"
+                or "warps" not in tried
+                or self._within(tried["warps"], _HOPELESS_WARPS)
+            ):
+                tried[rival.kind] = rival
+                yield rival
+        for schedule in sorted(tried.values(), key=self._costs.__getitem__):
+            if self._within(schedule, _WORTH_TUNING):
+                first, rest = _MOVES[schedule.kind]
+                yield from self._climb(schedule, rest if schedule == leader else first + rest)
+
+    def _climb(self, schedule: Schedule, groups: Sequence[Moves]) -> Generator[Schedule, None, Schedule]:
+        for moves in groups:
+            before = schedule
+            for move in moves:
+                while (moved := self._obey(move(schedule))) not in self._costs:
+                    yield moved
+                    if not self._beats(moved, schedule):
+                        break
+                    schedule = moved
+                if schedule != before:
+                    break
+        return schedule
+
+    def _beats(self, schedule: Schedule, other: Schedule) -> bool:
+        return self._costs[schedule] < self._costs[other] * (1 - _LEAST_GAIN)
+
+    def _within(self, schedule: Schedule, factor: float) -> bool:
+        return self._costs[schedule] <= self._costs[self.best] * factor
