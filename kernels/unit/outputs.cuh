@@ -19,6 +19,10 @@ template <class T> struct ArrayOutput {
   GPUQUEUE_FN T* operator[](i64 row) const { return data + row * size; }
 };
 
+template <class T> GPUQUEUE_FN void fill_row(T* row, i64 first, i64 length, T value) {
+  for (i64 at = first; at < first + length; ++at) row[at] = value;
+}
+
 // Hands out the rows of the outputs to a unit that yields:
 //
 //   const i64 row = args.yields.add_row(item);

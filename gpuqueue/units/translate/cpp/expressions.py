@@ -135,7 +135,8 @@ class ExpressionPrinter:
 
     def _offset(self, pointer: Expression, at: Expression) -> str:
         assert isinstance(pointer.type, Pointer)
-        return f"i64({self(at)}) * kInterleavedSlots" if pointer.type.writable else self.grouped(at)
+        is_interleaved = pointer.type.writable and not pointer.type.in_output
+        return f"i64({self(at)}) * kInterleavedSlots" if is_interleaved else self.grouped(at)
 
     def _operation(self, node: Operation) -> tuple[str, bool]:
         operands, symbol = node.operands, OPERATORS[node.name].symbol

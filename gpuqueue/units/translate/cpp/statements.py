@@ -9,7 +9,7 @@ from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import ExpressionPrinter
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
-from gpuqueue.units.translate.ir.number_types import Block
+from gpuqueue.units.translate.ir.number_types import Block, Pointer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import measure, resumable
 
@@ -81,7 +81,8 @@ class StatementPrinter:
             )
 
     def fill(self, statement: ir.Fill) -> None:
-        self._line(f"fill({', '.join(map(self.text, statement.inputs))});")
+        in_output = isinstance(statement.array.type, Pointer) and statement.array.type.in_output
+        self._line(f"{'fill_row' if in_output else 'fill'}({', '.join(map(self.text, statement.inputs))});")
 
     def allocate(self, statement: ir.Allocate) -> None:
         pool, length = f"args.pool{statement.pool}", self.text.grouped(statement.length)
@@ -107,9 +108,22 @@ class StatementPrinter:
             f"{self.text(statement.target)} = {method}({', '.join(map(self.text, statement.inputs))});"
         )
 
+    def _column(self, statement: ir.Output | ir.ArrayRow) -> str:
+        return f"args.{self.text.output(statement.column, self._unit.outputs[statement.column].name)}"
+
+    def _row(self, statement: ir.Output | ir.ArrayRow) -> str:
+        return f"{self._column(statement)}[{self.text(statement.row) if statement.row else 'item.row'}]"
+
     def output(self, statement: ir.Output) -> None:
-        field = self.text.output(statement.column, self._unit.outputs[statement.column].name)
-        self._line(f"args.{field}[item.row] = {self.text(statement.value)};")
+        self._line(f"{self._row(statement)} = {self.text(statement.value)};")
+
+    def array_row(self, statement: ir.ArrayRow) -> None:
+        differs = f"{self.text.grouped(statement.size)} != {self._column(statement)}.size"
+        self._unlikely(differs, self._failing(statement.message))
+        self._line(f"{self.text(statement.target)} = {self._row(statement)};")
+
+    def add_row(self, statement: ir.AddRow) -> None:
+        self._line(f"{self.text(statement.target)} = args.yields.add_row(item);")
 
     def charge(self, statement: ir.Charge) -> None:
         count = self.text(statement.count)
@@ -189,6 +203,8 @@ _RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {
     ir.AtomicUpdate: StatementPrinter.atomic,
     ir.Draw: StatementPrinter.draw,
     ir.Output: StatementPrinter.output,
+    ir.ArrayRow: StatementPrinter.array_row,
+    ir.AddRow: StatementPrinter.add_row,
     ir.Charge: StatementPrinter.charge,
     ir.If: StatementPrinter.branch,
     ir.Label: StatementPrinter.label,

@@ -55,7 +55,10 @@ class _UnitPrinter(StatementPrinter):
             (cpp.field_type(part, unit.column_names), self.text.field(part.name)) for part in unit.parameters
         ]
         for column, output in enumerate(unit.outputs):
-            fields.append((f"Output<{cpp.cpp_type(output.dtype)}>", self.text.output(column, output.name)))
+            kind = "ArrayOutput" if output.shape else "Output"
+            fields.append((f"{kind}<{cpp.cpp_type(output.dtype)}>", self.text.output(column, output.name)))
+        if unit.yields:
+            fields.append(("YieldArena", "yields"))
         return fields + [
             (f"Pool<{element.storage}>", f"pool{number}") for number, element in enumerate(unit.pools)
         ]
@@ -77,6 +80,8 @@ class _UnitPrinter(StatementPrinter):
         add(f"  static constexpr int kUnroll = {copies};")
         if is_nested:
             add("  static constexpr bool kNestedSteps = true;")
+        if unit.yields:
+            add("  static constexpr bool kYields = true;")
         effects = (part.SHARED or isinstance(part, ir.Allocate) for part in ir.walk(cut.start + cut.step))
         if not (unit.child is not None or in_locals or any(effects)):
             add("  static constexpr bool kRepeatable = true;")

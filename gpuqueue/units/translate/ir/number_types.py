@@ -15,6 +15,7 @@ class Pointer:
 
     element: str
     writable: bool = False
+    in_output: bool = False  # within a row of the result instead, which is not interleaved with others
 
 
 @dataclass(frozen=True)

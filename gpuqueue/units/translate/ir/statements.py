@@ -185,11 +185,35 @@ class Draw(Statement):
 
 @dataclass(eq=False)
 class Output(Statement):
-    """Writes the item's row of one of the unit's columns."""
+    """Writes a row of one of the unit's columns of numbers."""
 
-    INPUTS = ("value",)
+    INPUTS = ("value", "row")
     column: int
     value: Expression
+    row: Expression | None = None  # from an AddRow; None for the item's own
+
+
+@dataclass(eq=False)
+class ArrayRow(Statement):
+    """Points `target` at a row of a column of arrays, all zeros. Fails the item unless it holds `size`."""
+
+    INPUTS, TARGETS, SHARED = ("size", "row"), ("target",), True
+    target: Var
+    column: int
+    size: Expression
+    message: str
+    row: Expression | None = None  # as for Output
+
+
+@dataclass(eq=False)
+class AddRow(Statement):
+    """Sets `target` to a new row of the columns of a unit that yields. An item's rows keep their order.
+
+    It never suspends. On a full arena it takes a row of the margin, and the item parks at its next step.
+    """
+
+    TARGETS, SHARED = ("target",), True
+    target: Var
 
 
 @dataclass(eq=False)
@@ -284,7 +308,7 @@ def always_fails(statement: Statement) -> bool:
 
 
 def may_fail(statement: Statement) -> bool:
-    return isinstance(statement, Check | Index | Allocate)
+    return isinstance(statement, Check | Index | ArrayRow | Allocate)
 
 
 def is_resume_point(statement: Statement) -> bool:
@@ -313,6 +337,15 @@ def written(block: list[Statement]) -> int:
     for statement in walk(block):
         bits |= statement.writes
     return bits
+
+
+def rows_added(block: list[Statement]) -> int:
+    """The most rows that a block yields between two places where it can be suspended."""
+    return sum(
+        isinstance(part, AddRow)
+        + (part.most if isinstance(part, StraightLoop) else 1) * sum(map(rows_added, blocks(part)))
+        for part in block
+    )
 
 
 def exits(block: list[Statement]) -> list[Jump]:

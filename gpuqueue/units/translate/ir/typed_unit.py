@@ -36,4 +36,5 @@ class TypedUnit:
     pools: list[Type] = field(default_factory=list)  # the element type of each
     # For a unit that spawns, what a parent gives its child, and each one's value for a root.
     child: dict[str, Expression] | None = None
+    yields: bool = False
     aligned: frozenset[str] = frozenset()  # the Array parameters that start at a multiple of 16 bytes

@@ -9,6 +9,7 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 # These bound a straight loop's iterations, those of the loops inside it included.
 MOST_STRAIGHT = 1024
 _MOST_STRAIGHT_IF_UNEVEN = 16
+_MOST_STRAIGHT_ROWS = 16  # every lane needs room for this many, thrice, past the end of a full arena
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
 
@@ -39,6 +40,8 @@ def can_run_straight(body: list[ir.Statement]) -> bool:
 
 def _is_short(loop: ir.ForLoop, is_inner: bool) -> bool:
     if not can_run_straight(loop.body) or loop.most * iterations(loop.body) > MOST_STRAIGHT:
+        return False
+    if loop.most * ir.rows_added(loop.body) > _MOST_STRAIGHT_ROWS:
         return False
     if isinstance(loop.count, Constant) and not ir.exits(loop.body):
         return True
