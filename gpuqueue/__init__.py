@@ -24,6 +24,7 @@ from gpuqueue.engine.sync.conditions import ConditionSet
 from gpuqueue.engine.sync.ping_pong import PingPongQueues
 from gpuqueue.engine.work_queue import WorkQueue
 from gpuqueue.streams.csv.options import CsvFile
+from gpuqueue.streams.shaped.grid import grid
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit
@@ -66,6 +67,7 @@ __all__ = [
     "Tally",
     "TranslationError",
     "WorkQueue",
+    "grid",
     "include_dir",
     "index",
     "normal",

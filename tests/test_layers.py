@@ -19,7 +19,7 @@ SUBFOLDERS = {
     "cluster": "processes client scheduler driver worker storage protocol policy",
     "engine": "sync gpu cpu python tuning native",
     "monitor": "terminal page state",
-    "streams": "outputs csv parquet columns stores",
+    "streams": "outputs shaped csv parquet columns stores",
 }
 
 

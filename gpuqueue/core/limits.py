@@ -6,6 +6,7 @@ MAX_OUTPUTS = 256
 MAX_ARRAY_RANK = 4
 MAX_OUTPUT_VALUES = 2**26  # of one array that an item returns or yields
 MAX_ITEM_ROWS = 2**24  # that one item may yield
+MAX_AXES = 32  # of a stream with a shape
 MAX_FAILURE_SITES = 65_000
 KEPT_FAILURES = 1_000
 MAX_COLUMNS = 100_000  # of an input table

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import numbers
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_ITEMS
 
 KINDS = ("auto", "inplace", "warps", "threads", "multipass")
 DEVICES = ("auto", "gpu", "cpu", "python")
@@ -69,9 +71,25 @@ class RunOptions:
     seed: int = 0
     max_steps: int | None = None
     on_error: str = "raise"
+    # Added wherever an index is seen or reported. A Batch and an Outcome still count their items from 0.
+    first_index: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", check_integer("seed", self.seed, 0, 2**64 - 1))
         if self.max_steps is not None:
             object.__setattr__(self, "max_steps", check_integer("max_steps", self.max_steps, 0, 2**63 - 1))
         check_choice("on_error", self.on_error, ERROR_MODES)
+        object.__setattr__(self, "first_index", check_integer("first_index", self.first_index, 0, MAX_ITEMS))
+
+    def check_count(self, count: int) -> None:
+        """Refuses a stream whose last index would pass the limit."""
+        if self.first_index + count > MAX_ITEMS:
+            raise InputError(
+                f"first_index={self.first_index:,} and {count:,} items pass the limit of {MAX_ITEMS:,} "
+                "indices; start lower, or give the later job another seed"
+            )
+
+
+def pick_seed(seed: int | None) -> int:
+    """`seed`, or for None a new one, which fits a signed 64-bit column."""
+    return secrets.randbits(63) if seed is None else seed

@@ -4,31 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuqueue.core.batch import is_cupy, to_host
+from gpuqueue.core import export
+from gpuqueue.core.batch import is_cupy, to_gpu, to_host
 from gpuqueue.core.display import result_html, result_text
-from gpuqueue.core.errors import ItemError
+from gpuqueue.core.errors import InputError, ItemError
+from gpuqueue.core.layout import Layout
+from gpuqueue.core.options import RunOptions
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import AnyArray
 
 
 class Result(Mapping[str, AnyArray]):
-    """Maps names to arrays: the unit's columns in input order, then its tallies and atomics."""
+    """Maps names to arrays: the unit's columns in the stream's shape, then its tallies and atomics."""
 
-    def __init__(self, whole: Outcome, tally_starts: Mapping[str, AnyArray], *, masked: bool) -> None:
-        """`whole` spans the stream. With `masked`, NumPy columns hide the rows that failed."""
+    def __init__(
+        self,
+        whole: Outcome,
+        tally_starts: Mapping[str, AnyArray],
+        *,
+        masked: bool,
+        options: RunOptions | None = None,
+        layout: Layout | None = None,
+    ) -> None:
+        """`whole` spans the stream, which is flat if it has no `layout`.
+
+        With `masked`, NumPy columns hide the rows that failed.
+        """
         self.stats: Stats = whole.stats
         self.failures: list[ItemError] = list(whole.failures)
-        self._count = whole.stop - whole.start
-        self._failed_indices = whole.failed_indices
-        self._arrays = {
-            name: np.ma.masked_array(column, ~self.valid) if masked and not is_cupy(column) else column
-            for name, column in whole.columns.items()
-        }
+        self.seed: int = options.seed if options else 0
+        self._first_index = whole.start + (options.first_index if options else 0)
+        self._layout = layout or Layout((whole.stop - whole.start,))
+        self._failed_rows = whole.failed_indices - whole.start if whole.start else whole.failed_indices
+        self._column_names = tuple(whole.columns)
+        self._arrays = {}
+        for name, rows in whole.columns.items():
+            column = self._masked(rows) if masked and not is_cupy(rows) else rows
+            self._arrays[name] = column.reshape(layout.shape + rows.shape[1:]) if layout else column
         for name, sums in whole.tallies.items():
             self._arrays[name] = sums + _beside(tally_starts[name], sums)
         self._arrays.update(whole.atomics)
@@ -36,9 +54,54 @@ class Result(Mapping[str, AnyArray]):
     @cached_property
     def valid(self) -> NDArray[np.bool_]:
         """For each item, whether it finished."""
-        valid = np.ones(self._count, np.bool_)
-        valid[self._failed_indices] = False
-        return valid
+        valid = np.ones(self._layout.count, np.bool_)
+        valid[self._failed_rows] = False
+        return valid.reshape(self._layout.shape)
+
+    @cached_property
+    def index(self) -> NDArray[np.int64]:
+        """For each row, the index of the item that gave it."""
+        return np.arange(self._layout.count, dtype=np.int64).reshape(self._layout.shape) + self._first_index
+
+    def to_arrow(self) -> Any:
+        """The unit's columns as a `pyarrow.Table`, with the items in C order. A failed item's row is null."""
+        return export.arrow_table(self._rows())
+
+    def to_pandas(self) -> Any:
+        """The unit's columns as a `pandas.DataFrame`, indexed by the items' coordinates or indices."""
+        return export.pandas_frame(self._rows(), export.pandas_index(self._layout, self._first_index))
+
+    def to_xarray(self) -> Any:
+        """Every array in one `xarray.Dataset`, with the stream's dimensions and coordinates."""
+        columns = {
+            name: rows.reshape(self._layout.shape + rows.shape[1:])
+            for name, rows in self._host_rows().items()
+        }
+        shared = {name: to_host(array) for name, array in self._arrays.items() if name not in columns}
+        return export.xarray_dataset(columns, shared, self._layout, self._first_index)
+
+    def _rows(self) -> dict[str, NDArray[Any]]:
+        if not self._column_names:
+            raise InputError(
+                f"the result has no rows, only the arrays {list(self._arrays)}: its unit returns nothing, or "
+                "its rows went to an output. Read those by name or from the output, or use to_xarray()"
+            )
+        return self._host_rows()
+
+    def _host_rows(self) -> dict[str, NDArray[Any]]:
+        """The unit's columns on the host, flat, and masked where an item failed."""
+        columns = {}
+        for name in self._column_names:
+            column = to_host(self._arrays[name])
+            rows = column.reshape(self._layout.count, *column.shape[len(self._layout.shape) :])
+            lacks_mask = len(self._failed_rows) and not np.ma.isMaskedArray(rows)
+            columns[name] = self._masked(rows) if lacks_mask else rows
+        return columns
+
+    def _masked(self, rows: NDArray[Any]) -> NDArray[Any]:
+        mask = np.zeros(rows.shape, np.bool_)
+        mask[self._failed_rows] = True
+        return np.ma.masked_array(rows, mask)
 
     def __getitem__(self, name: str) -> AnyArray:
         if name not in self._arrays:
@@ -50,6 +113,13 @@ class Result(Mapping[str, AnyArray]):
 
     def __len__(self) -> int:
         return len(self._arrays)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        # pandas asks for this first. Without it, pd.DataFrame(result) is a frame of the arrays' names.
+        raise InputError(
+            f"a Result maps the names {list(self._arrays)} to arrays, and is no array or table itself; "
+            "use result[NAME], result.to_pandas(), result.to_arrow() or result.to_xarray()"
+        )
 
     def __repr__(self) -> str:
         return result_text(self, self.stats, self.failures)
@@ -64,8 +134,4 @@ class Result(Mapping[str, AnyArray]):
 
 def _beside(array: AnyArray, other: AnyArray) -> AnyArray:
     """`array`, in the memory that holds `other`."""
-    if is_cupy(other):
-        import cupy
-
-        return cupy.asarray(array)
-    return to_host(array)
+    return to_gpu(array) if is_cupy(other) else to_host(array)

@@ -15,6 +15,8 @@ Subscript = int | np.integer[Any] | tuple[int | np.integer[Any], ...]
 
 # A NumPy or a CuPy array. CuPy is optional, so the type cannot be named.
 AnyArray = Any
+# Each parameter whose column is broadcast, with its `Parameter.quotients`.
+Quotients = frozenset[tuple[str, int]]
 
 
 class Ragged(Protocol[T_co]):
@@ -88,3 +90,4 @@ class Parameter:
     dtype: np.dtype[Any]
     weak: bool = False  # annotated with Python's int, float or bool, not with a NumPy type
     default: Any = None  # None when there is none
+    quotients: int = 0  # the divisions that index its column, if that is broadcast

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpuqueue.core.batch import is_cupy
-from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
+from gpuqueue.core.batch import is_cupy, to_gpu, to_host
+from gpuqueue.core.options import QueueOptions, RunOptions, check_constants, pick_seed
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.result import Result
+from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.devices import open_engine
+from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import open_stream
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import as_unit
@@ -47,32 +49,44 @@ class WorkQueue:
         stream: Any,
         *,
         constants: Mapping[str, Any] | None = None,
-        seed: int = 0,
+        seed: int | None = 0,
         max_steps: int | None = None,
         on_error: str = "raise",
+        first_index: int = 0,
     ) -> Result:
-        """Run `unit` on every item of `stream`: a count, columns by name, a table or a file's path."""
+        """Run `unit` on every item of `stream`: a count, columns by name, a grid, a table or a file's path.
+
+        `seed=None` picks a seed, which `result.seed` reports. `first_index` is the first item's index.
+        """
         began_s = time.perf_counter()
-        run_options = RunOptions(seed, max_steps, on_error)
-        unit, constants = as_unit(unit), check_constants(constants)
+        run_options = RunOptions(pick_seed(seed), max_steps, on_error, first_index)
+        inputs = GpuInputs(runs_here=self.device == "gpu")
+        unit, stream, constants = (
+            as_unit(unit),
+            inputs.adopt(stream),
+            inputs.adopt(check_constants(constants)),
+        )
         with open_stream(stream, unit.parameters, frozenset(constants)) as source:
-            work = prepare(unit, source.column_names, constants, run_options)
+            run_options.check_count(source.count)
+            work = prepare(unit, source.column_names, constants, run_options, source.quotients)
             batch = source.read(0, source.count)
         outcome = self._engine.run(work, batch, self.options)
-        if self.device != "gpu" and any(map(is_cupy, (*batch.columns.values(), *work.constants.values()))):
-            outcome = _to_cupy(outcome)
+        if inputs.wants_numpy:
+            outcome = _moved(outcome, to_host)
+        elif inputs.wants_cupy or (
+            self.device != "gpu" and (batch.is_on_gpu or any(map(is_cupy, work.constants.values())))
+        ):
+            outcome = _moved(outcome, to_gpu)
         stats = outcome.stats.but(wall_s=time.perf_counter() - began_s)
-        return work.result(replace(outcome, stats=stats.but(workers={"local": stats})))
+        return work.result(replace(outcome, stats=stats.but(workers={"local": stats})), source.layout)
 
     def __repr__(self) -> str:
         return f"WorkQueue(kind={self.options.kind!r}, device={self.device!r})"
 
 
-def _to_cupy(outcome: Outcome) -> Outcome:
-    import cupy
-
+def _moved(outcome: Outcome, move: Callable[[AnyArray], AnyArray]) -> Outcome:
     columns, tallies, atomics = (
-        {name: cupy.asarray(array) for name, array in arrays.items()}
+        {name: move(array) for name, array in arrays.items()}
         for arrays in (outcome.columns, outcome.tallies, outcome.atomics)
     )
     return replace(outcome, columns=columns, tallies=tallies, atomics=atomics)

@@ -23,6 +23,9 @@ from gpuqueue.streams.columns.values import library_of, range_array
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.files import open_file
 from gpuqueue.streams.npy import column_indices
+from gpuqueue.streams.shaped.open import as_shaped
+from gpuqueue.streams.shaped.source import OwnValues, ShapedSource, flatten
+from gpuqueue.streams.shaped.stream import ShapedStream
 from gpuqueue.streams.source import HeldSource, Source, TableSource
 
 # Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
@@ -54,10 +57,26 @@ def open_stream(
         source = _source(table, binding, first_row)
         source.path = path
         return source
+    if (shaped := as_shaped(stream, request)) is not None:
+        return _open_shaped(shaped, request, first_row)
     names, columns, count = _memory_columns(stream, request)
     binding = request.bind(names)
-    used = {name for _, name in (*binding.columns, *binding.kept)}
-    values = {name: as_sliceable(columns[name], name) for name in used}
+    values = {name: as_sliceable(columns[name], name) for name in binding.used_names}
+    return _memory_source(values, count, binding, first_row)
+
+
+def _open_shaped(stream: ShapedStream, request: ColumnRequest, first_row: int) -> Source:
+    binding = request.bind(list(stream.columns))
+    parts = []
+    for name in filter(binding.used_names.__contains__, stream.columns):
+        values, broadcast = flatten(stream, name)
+        own_first_row = first_row if broadcast.is_identity else 0
+        source = _memory_source({name: values}, len(values), binding.of_column(name), own_first_row)
+        parts.append(OwnValues(source, broadcast))
+    return ShapedSource(stream.layout, parts, request.keep, first_row)
+
+
+def _memory_source(values: dict[str, Any], count: int, binding: Binding, first_row: int) -> Source:
     for _, name in binding.kept:
         if isinstance(values[name], list | tuple) and count > _EAGER_ROWS:
             from gpuqueue.streams.columns.arrow import to_arrow
@@ -113,7 +132,7 @@ def _memory_columns(stream: Any, request: ColumnRequest) -> tuple[Sequence[str],
         raise InputError(f"the count {stream!r} is a float; give an int, as in 10**6")
     raise InputError(
         f"a {type(stream).__name__} is not a stream here; give a count, a mapping of names to columns, "
-        "a pandas or Arrow table, or the path of a CSV, Parquet or NPY file"
+        "a grid, an xarray Dataset, a pandas or Arrow table, or the path of a CSV, Parquet or NPY file"
     )
 
 

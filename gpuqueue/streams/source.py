@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpuqueue.core.batch import Batch, RaggedColumn, to_host
+from gpuqueue.core.batch import Batch, BroadcastColumn, RaggedColumn, to_host
+from gpuqueue.core.layout import Layout
+from gpuqueue.core.types import Quotients
 from gpuqueue.streams.columns.binding import Binding
 from gpuqueue.streams.columns.convert import to_column
 from gpuqueue.streams.columns.table import Table
@@ -33,6 +35,8 @@ class Source(abc.ABC):
     first_row: int
     column_names: frozenset[str]  # the parameters that the stream gives
     path: Path | None = None  # the file or folder that the user named
+    layout: Layout | None = None  # None for a flat stream
+    quotients: Quotients = frozenset()
 
     @abc.abstractmethod
     def read(self, start: int, stop: int) -> Batch:
@@ -104,7 +108,11 @@ class Source(abc.ABC):
 def _buffers(column: Any) -> list[Any]:
     if isinstance(column, range):
         return [repr(column).encode()]
-    arrays = [column.offsets, column.values] if isinstance(column, RaggedColumn) else [to_host(column)]
+    if isinstance(column, BroadcastColumn):
+        return [repr((column.broadcast, column.start)).encode(), *_buffers(column.values)]
+    arrays = (
+        [column.offsets, to_host(column.values)] if isinstance(column, RaggedColumn) else [to_host(column)]
+    )
     return [array.view(np.uint8) for array in arrays]
 
 

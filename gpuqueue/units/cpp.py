@@ -12,6 +12,7 @@ from gpuqueue.core.types import Parameter, Role
 
 PREAMBLE = """\
 #include "unit/args.cuh"
+#include "unit/broadcast.cuh"
 #include "unit/python_math.cuh"
 #include "unit/random.cuh"
 #include "unit/registers.cuh"
@@ -42,7 +43,8 @@ def field_type(parameter: Parameter, column_names: frozenset[str]) -> str:
         template = "Column" if parameter.name in column_names else "Constant"
     else:
         template = "RaggedColumn" if parameter.role is Role.RAGGED else parameter.role.value
-    return f"{template}<{cpp_type(parameter.dtype)}>"
+    plain = f"{template}<{cpp_type(parameter.dtype)}>"
+    return f"BroadcastColumn<gpuqueue::{plain}, {parameter.quotients}>" if parameter.quotients else plain
 
 
 def args_struct(fields: Iterable[tuple[str, str]]) -> str:

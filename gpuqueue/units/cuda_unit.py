@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_FAILURE_SITES
+from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import cpp
 from gpuqueue.units.program import Output, Program
 from gpuqueue.units.signature import (
@@ -15,6 +16,7 @@ from gpuqueue.units.signature import (
     check_parameter_count,
     make_parameter,
     number_type,
+    with_quotients,
 )
 
 _COMMENTS_AND_STRINGS = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
@@ -67,19 +69,20 @@ class CudaUnit:
         self._several_loops = bool(re.search(r"\bkLoopShapes\b", code))
         if self._spawns and self._outputs:
             raise InputError(f"{name} spawns, so it cannot have outputs; report through a Tally or an Atomic")
-        self._programs: dict[frozenset[str], Program] = {}
+        self._programs: dict[tuple[frozenset[str], Quotients], Program] = {}
 
     def __repr__(self) -> str:
         return f"<gpuqueue CudaUnit {self.name}>"
 
-    def program(self, column_names: frozenset[str]) -> Program:
-        if column_names not in self._programs:
-            self._programs[column_names] = Program(
+    def program(self, column_names: frozenset[str], quotients: Quotients = frozenset()) -> Program:
+        if (column_names, quotients) not in self._programs:
+            parameters = with_quotients(self.parameters, quotients)
+            self._programs[column_names, quotients] = Program(
                 name=self.name,
                 location=f"{self.name}.cu:1",
-                source=self._whole_source(column_names),
+                source=self._whole_source(parameters, column_names),
                 own_code=f"{self.name}\n{self.source}",
-                parameters=self.parameters,
+                parameters=parameters,
                 column_names=column_names,
                 outputs=tuple(self._outputs.values()),
                 failure_messages=self.errors,
@@ -87,10 +90,10 @@ class CudaUnit:
                 several_loops=self._several_loops,
                 fastmath=self.fastmath,
             )
-        return self._programs[column_names]
+        return self._programs[column_names, quotients]
 
-    def _whole_source(self, column_names: frozenset[str]) -> str:
-        fields = [(cpp.field_type(parameter, column_names), parameter.name) for parameter in self.parameters]
+    def _whole_source(self, parameters: Sequence[Parameter], column_names: frozenset[str]) -> str:
+        fields = [(cpp.field_type(parameter, column_names), parameter.name) for parameter in parameters]
         fields += [(f"Output<{cpp.cpp_type(output.dtype)}>", name) for name, output in self._outputs.items()]
         parts = [cpp.PREAMBLE, cpp.args_struct(fields), cpp.line_directive(1, f"{self.name}.cu"), self.source]
         parts += ["", cpp.END_OF_USER_LINES]

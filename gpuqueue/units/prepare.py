@@ -13,16 +13,20 @@ from gpuqueue.core.casts import cast_array, cast_scalar
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.options import RunOptions, check_constants
-from gpuqueue.core.types import Parameter, Role
+from gpuqueue.core.types import Parameter, Quotients, Role
 from gpuqueue.units.unit import as_unit
 from gpuqueue.units.work import Work
 
 
 def prepare(
-    unit: object, column_names: frozenset[str], constants: Mapping[str, Any] | None, options: RunOptions
+    unit: object,
+    column_names: frozenset[str],
+    constants: Mapping[str, Any] | None,
+    options: RunOptions,
+    quotients: Quotients = frozenset(),
 ) -> Work:
     """`column_names` are the parameters that the stream gives; `constants` and defaults give the others."""
-    program = as_unit(unit).program(column_names)
+    program = as_unit(unit).program(column_names, quotients)
     constants = check_constants(constants)
     names = [parameter.name for parameter in program.parameters]
     for name in constants:

@@ -6,13 +6,14 @@ import inspect
 import itertools
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_OUTPUTS, MAX_PARAMETERS
-from gpuqueue.core.types import Array, Atomic, Parameter, Ragged, Role, Tally
+from gpuqueue.core.types import Array, Atomic, Parameter, Quotients, Ragged, Role, Tally
 from gpuqueue.units.program import Output
 
 NUMBER_TYPES = "int, float, bool, np.int8 to np.int64, np.uint8 to np.uint64, np.float32 or np.float64"
@@ -48,6 +49,11 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
     if role is Role.ATOMIC and dtype.itemsize < 4:
         raise InputError(f"parameter {name!r} cannot be an Atomic of {dtype}; use a type of 32 or 64 bits")
     return Parameter(name, role, dtype, weak, default)
+
+
+def with_quotients(parameters: Iterable[Parameter], quotients: Quotients) -> tuple[Parameter, ...]:
+    counts = dict(quotients)
+    return tuple(replace(p, quotients=counts[p.name]) if p.name in counts else p for p in parameters)
 
 
 def _remedy(annotation: object) -> str:

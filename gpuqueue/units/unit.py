@@ -12,11 +12,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
 from gpuqueue.core.errors import InputError, TranslationError
-from gpuqueue.core.types import Parameter
+from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import source_texts
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.program import Program
-from gpuqueue.units.signature import read_parameters
+from gpuqueue.units.signature import read_parameters, with_quotients
 from gpuqueue.units.wrapper import Wrapper, declared_types, unwrap
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Unit(Wrapper):
         self._scope = {name: value for name, value in (scope or {}).items() if name in words}
         self._texts: dict[str, str] = {}  # that came with it from another process, and go on with it
         self._signature: tuple[tuple[object, ...], tuple[Parameter, ...]] | None = None
-        self._programs: dict[frozenset[str], tuple[Program, Environment]] = {}
+        self._programs: dict[tuple[frozenset[str], Quotients], tuple[Program, Environment]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -78,14 +78,15 @@ class Unit(Wrapper):
             self._programs.clear()
         return self._signature[1]
 
-    def program(self, column_names: frozenset[str]) -> Program:
+    def program(self, column_names: frozenset[str], quotients: Quotients = frozenset()) -> Program:
         """The translation for a stream that gives these parameters. It follows changed globals."""
         parameters = self.parameters
-        cached = self._programs.get(column_names)
+        cached = self._programs.get((column_names, quotients))
         if cached is None or not cached[1].is_current():
             from gpuqueue.units.translate.pipeline import translate
 
-            cached = self._programs[column_names] = translate(
+            parameters = with_quotients(parameters, quotients)
+            cached = self._programs[column_names, quotients] = translate(
                 self.function, self.name, parameters, column_names, self.fastmath, self._namespace()
             )
         return cached[0]

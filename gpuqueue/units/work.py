@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from gpuqueue.core.layout import Layout
 from gpuqueue.core.options import RunOptions
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.output_column import OutputColumn
@@ -42,5 +43,6 @@ class Work:
         """Whether the items share writable memory, and so must be one chunk on one device."""
         return bool(self.program.having(Role.ATOMIC))
 
-    def result(self, whole: Outcome) -> Result:
-        return Result(whole, self.constants, masked=self.options.on_error == "skip")
+    def result(self, whole: Outcome, layout: Layout | None = None) -> Result:
+        masked = self.options.on_error == "skip"
+        return Result(whole, self.constants, masked=masked, options=self.options, layout=layout)

@@ -58,7 +58,9 @@ def test_a_moved_item_gives_pythons_answer(emulator, kind):
     )
     answers, counters = np.zeros(len(sizes), np.int64), Counters()
     spare = np.empty(BLOCKS * THREADS * SPARE_BYTES_PER_THREAD, np.uint8)
-    arguments = Arguments(work, column_words(Batch(0, len(sizes), {"size": sizes}), np.asarray), [answers])
+    arguments = Arguments(
+        work, column_words(work.program, Batch(0, len(sizes), {"size": sizes}), np.asarray), [answers]
+    )
     launch = new_launch(work.options, 0, len(sizes))
     launch.counters, launch.spare, launch.capacity = ctypes.addressof(counters), address(spare), CAPACITY
     launch.burst, launch.round_bursts, launch.claim, launch.max_idle_lanes = 3, 2, WARP_LANES, 8

@@ -158,7 +158,7 @@ def test_a_bare_column_feeds_the_only_parameter(stream):
         ({"x": 1.5}, "in `constants`"),
         ({"x": "12"}, "not an array"),
         ({"x": {1, 2}}, "not an array"),
-        ({"x": np.ones((2, 2))}, "shape (2, 2)"),
+        ({"x": [[1, 2], [3]]}, "rows of equal length"),
         ({"x": pa.array([[1.0]])}, "Ragged"),
         ({"x": pd.Series(pd.to_datetime(["2026-01-01"]))}, "datetime64"),
         ({"x": pd.Series(pd.cut([1, 2], 2))}, "convert it first"),

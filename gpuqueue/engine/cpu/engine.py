@@ -73,7 +73,7 @@ class CpuEngine:
         columns = allocate_columns(work, count, self._memory)
         atomics = {p.name: to_host(work.constants[p.name]).copy() for p in program.having(Role.ATOMIC)}
         tallies = {p.name: _replicate(work.constants[p.name], threads) for p in program.having(Role.TALLY)}
-        fields = constant_words(work, place) | column_words(batch, place)
+        fields = constant_words(work, place) | column_words(program, batch, place)
         fields |= {name: array_words(array) for name, array in atomics.items()}
         fields |= {name: replicas.words() for name, replicas in tallies.items()}
         arguments = Arguments(work, fields, columns.values())

@@ -50,7 +50,7 @@ class GpuEngine:
 
     def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal) -> Outcome:
         began_s, program = time.perf_counter(), work.program
-        stays_on_gpu = any(map(is_cupy, (*batch.columns.values(), *work.constants.values())))
+        stays_on_gpu = batch.is_on_gpu or any(map(is_cupy, work.constants.values()))
         # Results belong to the caller's stream, on which its inputs may also still be in the making.
         columns = allocate_columns(work, len(batch), GpuMemory() if stays_on_gpu else HostMemory())
         sums, atomics = (

@@ -79,7 +79,7 @@ class PieceRun:
             else [*allocate_columns(run.work, len(piece), stream_slot).values()]
         )
         self._arguments = Arguments(
-            run.work, {**run.fields, **column_words(piece, self._upload)}, self._outputs
+            run.work, {**run.fields, **column_words(run.work.program, piece, self._upload)}, self._outputs
         )
         nulls = null_rows(piece)
         self._nulls = None if nulls is None else self._upload(nulls)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuqueue.core.batch import Batch, RaggedColumn
+from gpuqueue.core.batch import Batch, BroadcastColumn, RaggedColumn
 from gpuqueue.units.work import Work
 
 _SURELY_FITS_BYTES = 1 << 20
@@ -25,6 +25,8 @@ def cut_pieces(work: Work, batch: Batch, downloads: bool, available_bytes: Calla
     upload_row_bytes += sum(
         column.itemsize for column in batch.columns.values() if isinstance(column, np.ndarray)
     )
+    broadcast = (column for column in batch.columns.values() if isinstance(column, BroadcastColumn))
+    upload_row_bytes += sum(column.nbytes for column in broadcast) // max(len(batch), 1)
     row_bytes = upload_row_bytes + 4 * (work.options.on_error == "skip")
     row_bytes += work.row_bytes if downloads and not work.program.yields else 0
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpuqueue.core.batch import Batch, RaggedColumn, is_cupy
+from gpuqueue.core.batch import Batch, BroadcastColumn, Column, RaggedColumn, is_cupy
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import AnyArray, Role
+from gpuqueue.units.program import Program
 from gpuqueue.units.work import Work
 
 # An 8-byte word of the struct: its value for row 0, and what each further row adds to it.
@@ -50,16 +52,43 @@ def constant_words(work: Work, place: Place) -> dict[str, list[Word]]:
     return fields
 
 
-def column_words(batch: Batch, place: Place) -> dict[str, list[Word]]:
+def column_words(program: Program, batch: Batch, place: Place) -> dict[str, list[Word]]:
     fields = {}
-    for name, column in batch.columns.items():
-        if isinstance(column, range):
-            fields[name] = [(0, 0), (column.start, column.step), (column.step, 0)]
-        elif isinstance(column, RaggedColumn):
-            fields[name] = [(address(place(column.values)), 0), (address(place(column.offsets)), 8), (-1, 0)]
-        else:
-            fields[name] = [(address(place(column)), column.itemsize), *fixed(0, 0)]
+    for parameter in program.parameters:
+        if (column := batch.columns.get(parameter.name)) is None:
+            continue
+        if isinstance(column, BroadcastColumn) and column.broadcast.quotients > parameter.quotients:
+            column = column.expanded(parameter.dtype)  # a future's shape is not known in time
+        fields[parameter.name] = (
+            _broadcast_words(column, parameter.quotients, place)
+            if parameter.quotients
+            else _plain_words(column, place)
+        )
     return fields
+
+
+def _plain_words(column: Any, place: Place) -> list[Word]:
+    if isinstance(column, range):
+        return [(0, 0), (column.start, column.step), (column.step, 0)]
+    if isinstance(column, RaggedColumn):
+        return [(address(place(column.values)), 0), (address(place(column.offsets)), 8), (-1, 0)]
+    return [(address(place(column)), column.itemsize), *fixed(0, 0)]
+
+
+def _broadcast_words(column: Column, quotients: int, place: Place) -> list[Word]:
+    """The words of a BroadcastColumn. In one block of a Dask stream, its column may come out plain."""
+    if isinstance(column, BroadcastColumn):
+        values, terms = column.values, dict(column.broadcast.terms)
+        first_position, first_place = column.start, column.first_place
+    else:
+        values, terms, first_position, first_place = column, {1: 1}, 0, 0
+    words = fixed(*(value for value, _ in _plain_words(values, place)))
+    words += [(first_position, 1), *fixed(first_place, -terms.pop(1, 0))]
+    for divisor, factor in terms.items():
+        # Rounded up to 64 bits, the reciprocal gives the exact quotient of any position below 2**63.
+        shift = (divisor - 1).bit_length() - 1
+        words += fixed(-(-(1 << 64 + shift) // divisor), shift, factor)
+    return words + fixed(0, 0, 0) * (quotients - len(terms))
 
 
 class Arguments:

@@ -35,7 +35,7 @@ def item_error(work: Work, batch: Batch, row: int, cause: int) -> ItemError:
         message = program.failure_messages[cause - _FIRST_UNIT_FAILURE]
     else:
         message = f"{program.name} ({program.location}) called item.fail({cause - _FIRST_UNIT_FAILURE})"
-    return ItemError(batch.start + row, message)
+    return ItemError(work.options.first_index + batch.start + row, message)
 
 
 def raise_verdict(counters: Counters, work: Work, batch: Batch, first_row: int = 0) -> None:

@@ -52,10 +52,11 @@ class Launch(ctypes.Structure):
     )
 
 
-def new_launch(options: RunOptions, first_index: int, count: int) -> Launch:
+def new_launch(options: RunOptions, start: int, count: int) -> Launch:
+    """For `count` items from the position `start` in the stream."""
     return Launch(
         count=count,
-        first_index=first_index,
+        first_index=options.first_index + start,
         seed=options.seed,
         inner_slack=INNER_SLACK_STEPS,
         max_steps=2**63 - 1 if options.max_steps is None else options.max_steps,

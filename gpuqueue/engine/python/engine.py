@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuqueue.core.batch import Batch, RaggedColumn, to_host
+from gpuqueue.core.batch import Batch, BroadcastColumn, RaggedColumn, to_host
 from gpuqueue.core.errors import DeviceError, ItemError
 from gpuqueue.core.limits import KEPT_FAILURES
 from gpuqueue.core.options import QueueOptions
@@ -114,6 +114,7 @@ class _Interpretation:
         if program.python is None:
             raise DeviceError(f"{program.name} is C++, which device='python' cannot run; use 'cpu' or 'gpu'")
         self._work, self._batch = work, batch
+        self._first_index = work.options.first_index + batch.start
         self._function, self._lines = pickle.loads(program.python)
         self._parameters = {parameter.name: parameter for parameter in program.parameters}
         code = self._function.__code__
@@ -160,7 +161,7 @@ class _Interpretation:
             yield _Item(row, arguments, self._work.options.seed, 0)
 
     def _run_item(self, item: _Item) -> None:
-        running.index, running.steps = self._batch.start + item.row, item.steps
+        running.index, running.steps = self._first_index + item.row, item.steps
         running.draws = Draws(item.key, running.index)
         first_child = len(self._children)
 
@@ -221,8 +222,11 @@ def _constant(parameter: Parameter, value: Any, tally_kind: TallyKind) -> Any:
 
 
 def _reader(parameter: Parameter, column: Any) -> Callable[[int], Any]:
+    if isinstance(column, BroadcastColumn):
+        read = _reader(parameter, column.values)
+        return lambda row: read(column.place(row))
     if isinstance(column, RaggedColumn):
-        values = readable(column.values, parameter.weak)
+        values = readable(to_host(column.values), parameter.weak)
         return lambda row: values[column.offsets[row] : column.offsets[row + 1]]
     column = to_host(column)
     return lambda row: _scalar(parameter, column[row])

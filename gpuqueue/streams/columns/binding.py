@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_COLUMNS
-from gpuqueue.core.types import Parameter
+from gpuqueue.core.types import Parameter, Role
 
 _LISTED_NAMES = 20
 
@@ -21,6 +21,20 @@ _LISTED_NAMES = 20
 class Binding:
     columns: tuple[tuple[Parameter, str], ...] = ()  # each parameter that a column feeds, with that column
     kept: tuple[tuple[str, str], ...] = ()  # each name in `keep`, with its column
+
+    @property
+    def used_names(self) -> frozenset[str]:
+        return frozenset(name for _, name in (*self.columns, *self.kept))
+
+    @property
+    def ragged_names(self) -> frozenset[str]:
+        return frozenset(name for parameter, name in self.columns if parameter.role is Role.RAGGED)
+
+    def of_column(self, name: str) -> Binding:
+        return Binding(
+            tuple(pair for pair in self.columns if pair[1] == name),
+            tuple(pair for pair in self.kept if pair[1] == name),
+        )
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def _ragged(values: Any, dtype: np.dtype[Any], what: str, first_row: int) -> tup
 
         flat, offsets, nulls = unpack_rows(values, dtype, what)
     elif getattr(values, "ndim", 1) == 2:
-        rows, masked = _unmask(to_host(values))
+        rows, masked = (values, None) if is_cupy(values) else _unmask(values)
         flat, offsets = rows.reshape(-1), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
         nulls = None if masked is None else np.asarray(masked.any(axis=1))
     else:

@@ -1,0 +1,1 @@
+"""Streams with a shape: grids, xarray objects and arrays that broadcast."""

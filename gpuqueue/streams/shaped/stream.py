@@ -1,0 +1,78 @@
+"""The one form that every stream with a shape takes before it is opened."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.layout import Layout, Shape
+from gpuqueue.core.limits import MAX_AXES, MAX_ITEMS
+
+
+@dataclass(frozen=True, eq=False)
+class ShapedColumn:
+    """A column and the axes of the stream along which it varies."""
+
+    values: Any  # an array of any library, or a list, a range or an Arrow array, which has one axis
+    shape: Shape  # of its items. Leading axes of length 1 may be left out, as in NumPy
+    row_shape: Shape = ()  # the last axis of `values`, where a Ragged parameter takes that
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapedStream:
+    """Named columns that each broadcast to the shape of `layout`."""
+
+    layout: Layout
+    columns: Mapping[str, ShapedColumn]
+
+    def __post_init__(self) -> None:
+        if len(self.shape) > MAX_AXES:
+            raise InputError(f"the stream has {len(self.shape)} axes, and the limit is {MAX_AXES}; join some")
+        if self.layout.count > MAX_ITEMS:
+            raise InputError(
+                f"a stream of the shape {self.shape} has {self.layout.count:,} items, and the limit is "
+                f"{MAX_ITEMS:,}; split the job"
+            )
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    def own_shape(self, name: str) -> Shape:
+        """The shape of a column's items, with as many axes as the stream has."""
+        shape = self.columns[name].shape
+        return (1,) * (len(self.shape) - len(shape)) + shape
+
+    def __repr__(self) -> str:
+        return f"<gpuqueue stream of shape {self.shape}: {', '.join(self.columns)}>"
+
+
+def common_shape(shapes: Mapping[str, Shape]) -> Shape:
+    """As `np.broadcast_shapes`, but for a shape of any size, and with an error that names the columns."""
+    rank = max(map(len, shapes.values()), default=0)
+    lengths, givers = [1] * rank, [""] * rank
+    for name, shape in shapes.items():
+        for axis, length in enumerate(shape, rank - len(shape)):
+            if lengths[axis] == 1:
+                lengths[axis], givers[axis] = length, name
+            elif length not in (1, lengths[axis]):
+                raise InputError(
+                    f"column {name!r} has items of the shape {shape}, which does not broadcast with the "
+                    f"{shapes[givers[axis]]} of {givers[axis]!r}; give each axis one length or 1, as with "
+                    "x[:, None], or use gpuqueue.grid for every combination"
+                )
+    return tuple(lengths)
+
+
+def holds_numbers(values: Any) -> bool:
+    """Whether a column's elements are numbers, and not text or lists that are each a Ragged row."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "O":
+        values = list(values.flat[:1])
+    if isinstance(values, list | tuple | range):
+        return bool(values) and isinstance(values[0], numbers.Number | np.bool_)
+    return getattr(getattr(values, "dtype", None), "kind", "O") not in "OSUT"
