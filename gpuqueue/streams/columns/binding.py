@@ -23,6 +23,10 @@ class Binding:
     kept: tuple[tuple[str, str], ...] = ()  # each name in `keep`, with its column
 
     @property
+    def parameter_names(self) -> frozenset[str]:
+        return frozenset(parameter.name for parameter, _ in self.columns)
+
+    @property
     def used_names(self) -> frozenset[str]:
         return frozenset(name for _, name in (*self.columns, *self.kept))
 

@@ -12,7 +12,6 @@ import numpy as np
 from gpuqueue.core.batch import Batch, BroadcastColumn, Column, is_cupy
 from gpuqueue.core.broadcast import Broadcast
 from gpuqueue.core.layout import Layout
-from gpuqueue.streams.columns.convert import as_sliceable
 from gpuqueue.streams.shaped.stream import ShapedStream
 from gpuqueue.streams.source import Source
 
@@ -31,19 +30,14 @@ class OwnValues(NamedTuple):
 
 def flatten(stream: ShapedStream, name: str) -> tuple[Any, Broadcast]:
     """A column's values along one axis, in C order, and where each item finds its own."""
-    column, own_shape = stream.columns[name], stream.own_shape(name)
-    values = column.values
-    if hasattr(values, "ndim"):
-        values = as_sliceable(values if values.ndim else np.ravel(values), name)
+    values, own_shape = stream.aligned(name), stream.own_shape(name)
     if isinstance(values, np.ndarray) or is_cupy(values):
-        values = np.asarray(values) if isinstance(values, np.matrix) else values
-        values = values.reshape(own_shape + column.row_shape)
         # An axis that NumPy broadcast already would be copied out in full by the next reshape.
         strides = values.strides[: len(own_shape)]
         if values.size and 0 in strides and not np.ma.is_masked(values):
             values = values[tuple(slice(None) if stride else slice(1) for stride in strides)]
             own_shape = values.shape[: len(own_shape)]
-        values = values.reshape(math.prod(own_shape), *column.row_shape)
+        values = values.reshape(math.prod(own_shape), *stream.columns[name].row_shape)
     return values, Broadcast(stream.shape, own_shape)
 
 

@@ -9,9 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.core.batch import is_cupy
+from gpuqueue.core.broadcast import Broadcast
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.layout import Layout, Shape
 from gpuqueue.core.limits import MAX_AXES, MAX_ITEMS
+from gpuqueue.core.types import Quotients
+from gpuqueue.streams.columns.binding import Binding
+from gpuqueue.streams.columns.convert import as_sliceable
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,22 @@ class ShapedStream:
         """The shape of a column's items, with as many axes as the stream has."""
         shape = self.columns[name].shape
         return (1,) * (len(self.shape) - len(shape)) + shape
+
+    def aligned(self, name: str) -> Any:
+        """A column as a NumPy or CuPy array with the stream's axes, or else as a sequence along its one."""
+        column = self.columns[name]
+        values = column.values
+        if hasattr(values, "ndim"):
+            values = as_sliceable(values if values.ndim else np.ravel(values), name)
+        if not (isinstance(values, np.ndarray) or is_cupy(values)):
+            return values
+        values = np.asarray(values) if isinstance(values, np.matrix) else values
+        return values.reshape(self.own_shape(name) + column.row_shape)
+
+    def quotients(self, binding: Binding) -> Quotients:
+        """Enough for the whole stream, and so for any block of it."""
+        counts = {p.name: Broadcast(self.shape, self.own_shape(name)).quotients for p, name in binding.columns}
+        return frozenset((name, count) for name, count in counts.items() if count)
 
     def __repr__(self) -> str:
         return f"<gpuqueue stream of shape {self.shape}: {', '.join(self.columns)}>"
