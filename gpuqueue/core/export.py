@@ -11,21 +11,20 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.layout import Layout
+from gpuqueue.core.output_column import to_arrow
 
-# On the host. A column is a masked array if items were allowed to fail.
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def arrow_table(rows: Arrays) -> Any:
+def arrow_table(columns: Arrays, failed: NDArray[np.bool_] | None) -> Any:
     import pyarrow as pa
 
-    return pa.table({name: pa.array(column) for name, column in rows.items()})
+    return pa.table({name: to_arrow(values, failed) for name, values in columns.items()})
 
 
-def pandas_frame(rows: Arrays, index: Any) -> Any:
+def pandas_frame(columns: Arrays, failed: NDArray[np.bool_] | None) -> Any:
     pd = _optional("pandas")
-    frame = pd.DataFrame({name: _pandas_column(pd, column) for name, column in rows.items()})
-    return frame if index is None else frame.set_axis(index)
+    return pd.DataFrame({name: _pandas_column(pd, values, failed) for name, values in columns.items()})
 
 
 def pandas_index(layout: Layout, first_index: int) -> Any:
@@ -40,19 +39,17 @@ def pandas_index(layout: Layout, first_index: int) -> Any:
     return labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels)
 
 
-def _pandas_column(pd: Any, column: NDArray[Any]) -> Any:
-    values = np.ma.getdata(column)
-    if column.ndim > 1:
-        failed = np.ma.getmaskarray(column).any(axis=tuple(range(1, column.ndim)))
-        cells = (None if has_failed else row for row, has_failed in zip(values, failed, strict=True))
-        return np.fromiter(cells, object, len(values))
-    if not np.ma.isMaskedArray(column):
+def _pandas_column(pd: Any, values: NDArray[Any], failed: NDArray[np.bool_] | None) -> Any:
+    if values.ndim > 1:
+        cells = np.fromiter(values, object, len(values))
+        return cells if failed is None else np.where(failed, np.array(None), cells)
+    if failed is None:
         return values
-    if column.dtype.kind == "f":
-        return np.ma.filled(column, np.nan)
+    if values.dtype.kind == "f":
+        return np.where(failed, np.nan, values)
     # pandas would make floats of masked integers, and round the large ones.
-    nullable = pd.arrays.BooleanArray if column.dtype.kind == "b" else pd.arrays.IntegerArray
-    return nullable(values, np.ma.getmaskarray(column))
+    nullable = pd.arrays.BooleanArray if values.dtype.kind == "b" else pd.arrays.IntegerArray
+    return nullable(values, failed)
 
 
 def xarray_dataset(columns: Mapping[str, Any], shared: Arrays, layout: Layout, first_index: int) -> Any:

@@ -16,6 +16,7 @@ from gpuqueue.core.errors import InputError, ItemError
 from gpuqueue.core.layout import Layout
 from gpuqueue.core.options import RunOptions
 from gpuqueue.core.outcome import Outcome
+from gpuqueue.core.output_column import INDEX_NAME
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import AnyArray
 
@@ -32,23 +33,25 @@ class Result(Mapping[str, AnyArray]):
         options: RunOptions | None = None,
         layout: Layout | None = None,
     ) -> None:
-        """`whole` spans the stream, which is flat if it has no `layout`.
+        """`whole` spans the stream or a block of it, which is flat if it has no `layout`.
 
         With `masked`, NumPy columns hide the rows that failed.
         """
         self.stats: Stats = whole.stats
         self.failures: list[ItemError] = list(whole.failures)
         self.seed: int = options.seed if options else 0
-        self._first_index = whole.start + (options.first_index if options else 0)
+        self._first_index = options.first_index if options else 0
         self._layout = layout or Layout((whole.stop - whole.start,))
         self._failed_rows = whole.failed_indices - whole.start if whole.start else whole.failed_indices
         self._column_names = tuple(whole.columns)
-        self._arrays = {}
-        for name, rows in whole.columns.items():
-            column = self._masked(rows) if masked and not is_cupy(rows) else rows
-            self._arrays[name] = column.reshape(layout.shape + rows.shape[1:]) if layout else column
-        for name, sums in whole.tallies.items():
-            self._arrays[name] = sums + _beside(tally_starts[name], sums)
+        self._yielded_by = whole.index  # the position of each row's item, if the unit yields
+        self._is_masked = masked
+        self._arrays = dict(whole.columns)
+        if whole.index is None and (masked or layout):
+            for name, rows in whole.columns.items():
+                self._arrays[name] = self._shaped(rows, masked and not is_cupy(rows))
+        for name, cells in whole.tallies.items():
+            self._arrays[name] = whole.tally_kind(name).combine(_beside(tally_starts[name], cells), cells)
         self._arrays.update(whole.atomics)
 
     @cached_property
@@ -59,49 +62,59 @@ class Result(Mapping[str, AnyArray]):
         return valid.reshape(self._layout.shape)
 
     @cached_property
-    def index(self) -> NDArray[np.int64]:
+    def index(self) -> AnyArray:
         """For each row, the index of the item that gave it."""
+        if self._yielded_by is not None:
+            return self._yielded_by + self._first_index if self._first_index else self._yielded_by
         return np.arange(self._layout.count, dtype=np.int64).reshape(self._layout.shape) + self._first_index
 
     def to_arrow(self) -> Any:
         """The unit's columns as a `pyarrow.Table`, with the items in C order. A failed item's row is null."""
-        return export.arrow_table(self._rows())
+        return export.arrow_table(*self._table())
 
     def to_pandas(self) -> Any:
         """The unit's columns as a `pandas.DataFrame`, indexed by the items' coordinates or indices."""
-        return export.pandas_frame(self._rows(), export.pandas_index(self._layout, self._first_index))
+        frame = export.pandas_frame(*self._table())
+        if self._yielded_by is None:
+            frame.index = export.pandas_index(self._layout, self._first_index)
+        return frame
 
     def to_xarray(self) -> Any:
         """Every array in one `xarray.Dataset`, with the stream's dimensions and coordinates."""
-        columns = {
-            name: rows.reshape(self._layout.shape + rows.shape[1:])
-            for name, rows in self._host_rows().items()
-        }
+        if self._yielded_by is not None:
+            raise InputError(
+                "the unit yields any number of rows for each item, so its result has no shape; "
+                "use to_pandas() or to_arrow()"
+            )
+        has_failures = len(self._failed_rows) > 0
+        columns = {name: self._shaped(self._host_rows(name), has_failures) for name in self._column_names}
         shared = {name: to_host(array) for name, array in self._arrays.items() if name not in columns}
         return export.xarray_dataset(columns, shared, self._layout, self._first_index)
 
-    def _rows(self) -> dict[str, NDArray[Any]]:
+    def _table(self) -> tuple[export.Arrays, NDArray[np.bool_] | None]:
+        """The columns of a table of the rows, and which rows failed if any were allowed to."""
         if not self._column_names:
             raise InputError(
                 f"the result has no rows, only the arrays {list(self._arrays)}: its unit returns nothing, or "
                 "its rows went to an output. Read those by name or from the output, or use to_xarray()"
             )
-        return self._host_rows()
+        columns = {name: self._host_rows(name) for name in self._column_names}
+        if self._yielded_by is not None:
+            return {INDEX_NAME: to_host(self.index), **columns}, None
+        return columns, ~self.valid.ravel() if self._is_masked or len(self._failed_rows) else None
 
-    def _host_rows(self) -> dict[str, NDArray[Any]]:
-        """The unit's columns on the host, flat, and masked where an item failed."""
-        columns = {}
-        for name in self._column_names:
-            column = to_host(self._arrays[name])
-            rows = column.reshape(self._layout.count, *column.shape[len(self._layout.shape) :])
-            lacks_mask = len(self._failed_rows) and not np.ma.isMaskedArray(rows)
-            columns[name] = self._masked(rows) if lacks_mask else rows
-        return columns
+    def _host_rows(self, name: str) -> NDArray[Any]:
+        column = np.ma.getdata(to_host(self._arrays[name]))
+        if self._yielded_by is not None:
+            return column
+        return column.reshape(self._layout.count, *column.shape[len(self._layout.shape) :])
 
-    def _masked(self, rows: NDArray[Any]) -> NDArray[Any]:
-        mask = np.zeros(rows.shape, np.bool_)
-        mask[self._failed_rows] = True
-        return np.ma.masked_array(rows, mask)
+    def _shaped(self, rows: AnyArray, masked: bool) -> AnyArray:
+        if masked:
+            mask = np.zeros(rows.shape, np.bool_)
+            mask[self._failed_rows] = True
+            rows = np.ma.masked_array(rows, mask)
+        return rows.reshape(self._layout.shape + rows.shape[1:])
 
     def __getitem__(self, name: str) -> AnyArray:
         if name not in self._arrays:

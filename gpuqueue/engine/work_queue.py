@@ -7,16 +7,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpuqueue.core.batch import is_cupy, to_gpu, to_host
+from gpuqueue.core.batch import Batch, is_cupy, to_gpu, to_host
+from gpuqueue.core.layout import Layout
 from gpuqueue.core.options import QueueOptions, RunOptions, check_constants, pick_seed
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.result import Result
 from gpuqueue.core.types import AnyArray
+from gpuqueue.core.until import Until, check_until, is_enough
 from gpuqueue.engine.devices import open_engine
+from gpuqueue.engine.early_stop import run_until
 from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import open_stream
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import as_unit
+from gpuqueue.units.work import Work
 
 
 class WorkQueue:
@@ -53,10 +57,12 @@ class WorkQueue:
         max_steps: int | None = None,
         on_error: str = "raise",
         first_index: int = 0,
+        until: Until | None = None,
     ) -> Result:
         """Run `unit` on every item of `stream`: a count, columns by name, a grid, a table or a file's path.
 
         `seed=None` picks a seed, which `result.seed` reports. `first_index` is the first item's index.
+        `until` is asked now and then about the result of the first items, and ends the run once it is true.
         """
         began_s = time.perf_counter()
         run_options = RunOptions(pick_seed(seed), max_steps, on_error, first_index)
@@ -66,19 +72,35 @@ class WorkQueue:
             inputs.adopt(stream),
             inputs.adopt(check_constants(constants)),
         )
+        check_until(until, unit.parameters)
         with open_stream(stream, unit.parameters, frozenset(constants)) as source:
             run_options.check_count(source.count)
             work = prepare(unit, source.column_names, constants, run_options, source.quotients)
-            batch = source.read(0, source.count)
+
+            def run(start: int, stop: int) -> Outcome:
+                return self._run(work, source.read(start, stop), inputs)
+
+            def result_of(outcome: Outcome, layout: Layout | None = None) -> Result:
+                stats = outcome.stats.but(wall_s=time.perf_counter() - began_s)
+                return work.result(replace(outcome, stats=stats.but(workers={"local": stats})), layout)
+
+            if until is None:
+                return result_of(run(0, source.count), source.layout)
+            outcome, has_stopped = run_until(
+                run, source.count, self.device, lambda first: is_enough(until, result_of(first))
+            )
+            return result_of(outcome, None if has_stopped else source.layout)
+
+    def _run(self, work: Work, batch: Batch, inputs: GpuInputs) -> Outcome:
+        """The outcome is in the memory where the caller's libraries expect it."""
         outcome = self._engine.run(work, batch, self.options)
         if inputs.wants_numpy:
-            outcome = _moved(outcome, to_host)
-        elif inputs.wants_cupy or (
+            return _moved(outcome, to_host)
+        if inputs.wants_cupy or (
             self.device != "gpu" and (batch.is_on_gpu or any(map(is_cupy, work.constants.values())))
         ):
-            outcome = _moved(outcome, to_gpu)
-        stats = outcome.stats.but(wall_s=time.perf_counter() - began_s)
-        return work.result(replace(outcome, stats=stats.but(workers={"local": stats})), source.layout)
+            return _moved(outcome, to_gpu)
+        return outcome
 
     def __repr__(self) -> str:
         return f"WorkQueue(kind={self.options.kind!r}, device={self.device!r})"
@@ -89,4 +111,5 @@ def _moved(outcome: Outcome, move: Callable[[AnyArray], AnyArray]) -> Outcome:
         {name: move(array) for name, array in arrays.items()}
         for arrays in (outcome.columns, outcome.tallies, outcome.atomics)
     )
-    return replace(outcome, columns=columns, tallies=tallies, atomics=atomics)
+    index = None if outcome.index is None else move(outcome.index)
+    return replace(outcome, columns=columns, tallies=tallies, atomics=atomics, index=index)

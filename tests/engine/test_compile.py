@@ -37,6 +37,11 @@ def test_every_kernel_compiles(nvrtc, kind):
     assert b"gpuqueue_fold" in compile_cubin(with_tallies, arch="75").read_bytes()
 
 
+def test_broadcast_columns_compile(nvrtc):
+    program = edit_distance.program(frozenset(["query", "target"]), frozenset([("query", 1), ("target", 2)]))
+    assert b"gpuqueue_run" in compile_cubin(kernel_source(program, "threads")).read_bytes()
+
+
 def test_the_ping_pong_kernel_compiles(nvrtc):
     assert (
         b"gpuqueue_run"

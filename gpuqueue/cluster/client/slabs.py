@@ -102,6 +102,8 @@ def _cut(values: Any, box: tuple[slice, ...], varies: list[bool]) -> Any:
     return values[next(itertools.compress(box, varies), slice(None))]
 
 
-def _slab(shape: Shape, own_shapes: list[Shape], row_shapes: Mapping[str, Shape], *parts: Any) -> ShapedStream:
+def _slab(
+    shape: Shape, own_shapes: list[Shape], row_shapes: Mapping[str, Shape], *parts: Any
+) -> ShapedStream:
     columns = map(ShapedColumn, parts, own_shapes, row_shapes.values())
     return ShapedStream(Layout(shape), dict(zip(row_shapes, columns, strict=True)))

@@ -66,7 +66,9 @@ class ShapedStream:
 
     def quotients(self, binding: Binding) -> Quotients:
         """Enough for the whole stream, and so for any block of it."""
-        counts = {p.name: Broadcast(self.shape, self.own_shape(name)).quotients for p, name in binding.columns}
+        counts = {
+            p.name: Broadcast(self.shape, self.own_shape(name)).quotients for p, name in binding.columns
+        }
         return frozenset((name, count) for name, count in counts.items() if count)
 
     def __repr__(self) -> str:
