@@ -30,6 +30,7 @@ from gpuqueue.units.intrinsics import index, normal, random, spawn
 from gpuqueue.units.unit import unit
 
 if TYPE_CHECKING:
+    from gpuqueue.cluster.client.lazy_map import map as map
     from gpuqueue.monitor.page.report import write_report
     from gpuqueue.monitor.terminal.progress import progress
     from gpuqueue.service import Service
@@ -37,12 +38,14 @@ if TYPE_CHECKING:
 # These load Dask or Bokeh, so each is imported when it is first used.
 _LAZY = {
     "Service": "gpuqueue.service",
+    "map": "gpuqueue.cluster.client.lazy_map",
     "progress": "gpuqueue.monitor.terminal.progress",
     "write_report": "gpuqueue.monitor.page.report",
 }
 
 __version__ = "0.2.0"
 
+# Without `map`, since `from gpuqueue import *` would then hide Python's own.
 __all__ = [
     "Array",
     "Atomic",

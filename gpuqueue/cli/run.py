@@ -15,7 +15,7 @@ from gpuqueue.cli.connection import Connection, connection_options, quiet_dask
 from gpuqueue.cli.exits import FAILED, RESUMABLE, Exit
 from gpuqueue.cli.summary import summary
 from gpuqueue.cli.unit_file import load_unit, unit_path
-from gpuqueue.cli.values import parse_constants, set_option, whole_number
+from gpuqueue.cli.values import parse_constants, parse_grid, seed_number, set_option, whole_number
 from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
@@ -40,6 +40,13 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 @click.argument("target", metavar="FILE.py:NAME")
 @click.argument("input_path", metavar="[INPUT]", required=False)
 @click.option("--count", type=whole_number, metavar="N", help="Run N items that have no columns.")
+@click.option(
+    "--grid",
+    "axes",
+    multiple=True,
+    metavar="NAME=VALUES",
+    help="An axis of a grid of items: 1,2,5, or FIRST:LAST:COUNT, or a .npy file.",
+)
 @click.option("-o", "--output", metavar="OUTPUT", help="A .csv, .parquet or .npy file, or a folder of parts.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 @set_option
@@ -48,7 +55,14 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 @click.option("--stats", "stats_path", metavar="F.json", help="Write the job's figures as JSON.")
 @click.option("--report", "report_path", metavar="F.html", help="Write the job's plots as one offline page.")
 @click.option(
-    "--seed", type=whole_number, default=0, metavar="N", help="The key of random numbers.  [default: 0]"
+    "--seed",
+    type=seed_number,
+    default=0,
+    metavar="N",
+    help="The key of random numbers, or `random` to pick one.  [default: 0]",
+)
+@click.option(
+    "--first-index", type=whole_number, default=0, metavar="N", help="The first item's index.  [default: 0]"
 )
 @click.option("--max-steps", type=whole_number, metavar="N", help="Fail an item after N loop iterations.")
 @click.option("--on-error", type=click.Choice(ERROR_MODES), default="raise", help="What a failed item does.")
@@ -74,6 +88,7 @@ def run(
     target: str,
     input_path: str | None,
     count: int | None,
+    axes: tuple[str, ...],
     settings: tuple[str, ...],
     stats_path: str | None,
     report_path: str | None,
@@ -81,25 +96,28 @@ def run(
     connection: Connection,
     **options: Any,
 ) -> None:
-    """Run a function on each row of INPUT, or on --count items.
+    """Run a function on each row of INPUT, on --count items, or on each point of a --grid.
 
     INPUT is a CSV, Parquet or NPY file, or a folder of Parquet parts. The exit status is 0 for done, 1 for a
     failed job, 2 for bad usage or input, and 75 for stopped but resumable.
     """
-    stream = _stream(input_path, count, {name: options.pop(name) for name in _CSV_OPTIONS})
+    stream = _stream(input_path, count, axes, {name: options.pop(name) for name in _CSV_OPTIONS})
     if workers is not None and connection.has_scheduler:
         raise click.UsageError("--workers sizes a local cluster; leave it out with a scheduler")
     if options["keep"] and options["output"] is None:
         raise click.UsageError("--keep copies columns into an output; add -o OUTPUT")
     QueueOptions(options["kind"], options["device"], options["capacity"], options["min_utilization"])
-    run_options = RunOptions(options["seed"], options["max_steps"], options["on_error"])
+    run_options = RunOptions(
+        options["seed"] or 0, options["max_steps"], options["on_error"], options["first_index"]
+    )
 
     with _stoppable(options["checkpoint"]), ExitStack() as stack:
         # The unit, the input and the output are checked before a cluster starts.
         unit = load_unit(target)
         constants = parse_constants(settings, unit.parameters)
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
-        work = prepare(unit, source.column_names, constants, run_options)
+        run_options.check_count(source.count)
+        work = prepare(unit, source.column_names, constants, run_options, source.quotients)
         outputs = _output_paths(options["output"], options["overwrite"], work, source)
         _check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
 
@@ -118,12 +136,14 @@ def run(
         click.echo(summary(result, [column.name for column in work.outputs], written))
 
 
-def _stream(input_path: str | None, count: int | None, csv_options: dict[str, Any]) -> Any:
-    if (input_path is None) == (count is None):
-        raise click.UsageError("give either an INPUT file or --count N")
+def _stream(
+    input_path: str | None, count: int | None, axes: Sequence[str], csv_options: dict[str, Any]
+) -> Any:
+    if (input_path is not None) + (count is not None) + bool(axes) != 1:
+        raise click.UsageError("give either an INPUT file or --count N, or else --grid NAME=VALUES")
     given = {name: value for name, value in csv_options.items() if value is not None}
     if not given:
-        return count if input_path is None else input_path
+        return parse_grid(axes) if axes else count if input_path is None else input_path
     if input_path is None:
         option = min(given).replace("quotes", "no_quotes").replace("_", "-")
         raise click.UsageError(f"--{option} describes a CSV file, but there is no INPUT")

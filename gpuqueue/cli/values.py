@@ -17,6 +17,8 @@ from gpuqueue.core.casts import cast_scalar, parse_number
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.streams.npy import load_npy
+from gpuqueue.streams.shaped.grid import grid
+from gpuqueue.streams.shaped.stream import ShapedStream
 
 set_option = click.option(
     "--set",
@@ -35,6 +37,46 @@ def whole_number(text: str | int) -> int:
         raise ValueError(
             f"{text!r} is not a whole number from 0 to 2**64 - 1; write one such as 1000000 or 1e6"
         ) from None
+
+
+def seed_number(text: str | int) -> int | None:
+    """A click type. None stands for a seed that is yet to be picked."""
+    return None if str(text).lower() in ("random", "none") else whole_number(text)
+
+
+def parse_grid(settings: Sequence[str]) -> ShapedStream:
+    axes = {}
+    for setting in settings:
+        name, _, text = (part.strip() for part in setting.partition("="))
+        if not (name and text):
+            raise InputError(f"--grid {setting} is no axis; write --grid a=1,2,5 or --grid a=0:1:101")
+        if name in axes:
+            raise InputError(f"--grid gives {name!r} twice; give it once")
+        axes[name] = _axis(text, name)
+    return grid(**axes)
+
+
+def _axis(text: str, name: str) -> Any:
+    if text.lower().endswith(".npy"):
+        return load_npy(Path(text).expanduser())
+    if ":" in text:
+        try:
+            first, last, count = text.split(":")
+            return np.linspace(float(first), float(last), whole_number(count))
+        except (ValueError, MemoryError) as error:
+            raise InputError(
+                f"--grid {name}={text} is not a range ({error}); write FIRST:LAST:COUNT, as in 0:1:101"
+            ) from None
+    words = [word.strip() for word in text.removeprefix("[").removesuffix("]").split(",")]
+    if not all(words):
+        raise InputError(f"--grid {name}={text} has an empty value; write one such as 1,2,5")
+    if {word.lower() for word in words} <= {"true", "false"}:
+        return [word.lower() == "true" for word in words]
+    try:
+        # Whole numbers stay exact, even beside a fraction.
+        return [int(word) if re.fullmatch(r"[-+]?[0-9_]+", word) else float(word) for word in words]
+    except ValueError:
+        return words  # for a Ragged parameter, or only to be kept
 
 
 def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.columns.convert import as_sliceable
 from gpuqueue.streams.npy import column_indices
+from gpuqueue.streams.shaped.open import as_shaped
+from gpuqueue.streams.shaped.stream import ShapedStream
 
 
 def is_on_cluster(stream: Any) -> bool:
@@ -31,6 +33,9 @@ def open_dask_stream(stream: Any, request: ColumnRequest, *, whole: bool) -> Das
         return DaskStream(
             [dask.delayed(_same)(stream)], None, request, names, _token(stream), futures_of(stream)
         )
+    has_opaque = isinstance(stream, Mapping) and any(map(_is_opaque, stream.values()))
+    if not has_opaque and (shaped := as_shaped(stream, request)) is not None:
+        return _open_slabs(shaped, request, whole)
     if isinstance(stream, Mapping):
         return _open_columns(stream, request, whole)
     if hasattr(stream, "columns") and stream.ndim == 2:
@@ -39,10 +44,31 @@ def open_dask_stream(stream: Any, request: ColumnRequest, *, whole: bool) -> Das
     return _open_columns({name: _column_of(stream, at) for name, at in indices.items()}, request, whole)
 
 
-def _open_frame(frame: Any, request: ColumnRequest, whole: bool) -> DaskStream:
+def _open_slabs(stream: ShapedStream, request: ColumnRequest, whole: bool) -> DaskStream:
+    from gpuqueue.cluster.client.slabs import cut_slabs, lengths_of
+
+    binding, slabs = request.bind(list(stream.columns)), cut_slabs(stream, whole=whole)
+    return DaskStream(
+        list(np.ravel(slabs.to_delayed())),
+        lengths_of(slabs.chunks),
+        request,
+        binding.parameter_names,
+        slabs.name,
+        futures_of(slabs),
+        stream.layout,
+        stream.quotients(binding),
+    )
+
+
+def used_frame(frame: Any, request: ColumnRequest) -> tuple[Any, frozenset[str]]:
+    """The Dask dataframe with only the columns that are used or kept, and the parameters that they give."""
     index = [] if frame.index.name is None or frame.index.name in frame.columns else [frame.index.name]
     names, used = _bind(request, [*index, *frame.columns])
-    frame = frame[[label for label in frame.columns if str(label) in used]]
+    return frame[[label for label in frame.columns if str(label) in used]], names
+
+
+def _open_frame(frame: Any, request: ColumnRequest, whole: bool) -> DaskStream:
+    frame, names = used_frame(frame, request)
     blocks = [dask.delayed(_same)(frame)] if whole else frame.to_delayed()
     return DaskStream(blocks, None, request, names, _token(frame), futures_of(frame))
 
@@ -56,11 +82,10 @@ def _open_columns(columns: Mapping[str, Any], request: ColumnRequest, whole: boo
     return DaskStream(*_column_blocks(columns, whole), request, names, token, futures)
 
 
-def _bind(request: ColumnRequest, labels: Sequence[Any]) -> tuple[frozenset[str], set[str]]:
+def _bind(request: ColumnRequest, labels: Sequence[Any]) -> tuple[frozenset[str], frozenset[str]]:
     """The parameters that columns give, and the columns that are used or kept."""
     binding = request.bind([str(label) for label in labels])
-    used = {name for _, name in (*binding.columns, *binding.kept)}
-    return frozenset(parameter.name for parameter, _ in binding.columns), used
+    return binding.parameter_names, binding.used_names
 
 
 def _is_lazy(value: Any) -> bool:

@@ -17,14 +17,15 @@ from gpuqueue.cluster.driver.job import JobSpec, check_gathered
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
 from gpuqueue.cluster.storage.checkpoint import Checkpoint
-from gpuqueue.cluster.storage.manifest import job_identity
+from gpuqueue.cluster.storage.manifest import job_identity, stored_seed
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_GATHERED_BYTES
-from gpuqueue.core.options import QueueOptions, RunOptions, check_constants
+from gpuqueue.core.options import QueueOptions, RunOptions, check_constants, pick_seed
 from gpuqueue.core.types import Role
 from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import kept_names, open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.units.prepare import prepare
@@ -58,9 +59,10 @@ def describe_job(
         raise InputError(
             "keep copies columns into an output, but there is none; add output= (-o), or drop keep"
         )
-    wants_cupy = _has_cupy(stream) or _has_cupy(constants)
-    if wants_cupy:
-        stream, constants = _on_host(stream), _on_host(constants)
+    inputs = GpuInputs(runs_here=False)
+    stream, constants = inputs.adopt(stream), inputs.adopt(constants)
+    wants_cupy = inputs.wants_cupy or _has_cupy(stream) or _has_cupy(constants)
+    stream, constants = _on_host(stream), _on_host(constants)
     with ExitStack() as undo:
         opened: Source | DaskStream
         if is_on_cluster(stream):
@@ -71,7 +73,8 @@ def describe_job(
             opened = source = open_stream(stream, unit.parameters, constant_names, keep=request.keep)
             undo.callback(source.close)
             count, item_bytes = source.count, source.item_bytes()
-        work = prepare(unit, opened.column_names, constants, run)
+        run.check_count(count)
+        work = prepare(unit, opened.column_names, constants, run, opened.quotients)
         in_plan = source is not None and source.is_small
         plan = Plan(
             keys.new_job_key(), client, work, queue, priority, source if in_plan else None, None, None
@@ -100,19 +103,30 @@ def _has_cupy(given: Any) -> bool:
 
 
 def _on_host(given: Any) -> Any:
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and _has_cupy(given):
         return {name: to_host(value) for name, value in given.items()}
     return to_host(given)
 
 
-def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:
+def job_seed(seed: int | None, checkpoint: str | os.PathLike[str] | None) -> int:
+    """For a `seed` of None, that of the checkpoint if it has one, and else a new one."""
+    if seed is None and checkpoint is not None:
+        seed = stored_seed(_checkpoint_path(checkpoint))
+    return pick_seed(seed)
+
+
+def _checkpoint_path(folder: str | os.PathLike[str]) -> Path:
     if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or "://" in str(folder):
         raise InputError(f"checkpoint={folder!r} is not a local path; name a folder")
+    return Path(folder).expanduser().resolve()
+
+
+def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:
+    path = _checkpoint_path(folder)
     if plan.work.is_atomic:
         raise InputError(
             "a unit with an Atomic parameter runs as one chunk, so it takes no checkpoint; drop it"
         )
-    path = Path(folder).expanduser().resolve()
     if plan.output is not None and path.is_relative_to(plan.output.path):
         raise InputError(f"the checkpoint {path} is in the output's place; give a folder beside it")
     return Checkpoint(path)

@@ -15,7 +15,7 @@ from gpuqueue.cluster.policy.ranges import RangeSet, Span
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
 from gpuqueue.cluster.protocol.wire import start_on
-from gpuqueue.cluster.worker.block import block_length, kept_types, open_block
+from gpuqueue.cluster.worker.block import block_layout, kept_types, open_block
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ITEMS
@@ -30,6 +30,7 @@ class Partitions:
     def __init__(self, client: Any, stream: DaskStream, plan: Plan) -> None:
         self.edges: list[int] = []
         self.kept: pa.Table | None = None  # no rows, but the types of the kept columns
+        self.layout = stream.layout
         self._client = client
         self._stream = stream
         self._priority = plan.priority
@@ -52,9 +53,11 @@ class Partitions:
         if lengths is None:
             # Kept until they are done: a shuffle would be run anew, and might order its rows anew, for each.
             self._blocks = dict(enumerate(self._client.compute(list(stream.blocks), priority=self._priority)))
-            lengths = self._gather(
-                [self._submit(block_length, b, stream.request) for b in self._blocks.values()], poll
+            layouts = self._gather(
+                [self._submit(block_layout, b, stream.request) for b in self._blocks.values()], poll
             )
+            lengths = [layout.count for layout in layouts]
+            self.layout = layouts[0] if len(layouts) == 1 else None  # a future may hold a shape
         self.edges = list(itertools.accumulate(lengths, initial=0))
         if self.count > MAX_ITEMS:
             raise InputError(

@@ -9,6 +9,8 @@ from typing import Any
 from dask.base import tokenize
 from distributed import Future
 
+from gpuqueue.core.layout import Layout
+from gpuqueue.core.types import Quotients
 from gpuqueue.streams.columns.binding import ColumnRequest
 
 
@@ -20,6 +22,8 @@ class DaskStream:
     column_names: frozenset[str]
     token: str  # Dask's name for the data
     futures: Sequence[Future[Any]]  # what is persisted; optimizing the blocks leaves only their keys
+    layout: Layout | None = None  # of a stream with a shape, whose blocks are slabs
+    quotients: Quotients = frozenset()
 
     def fingerprint(self) -> str:
         return f"dask-{self.token}-{tokenize(list(self.request.keep))}"

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,16 @@ def job_identity(work: Work, input_fingerprint: str, has_output: bool) -> dict[s
         "input": input_fingerprint,
         "rows": "parquet" if has_output and work.program.outputs else "npz",
         "constants": {name: _digest(value) for name, value in work.constants.items()},
+        **({"first_index": work.options.first_index} if work.options.first_index else {}),
     }
+
+
+def stored_seed(folder: Path) -> int | None:
+    """None for a new checkpoint, and for a damaged one, which `check_manifest` then refuses."""
+    if MANIFEST_NAME in _names_in(folder):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return int(json.loads((folder / MANIFEST_NAME).read_bytes())["job"]["seed"])
+    return None
 
 
 def _digest(value: Any) -> str:
@@ -96,6 +106,8 @@ def _differences(stored: Mapping[str, Any], identity: Mapping[str, Any]) -> list
     for name in ("seed", "max_steps"):
         if stored[name] != identity[name]:
             found.append(f"{name} ({stored[name]}, not {identity[name]})")
+    if (first_index := stored.get("first_index", 0)) != identity.get("first_index", 0):
+        found.append(f"first_index ({first_index}, not {identity.get('first_index', 0)})")
     before, now = stored["constants"], identity["constants"]
     return found + [
         f"constant {name!r}" for name in sorted({*before, *now}) if before.get(name) != now.get(name)

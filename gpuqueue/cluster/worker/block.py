@@ -12,9 +12,11 @@ import numpy as np
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.protocol.report import Origin
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.layout import Layout
 from gpuqueue.core.types import Role
 from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.open import open_stream
+from gpuqueue.streams.shaped.open import as_shaped
 from gpuqueue.streams.source import HeldSource, Source
 
 if TYPE_CHECKING:
@@ -36,7 +38,12 @@ def _open_rows(block: Any, request: ColumnRequest, first_row: int = 0) -> Source
     )
 
 
-def block_length(block: Any, request: ColumnRequest) -> int:
+def block_layout(block: Any, request: ColumnRequest) -> Layout:
+    shaped = as_shaped(block, request)
+    return Layout((_length(block, request),)) if shaped is None else shaped.layout
+
+
+def _length(block: Any, request: ColumnRequest) -> int:
     # Opening checks the values, and would name a bad one's row without knowing where the block starts.
     if hasattr(block, "iloc"):
         return len(block)

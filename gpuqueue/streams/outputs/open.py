@@ -83,6 +83,7 @@ def open_job_output(
         overwrite=overwrite,
         input_path=source.path if source else None,
         yields=program.yields,
+        first_index=work.options.first_index,
     )
 
 
