@@ -103,7 +103,7 @@ class Service:
         stream: Any,
         *,
         constants: Mapping[str, Any] | None = None,
-        seed: int = 0,
+        seed: int | None = 0,
         max_steps: int | None = None,
         on_error: str = "raise",
         kind: str = "auto",
@@ -116,6 +116,7 @@ class Service:
         checkpoint: str | os.PathLike[str] | None = None,
         timeout_s: float | None = None,
         priority: int = 0,
+        first_index: int = 0,
     ) -> Future[Result]:
         """Start `unit` on every item of `stream`, and return the Dask future of its `Result`.
 
@@ -123,9 +124,9 @@ class Service:
         `output`, the rows go to that file or folder, after the input columns named in `keep`. With
         `checkpoint`, finished ranges are saved in that folder, and the same job resumes from them. A job
         stops `timeout_s` after this call, and one of higher `priority` goes first. As with any Dask future,
-        dropping it cancels the job.
+        dropping it cancels the job. `seed=None` takes the checkpoint's seed, or else picks one.
         """
-        from gpuqueue.cluster.client.describe import Destinations, describe_job
+        from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
         from gpuqueue.cluster.client.submit import submit_job
 
         if self._is_closed:
@@ -145,7 +146,7 @@ class Service:
             unit,
             stream,
             constants,
-            RunOptions(seed, max_steps, on_error),
+            RunOptions(job_seed(seed, checkpoint), max_steps, on_error, first_index),
             QueueOptions(kind, device, capacity, min_utilization),
             Destinations(output, keep, overwrite, checkpoint),
             check_integer("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),

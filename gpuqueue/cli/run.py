@@ -133,6 +133,8 @@ def run(
         _write_report(future, report_path)
         _write_stats(result, stats_path)
         written += [Path(path).absolute() for path in (stats_path, report_path) if path is not None]
+        if options["seed"] is None:
+            click.echo(f"Seed: {result.seed}\n")
         click.echo(summary(result, [column.name for column in work.outputs], written))
 
 

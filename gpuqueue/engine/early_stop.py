@@ -22,7 +22,7 @@ def run_until(
     """
     items = min(_FIRST_ITEMS[device], -(-count // _FEWEST_PARTS))
     done = run(0, items)
-    while not is_enough(done):
+    while not (count and is_enough(done)):
         if done.stop == count:
             return done, False
         began_s = time.perf_counter()
