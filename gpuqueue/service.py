@@ -15,6 +15,7 @@ from gpuqueue.cluster.processes.local import LocalProcesses
 from gpuqueue.core.errors import GpuQueueError, InputError
 from gpuqueue.core.options import QueueOptions, RunOptions, check_integer
 from gpuqueue.core.result import Result
+from gpuqueue.core.until import Until
 
 if TYPE_CHECKING:
     from distributed import Client, Future, Security
@@ -117,6 +118,7 @@ class Service:
         timeout_s: float | None = None,
         priority: int = 0,
         first_index: int = 0,
+        until: Until | None = None,
     ) -> Future[Result]:
         """Start `unit` on every item of `stream`, and return the Dask future of its `Result`.
 
@@ -125,6 +127,7 @@ class Service:
         `checkpoint`, finished ranges are saved in that folder, and the same job resumes from them. A job
         stops `timeout_s` after this call, and one of higher `priority` goes first. As with any Dask future,
         dropping it cancels the job. `seed=None` takes the checkpoint's seed, or else picks one.
+        `first_index` and `until` are as for `WorkQueue.consume`.
         """
         from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
         from gpuqueue.cluster.client.submit import submit_job
@@ -150,6 +153,7 @@ class Service:
             QueueOptions(kind, device, capacity, min_utilization),
             Destinations(output, keep, overwrite, checkpoint),
             check_integer("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),
+            until,
         )
         future = submit_job(self.client, job, timeout_s, self._installing)
         self._futures.add(future)

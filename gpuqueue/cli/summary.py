@@ -15,13 +15,14 @@ from gpuqueue.core.types import AnyArray
 
 _SHOWN_ROWS = 20
 _SHOWN_CELLS = 256  # of a tally
+_SHOWN_VALUES = 6  # of an item's array
 _SHOWN_FAILURES = 5
 
 
 def summary(result: Result, column_names: Sequence[str], written: Sequence[Path]) -> str:
     """`column_names` are those of the result that have a row for each item."""
     columns = {name: array for name, array in result.items() if name in column_names}
-    blocks = ["\n".join(_row_lines(columns, result.stats.items))] if columns else []
+    blocks = ["\n".join(_row_lines(columns, result.index))] if columns else []
     blocks += [_tally(name, array) for name, array in result.items() if name not in columns]
     if result.stats.failed:
         blocks.append("\n".join(_failure_lines(result)))
@@ -33,11 +34,13 @@ def summary(result: Result, column_names: Sequence[str], written: Sequence[Path]
     return "\n\n".join(blocks)
 
 
-def _row_lines(columns: Mapping[str, AnyArray], count: int) -> Iterator[str]:
-    end = _SHOWN_ROWS // 2
+def _row_lines(columns: Mapping[str, AnyArray], index: AnyArray) -> Iterator[str]:
+    """Each column begins with the axes of `index`, which gives the item of each row."""
+    count, end = index.size, _SHOWN_ROWS // 2
     shown = range(count) if count <= _SHOWN_ROWS else [*range(end), *range(count - end, count)]
     rows = [["index", *map(one_line, columns)]]
-    rows += [[str(at), *(_cell(column[at]) for column in columns.values())] for at in shown]
+    for place in (np.unravel_index(at, index.shape) for at in shown):
+        rows.append([str(index[place]), *(_cell(column[place]) for column in columns.values())])
     if count > _SHOWN_ROWS:
         rows.insert(1 + end, ["..."] * len(rows[0]))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
@@ -47,7 +50,13 @@ def _row_lines(columns: Mapping[str, AnyArray], count: int) -> Iterator[str]:
 
 
 def _cell(value: object) -> str:
-    return "failed" if value is np.ma.masked else str(value)
+    if np.ma.is_masked(value):
+        return "failed"
+    if isinstance(value, np.ndarray):
+        return " ".join(
+            np.array2string(np.asarray(value).ravel(), threshold=_SHOWN_VALUES, edgeitems=2).split()
+        )
+    return str(value)
 
 
 def _tally(name: str, array: AnyArray) -> str:

@@ -39,7 +39,7 @@ def write(path, columns, index=None, failed=(), kept=None, expected_rows=None, *
             index=None if index is None else index[rows],
         )
         parts.append(output.write_part(output.table(outcome, kept and kept[start:stop]), start, stop))
-    output = output.expecting(expected_rows or (0 if index is None else len(index)))
+    output = output.expecting(expected_rows or (5 if index is None else len(index)))
     output.assemble(parts)
     output.publish(Result(Outcome(0, 5), {}, masked=False))
 

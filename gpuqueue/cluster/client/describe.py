@@ -24,6 +24,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_GATHERED_BYTES
 from gpuqueue.core.options import QueueOptions, RunOptions, check_constants, pick_seed
 from gpuqueue.core.types import Role
+from gpuqueue.core.until import Until, check_until
 from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import kept_names, open_stream
@@ -51,8 +52,10 @@ def describe_job(
     queue: QueueOptions,
     storage: Destinations,
     priority: int,
+    until: Until | None = None,
 ) -> JobSpec:
     unit = as_unit(unit)
+    check_until(until, unit.parameters)
     constant_names = frozenset(check_constants(constants))
     request = ColumnRequest(unit.parameters, constant_names, kept_names(storage.keep))
     if request.keep and storage.output is None:
@@ -81,7 +84,7 @@ def describe_job(
         )
         limit_bytes = parse_bytes(dask.config.get("gpuqueue.gather-limit", MAX_GATHERED_BYTES))
         if storage.output is None:
-            check_gathered(plan.gathered_bytes(count), limit_bytes)
+            check_gathered(plan.gathered_bytes(count) if until is None else 0, limit_bytes)
         else:
             from gpuqueue.streams.outputs.open import open_job_output
 
@@ -95,7 +98,7 @@ def describe_job(
             checkpoint.check(identity)
             plan = replace(plan, checkpoint=checkpoint)
         undo.pop_all()
-    return JobSpec(plan, None if in_plan else opened, item_bytes, limit_bytes, identity, wants_cupy)
+    return JobSpec(plan, None if in_plan else opened, item_bytes, limit_bytes, identity, wants_cupy, until)
 
 
 def _has_cupy(given: Any) -> bool:

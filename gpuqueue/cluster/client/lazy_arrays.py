@@ -15,7 +15,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from gpuqueue.cluster.client.slabs import cut_slabs, given_chunks, lengths_of
+from gpuqueue.cluster.client.slabs import array_of_objects, cut_slabs, given_chunks, lengths_of
 from gpuqueue.cluster.worker.mapped_unit import MappedUnit
 from gpuqueue.core.batch import is_cupy, to_gpu
 from gpuqueue.core.errors import InputError
@@ -84,8 +84,7 @@ def _unmeasured_blocks(columns: Mapping[str, Any]) -> da.Array:
     for at in range(count):
         parts = (TaskRef((array.name, at, *[0] * (array.ndim - 1))) for array in arrays)
         graph[prefix, at] = Task((prefix, at), _block_of, tuple(columns), *parts)
-    layers = HighLevelGraph.from_collections(prefix, graph, arrays)
-    return da.Array(layers, prefix, ((math.nan,) * count,), meta=np.empty(0, object))
+    return array_of_objects(prefix, graph, ((math.nan,) * count,), arrays)
 
 
 def _map_blocks(mapped: MappedUnit, blocks: da.Array, gives_cupy: bool) -> dict[str, da.Array]:
@@ -102,11 +101,12 @@ def _map_blocks(mapped: MappedUnit, blocks: da.Array, gives_cupy: bool) -> dict[
             graph[key], starts[at + 1] = Task(key, _end_of, block, starts[at]), TaskRef(key)
         run_key = (prefix, *number)
         graph[run_key] = Task(run_key, MappedUnit.arrays, TaskRef(unit_key), block, starts[at], gives_cupy)
-    runs = HighLevelGraph.from_collections(prefix, graph, [blocks])
+    runs = array_of_objects(prefix, graph, blocks.chunks, [blocks]).dask
 
     arrays = {}
     for place, column in enumerate(mapped.work.outputs):
-        name, picks = f"gpuqueue-column-{tokenize(token, place)}", {}
+        name = f"gpuqueue-column-{tokenize(token, place)}"
+        picks: dict[Any, Any] = {}
         for number in numbers:
             pick_key = (name, *number, *[0] * len(column.shape))
             picks[pick_key] = Task(pick_key, operator.getitem, TaskRef((prefix, *number)), column.name)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import dask.array as da
@@ -53,8 +53,13 @@ def cut_slabs(stream: ShapedStream, *, whole: bool = False) -> da.Array:
             parts.append(TaskRef(key))
         key = (prefix, *block)
         graph[key] = Task(key, _slab, shape, own_shapes, row_shapes, *parts)
-    layers = HighLevelGraph.from_collections(prefix, graph, list(arrays.values()))
-    return da.Array(layers, prefix, chunks, meta=np.empty((0,) * len(chunks), object))
+    return array_of_objects(prefix, graph, chunks, arrays.values())
+
+
+def array_of_objects(name: str, graph: Mapping[Any, Any], chunks: Any, inputs: Iterable[Any]) -> da.Array:
+    """A Dask array whose blocks are whatever the tasks of `graph` give. `inputs` are the arrays they read."""
+    layers = HighLevelGraph.from_collections(name, graph, list(inputs))
+    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), object))
 
 
 def boxes(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
@@ -98,7 +103,8 @@ def _rechunked(array: da.Array, stream: ShapedStream, chunks: Chunks) -> da.Arra
 
 def _cut(values: Any, box: tuple[slice, ...], varies: list[bool]) -> Any:
     if isinstance(values, np.ndarray):
-        return values[(*(side if does else slice(None) for side, does in zip(box, varies, strict=True)), ...)]
+        sides: list[Any] = [side if does else slice(None) for side, does in zip(box, varies, strict=True)]
+        return values[(*sides, ...)]
     return values[next(itertools.compress(box, varies), slice(None))]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import ExitStack, suppress
 
+from gpuqueue.cluster.driver.early_stop import EarlyStop
 from gpuqueue.cluster.driver.job import JobSpec
 from gpuqueue.cluster.driver.partial_result import ChunkRows, PartialResult
 from gpuqueue.cluster.driver.scheduler_link import SchedulerLink
@@ -43,7 +44,7 @@ class Checkpointer:
         with self._held, suppress(OutputError, OSError):
             self.save_tallies()
 
-    def resume(self) -> list[ChunkRows]:
+    def resume(self, early_stop: EarlyStop) -> list[ChunkRows]:
         """Adds what earlier runs saved to the partial result."""
         snapshot, sums = self._partial.snapshot, self.checkpoint.read_sums()
         snapshot.tallies.update(sums.tallies)
@@ -54,7 +55,7 @@ class Checkpointer:
         skips = self._job.plan.work.options.on_error == "skip"
         for report in self.checkpoint.read_parts(sums.counted, with_failures=skips):
             self._link.poll()
-            chunk_rows.append(self._partial.add(report))
+            chunk_rows += [rows for _, rows in early_stop.add(report)]
             busy_ms.add(report.span_ms)
         snapshot.earlier_s = busy_ms.items / 1000
         return chunk_rows

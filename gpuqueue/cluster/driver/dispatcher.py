@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from gpuqueue.cluster.driver.early_stop import EarlyStop
 from gpuqueue.cluster.driver.partial_result import PartialResult
 from gpuqueue.cluster.driver.partitions import Partitions
 from gpuqueue.cluster.driver.scheduler_link import SchedulerLink
@@ -40,6 +41,7 @@ class Dispatcher:
         policy: FaultRules,
         partial: PartialResult,
         partitions: Partitions | None,
+        early_stop: EarlyStop,
     ) -> None:
         self._runtime = runtime
         self._plan = plan
@@ -47,14 +49,16 @@ class Dispatcher:
         self._policy = policy
         self._partial = partial
         self._partitions = partitions
+        self._early_stop = early_stop
         self._tasks = tasks
         self._table_version = -1
 
     def run(self, each_round: Callable[[], None]) -> None:
-        """Returns when every item is done."""
+        """Returns when every item is done, or enough of them."""
         try:
             self._follow_workers()
-            while not self._policy.chunks.ledger.is_complete:
+            while not self._is_over():
+                self._policy.check(self._link.now_at())
                 self._link.poll()
                 each_round()
                 self._follow_workers()
@@ -62,11 +66,14 @@ class Dispatcher:
                 for chunk, answer in self._tasks.answers(0.0 if has_more else POLL_S):
                     self._take(chunk, answer)
                     self._carry_out()
-                self._policy.check(self._link.now_at())
                 self._link.backlog_s = self._policy.chunks.backlog_s() or 0.0
         finally:
             self._carry_out()
             self._tasks.release_all()
+
+    def _is_over(self) -> bool:
+        is_complete = self._policy.chunks.ledger.is_complete
+        return self._early_stop.is_met(at_once=is_complete) or is_complete
 
     def _follow_workers(self) -> None:
         link = self._link
@@ -116,14 +123,16 @@ class Dispatcher:
         if not self._policy.finished(chunk, None if spoilt else stats.wall_s, report.started_at):
             return
         self._policy.chunks.count_rows(chunk, stats.yielded)
-        times = report.started_at, report.ended_at
-        failures = failed_items(report.outcome.failures)
-        event = ChunkAccepted(
-            self._plan.key, self._link.now_at(), chunk.worker, *chunk.span, *times, stats, failures
-        )
-        self._link.add(event, self._partial.add(report))
+        for added, rows in self._early_stop.add(report):
+            self._link.add(self._accepted(added), rows)
+        self._policy.chunks.horizon = self._early_stop.horizon()
         if self._partitions:
             self._partitions.release_if_done(chunk.span, self._policy.chunks.ledger.done)
+
+    def _accepted(self, report: Report) -> ChunkAccepted:
+        facts = *report.span, report.started_at, report.ended_at, report.outcome.stats
+        failures = failed_items(report.outcome.failures)
+        return ChunkAccepted(self._plan.key, self._link.now_at(), report.worker, *facts, failures)
 
     def _carry_out(self) -> None:
         job, now_at = self._plan.key, self._link.now_at()

@@ -12,6 +12,7 @@ from distributed import Reschedule, secede
 from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.driver.checkpointing import Checkpointer
 from gpuqueue.cluster.driver.dispatcher import Dispatcher
+from gpuqueue.cluster.driver.early_stop import EarlyStop
 from gpuqueue.cluster.driver.job import JobSpec, check_gathered
 from gpuqueue.cluster.driver.partial_result import PartialResult
 from gpuqueue.cluster.driver.partitions import Partitions
@@ -82,10 +83,13 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
                 plan, output=plan.output and plan.output.resized(partitions.count, partitions.kept)
             )
             count, rules = partitions.count, ChunkRules(edges=partitions.edges, within_edges=True)
+            layout = partitions.layout
+            plan.work.options.check_count(count)
         else:
             source = job.held or plan.source
             assert source is not None
             count, rules = source.count, ChunkRules(edges=source.boundaries)
+            layout = source.layout
         memory_bytes = dask_compat.memory_limit_bytes(worker)
 
         def check_size(size_bytes: int) -> None:
@@ -93,12 +97,18 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             if memory_bytes:
                 check_gathered(size_bytes, memory_bytes // 2, "half of a worker's memory")
 
-        check_size(plan.gathered_bytes(count))
+        grows = job.until is not None
+        check_size(0 if grows else plan.gathered_bytes(count))
         if plan.work.program.yields:
             budget_bytes = min(YIELD_BUDGET_BYTES, memory_bytes // 8 if memory_bytes else YIELD_BUDGET_BYTES)
             plan = replace(plan, work=replace(plan.work, yield_budget_bytes=budget_bytes))
 
-        partial = PartialResult(plan, count, handover.snapshot, handover.chunk_rows, check_size)
+        partial = PartialResult(
+            plan, count, handover.snapshot, handover.chunk_rows, check_size, layout=layout, grows=grows
+        )
+        early_stop = EarlyStop(
+            job.until, partial, lambda: partial.result(link.now_at(), cupy=job.wants_cupy, flat=True)
+        )
         handover.chunk_rows.clear()
         snapshot = partial.snapshot
         publisher = Publisher(worker, plan, stop) if plan.output else None
@@ -108,11 +118,17 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         if plan.checkpoint and snapshot.ended_at is None:
             checkpointer = stack.enter_context(Checkpointer(job, partial, link))
             plan = replace(plan, checkpoint=checkpointer.checkpoint)
-            resumed = checkpointer.resume() if handover.snapshot is None else []
+            resumed = checkpointer.resume(early_stop) if handover.snapshot is None else []
         partial.check_blocks(rules.edges)
         link.snapshot = snapshot
-        ledger = Ledger(count, partial.spans)
-        facts = count, ledger.done.items, partial.failed, plan.priority, handover.restarts
+        ledger = Ledger(count, [*partial.spans, *early_stop.waiting_spans])
+        facts = (
+            count,
+            sum(span.items for span in partial.spans),
+            partial.failed,
+            plan.priority,
+            handover.restarts,
+        )
         failures = failed_items(partial.snapshot.failures)
         link.add(JobStarted(plan.key, link.now_at(), plan.work.program.name, *facts, failures), *resumed)
         del resumed
@@ -120,7 +136,7 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         stack.enter_context(runtime.driving(plan, link.epoch, source))
         policy = FaultRules(ledger, _sized(rules, job, partial), plan.queue, snapshot.faults)
         tasks = ChunkTasks(worker, client, plan.priority)
-        dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions)
+        dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions, early_stop)
         dispatcher.run(checkpointer.tend if checkpointer else lambda: None)
         if checkpointer:
             checkpointer.save_tallies()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dask.utils import format_bytes
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.until import Until
 
 if TYPE_CHECKING:
     from gpuqueue.cluster.protocol.dask_stream import DaskStream
@@ -23,6 +24,7 @@ class JobSpec:
     gather_limit_bytes: int
     identity: dict[str, Any] | None  # what its checkpoint must have been written for
     wants_cupy: bool
+    until: Until | None = None
 
 
 def check_gathered(size_bytes: int, limit_bytes: int, limit_name: str = "the limit") -> None:

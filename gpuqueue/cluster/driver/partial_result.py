@@ -16,6 +16,7 @@ from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.protocol.report import Origin, Report
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import InputError, ItemError
+from gpuqueue.core.layout import Layout
 from gpuqueue.core.outcome import Outcome, lowest_failures
 from gpuqueue.core.result import Result
 from gpuqueue.core.stats import Stats, merge_stats
@@ -38,6 +39,7 @@ class Snapshot:
     began_at: float | None = None
     ended_at: float | None = None  # once the output is published. Dask may still lose the result
     earlier_s: float = 0.0  # the time of the runs that wrote the checkpoint
+    has_enough: bool = False  # `until` was true of the items so far
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,19 @@ class PartialResult:
         snapshot: Snapshot | None,
         chunk_rows: Iterable[ChunkRows],
         check_size: Callable[[int], None] = lambda size_bytes: None,
+        *,
+        layout: Layout | None = None,
+        grows: bool = False,
     ) -> None:
-        """`check_size` raises if yielded rows may not take so many bytes."""
+        """`check_size` raises if rows may not take so many bytes.
+
+        One that `grows` takes its chunks in order, and is at any time the result of its first `count` items.
+        """
         self._work = work = plan.work
-        self._count = count
+        self._stream_count = count
+        self.count = 0 if grows else count
+        self._layout = layout
+        self._check_size = check_size
         self.snapshot = snapshot or Snapshot(
             tallies={
                 p.name: work.program.tally_kind(p.name).blank(work.constants[p.name])
@@ -80,7 +91,8 @@ class PartialResult:
             atomics={p.name: work.constants[p.name] for p in work.program.having(Role.ATOMIC)},
         )
         gathered = () if plan.output or work.program.yields else work.outputs
-        self._columns = {column.name: column.allocate(count) for column in gathered}
+        self._gathered = gathered
+        self._columns = {column.name: column.allocate(self.count) for column in gathered}
         self._yielded = YieldedChunks(work, check_size) if work.program.yields and not plan.output else None
         self._failed_indices = [np.empty(0, np.int64)]
         self.spans: list[Span] = []
@@ -124,17 +136,17 @@ class PartialResult:
             if (origin.start, origin.stop) not in blocks:
                 raise _changed(origin.start)
 
-    def result(self, now_at: float, *, cupy: bool = False) -> Result:
+    def result(self, now_at: float, *, cupy: bool = False, flat: bool = False) -> Result:
         snapshot = self.snapshot
         wall_s = snapshot.earlier_s + now_at - (snapshot.began_at or now_at)
         merged = merge_stats(snapshot.workers.values() or [Stats(device=snapshot.faults.device)])
         devices = most_at_once(snapshot.active_ms.values())
         stats = merged.but(wall_s=wall_s, devices=devices, workers=snapshot.workers)
         failed_indices = np.sort(np.concatenate(self._failed_indices))
-        index, columns = self._yielded.joined() if self._yielded else (None, self._columns)
+        index, columns = self._yielded.joined() if self._yielded else (None, self._rows())
         whole = Outcome(
             0,
-            self._count,
+            self.count,
             columns,
             snapshot.tallies,
             snapshot.atomics,
@@ -144,11 +156,29 @@ class PartialResult:
             index,
             dict(self._work.program.extremes),
         )
-        return _CupyResult(whole, self._work.constants, masked=False) if cupy else self._work.result(whole)
+        work, layout = self._work, None if flat or snapshot.has_enough else self._layout
+        if cupy:
+            return _CupyResult(whole, work.constants, masked=False, options=work.options, layout=layout)
+        return work.result(whole, layout)
+
+    def _rows(self) -> dict[str, NDArray[Any]]:
+        return {name: column[: self.count] for name, column in self._columns.items()}
+
+    def _grow(self, count: int) -> None:
+        self._check_size(count * sum(column.row_bytes for column in self._gathered))
+        for name, column in self._columns.items():
+            if len(column) < count:  # room that is never written takes no memory
+                self._columns[name] = np.empty_like(
+                    column, shape=(min(2 * count, self._stream_count), *column.shape[1:])
+                )
+                self._columns[name][: self.count] = column[: self.count]
+        self.count = count
 
     def _place(self, rows: ChunkRows) -> None:
-        if rows.span.stop > self._count:
+        if rows.span.stop > self._stream_count:
             raise _changed(rows.span.start)
+        if rows.span.stop > self.count:
+            self._grow(rows.span.stop)
         for name, column in self._columns.items():
             column[rows.span.start : rows.span.stop] = rows.columns[name]
         if self._yielded and rows.index is not None:

@@ -37,7 +37,8 @@ class Publisher:
 
     def place(self, spans: Sequence[Span], result: Result) -> None:
         """Joins the parts of `spans`, and puts the output under its name."""
-        self._output = self._output.expecting(result.stats.yielded)
+        stats = result.stats
+        self._output = self._output.expecting(stats.yielded if self._output.yields else stats.items)
         if self._output.has_rows and not self._call(_is_whole):
             self._call(_assemble, self._parts(spans))
         self._call(_place, result)

@@ -86,10 +86,10 @@ class SchedulerLink:
             self._start_call(save=time.monotonic() >= self._next_save_s)
 
     def flush(self) -> None:
-        """Returns once all that was added is saved."""
+        """Returns once the snapshot and all that was added are saved."""
         if self._call is not None:
             self._finish_call()
-        self._start_call(save=True)
+        self._start_call(save=True, even_with_no_event=True)
         self._finish_call()
 
     def was_cancelled(self) -> bool:
@@ -103,9 +103,9 @@ class SchedulerLink:
         except (OSError, RuntimeError, concurrent.futures.CancelledError):  # this worker is closing
             return False
 
-    def _start_call(self, *, save: bool) -> None:
+    def _start_call(self, *, save: bool, even_with_no_event: bool = False) -> None:
         saved: dict[str, Any] = {}
-        if save and self._events:
+        if save and (self._events or even_with_no_event):
             saved["events"] = [encode(event) for event in self._events]
             if self.snapshot is not None:
                 saved["snapshot"] = pack(self.snapshot)

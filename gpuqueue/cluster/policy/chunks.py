@@ -47,6 +47,7 @@ class ChunkPolicy:
         self._orphans: set[Span] = set()  # lent, but with no worker
         self._losses: Counter[Span] = Counter()
         self._end = ledger.count
+        self.horizon = ledger.count  # free items from here on wait, so that idle workers back up stragglers
         # On a GPU, a chunk's last small kernels wait for the other chunk's, so the two may end together.
         # A third that waits on the worker then hides the round trip.
         self.keeps_spare = False
@@ -105,7 +106,7 @@ class ChunkPolicy:
         if self._orphans and min(self._orphans).start < self._end:
             return self._issue(min(self._orphans), worker, now_s)
         free = self.ledger.first_free()
-        if free is not None and free.start < self._end:
+        if free is not None and free.start < min(self._end, self.horizon):
             span = self._sizer.cut(worker, free, self.ledger.free.items)
             self.ledger.lend(span)
             return self._issue(span, worker, now_s)

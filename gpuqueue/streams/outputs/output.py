@@ -50,9 +50,9 @@ class Output(StagedOutput):
         suffix = ".parquet" if self.is_folder else self.path.suffix.lower()
         return replace(self, count=count, schema=output_schema(self.columns, kept, suffix, self.yields))
 
-    def expecting(self, yielded_rows: int) -> Output:
-        """For assembling, once it is known how many rows the items have yielded."""
-        return replace(self, count=yielded_rows) if self.yields else self
+    def expecting(self, rows: int) -> Output:
+        """For assembling, once it is known how many rows the items gave."""
+        return replace(self, count=rows)
 
     def table(self, outcome: Outcome, kept: pa.Table | None) -> pa.Table:
         return outcome_table(self.schema, outcome, kept, self.first_index)

@@ -63,7 +63,7 @@ class ShapedSource(Source):
     def read(self, start: int, stop: int) -> Batch:
         items = start - self.first_row, stop - self.first_row
         columns: dict[str, Column] = {}
-        nulls = {}
+        nulls: dict[str, Any] = {}
         for source, broadcast in self._parts:
             if broadcast.is_identity:
                 batch = source.read(source.first_row + items[0], source.first_row + items[1])
@@ -84,7 +84,7 @@ class ShapedSource(Source):
         import pyarrow as pa
 
         items = start - self.first_row, stop - self.first_row
-        columns = {}
+        columns: dict[str, pa.ChunkedArray] = {}
         for source, broadcast in self._parts:
             window = slice(*items) if broadcast.is_identity else broadcast.window(*items)
             table = source.kept(source.first_row + window.start, source.first_row + window.stop)
