@@ -13,12 +13,12 @@ import click
 from gpuqueue import __version__
 from gpuqueue.cli.exits import FAILED, Exit
 from gpuqueue.core.errors import GpuQueueError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.engine.cpu.compiler import host_compiler
 from gpuqueue.engine.devices import cpu_problem, gpu_problem
 from gpuqueue.engine.gpu.discovery import driver_cuda_version, visible_gpus
 from gpuqueue.engine.native.cache import cache_dir
 from gpuqueue.engine.native.headers import include_dir
-from gpuqueue.engine.native.memory import format_bytes
 from gpuqueue.engine.work_queue import WorkQueue
 
 _PACKAGES = ("numpy", "pyarrow", "dask", "distributed", "bokeh")

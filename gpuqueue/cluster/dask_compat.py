@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import pickle
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, MutableMapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -294,8 +294,9 @@ def workers_of(scheduler: Any) -> dict[str, WorkerFacts]:
     }
 
 
-def task_keys(scheduler: Any) -> list[Any]:
-    return list(scheduler.tasks)
+def task_keys(scheduler: Any) -> Collection[Any]:
+    """A view, which changes as tasks come and go."""
+    return scheduler.tasks.keys()
 
 
 def task_facts(scheduler: Any, key: Any) -> TaskFacts | None:

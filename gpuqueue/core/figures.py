@@ -42,6 +42,14 @@ def time_of_day(at: float, now: float) -> str:
     return day + moment.time().isoformat("milliseconds")
 
 
+def format_bytes(count: int) -> str:
+    """In the largest binary unit up to GiB: 1.5 MiB."""
+    for unit, unit_bytes in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= unit_bytes:
+            return f"{count / unit_bytes:,.1f} {unit}"
+    return f"{count} B"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import json
 import pickle
-from contextlib import ExitStack
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from distributed import Scheduler, SchedulerPlugin
-from distributed.metrics import time
-from tornado.ioloop import PeriodicCallback
 
-from gpuqueue.cluster.protocol.events import TOPIC, ChunkAccepted, decode
+from gpuqueue.cluster import dask_compat
+from gpuqueue.cluster.dask_compat import time
+from gpuqueue.cluster.protocol.events import TOPIC, ChunkAccepted, WorkerMetric, decode, read_metric
 from gpuqueue.cluster.scheduler.jobs_plugin import workers_set_aside
-from gpuqueue.monitor.state import dask_internals
+from gpuqueue.monitor.state.fetch import REQUEST
 from gpuqueue.monitor.state.model import ClusterModel
 from gpuqueue.monitor.state.status import describe_cluster, describe_job
 
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from gpuqueue.monitor.page.live import LivePage
 
 PLUGIN_NAME = "gpuqueue-monitor"
-POLL_MS = 1000
+PAGE = "gpuqueue"
+POLL_S = 1.0
 LAST_REFRESH_S = 2.0  # the longest that a closing cluster waits for a browser
 
 
@@ -37,7 +38,7 @@ class MonitorPlugin(SchedulerPlugin):
         self.model = ClusterModel()
         self.problems: list[str] = []  # why a part is missing, until a client has been told
         self._scheduler = scheduler
-        self._cleanup = ExitStack()
+        self._patches = dask_compat.Patches.of_plugin(scheduler, PLUGIN_NAME)
         self._pages: set[LivePage] = set()
         parts = {
             "dashboard page is": self._add_page,
@@ -63,11 +64,10 @@ class MonitorPlugin(SchedulerPlugin):
         await asyncio.gather(*(page.close(LAST_REFRESH_S) for page in pages))
 
     async def close(self) -> None:
-        self._cleanup.close()
+        self._patches.close()
 
     def _add_page(self) -> None:
-        if stop := dask_internals.add_page(self._scheduler, self._fill_page):
-            self._cleanup.callback(stop)
+        if self._patches.add_page(PAGE, self._fill_page):
             # Imported now, so that a Bokeh that does not fit is reported here and not on each visit.
             from gpuqueue.monitor.page import live  # noqa: F401
 
@@ -81,20 +81,19 @@ class MonitorPlugin(SchedulerPlugin):
     def _add_metrics(self) -> None:
         from gpuqueue.monitor.metrics import serving_metrics
 
-        self._cleanup.enter_context(serving_metrics(self.model, time))
+        self._patches.enter_context(serving_metrics(self.model, time))
 
     def _add_status(self) -> None:
         self._poll()
-        polling = PeriodicCallback(self._poll, POLL_MS)
-        polling.start()
-        self._cleanup.callback(polling.stop)
-        dask_internals.answer_requests(self._scheduler, self._answer)
+        self._patches.every(POLL_S, self._poll)
+        # Unlike `run_on_scheduler`, a handler writes no line to the scheduler's log each time a bar moves.
+        self._patches.answer(REQUEST, self._answer)
 
     def _poll(self) -> None:
-        self.model.see_workers(dask_internals.connected_workers(self._scheduler))
+        self.model.see_workers(connected_workers(self._scheduler))
         self.model.see_set_aside(workers_set_aside(self._scheduler))
-        self.model.see_tasks(dask_internals.unfinished_tasks(self._scheduler, self.model.running), time())
-        self.model.forget_results(self._scheduler.tasks)
+        self.model.see_tasks(unfinished_tasks(self._scheduler, self.model.running), time())
+        self.model.forget_results(dask_compat.task_keys(self._scheduler))
 
     def _answer(self, about: str, job: str = "") -> str | bytes:
         if about == "cluster":
@@ -104,6 +103,18 @@ class MonitorPlugin(SchedulerPlugin):
             return pickle.dumps((self.model, time()))
         found = self.model.job(job)
         return json.dumps(found and describe_job(found, self.model, time()))
+
+
+def connected_workers(scheduler: Scheduler) -> dict[str, tuple[str, WorkerMetric]]:
+    return {
+        address: (worker.name, read_metric(worker.metrics) or WorkerMetric())
+        for address, worker in dask_compat.workers_of(scheduler).items()
+    }
+
+
+def unfinished_tasks(scheduler: Scheduler, keys: Iterable[str]) -> set[str]:
+    tasks = {key: dask_compat.task_facts(scheduler, key) for key in keys}
+    return {key for key, task in tasks.items() if task and task.state not in ("memory", "erred", "released")}
 
 
 def attach_monitor(scheduler: Scheduler) -> str | None:

@@ -287,7 +287,7 @@ def test_bad_options_are_refused_at_submit(service, options, message):
 
 
 def test_a_result_too_large_to_gather_is_refused_at_submit(service):
-    with pytest.raises(InputError, match=r"74\.51 GiB.*output="):
+    with pytest.raises(InputError, match=r"74\.5 GiB.*output="):
         service.submit(square, {"x": range(10**10)})
 
 

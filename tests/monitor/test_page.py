@@ -9,8 +9,8 @@ from distributed import Client
 import gpuqueue
 from gpuqueue.cluster.protocol.events import JobEnded, JobStarted
 from gpuqueue.core.outcome import Outcome
+from gpuqueue.monitor import plugin as monitor_plugin
 from gpuqueue.monitor.install import install_monitor
-from gpuqueue.monitor.state import dask_internals
 from tests.monitor.browser import (
     console_errors,
     each,
@@ -30,8 +30,8 @@ from tests.monitor.simulation import HOSTILE, address, chunk, gpu_stats, gpus, j
 def client(monkeypatch):
     workers = gpus(64)
     workers[address(5)] = (HOSTILE, workers[address(5)][1])
-    monkeypatch.setattr(dask_internals, "connected_workers", lambda scheduler: workers)
-    monkeypatch.setattr(dask_internals, "unfinished_tasks", lambda scheduler, keys: set(keys))
+    monkeypatch.setattr(monitor_plugin, "connected_workers", lambda scheduler: workers)
+    monkeypatch.setattr(monitor_plugin, "unfinished_tasks", lambda scheduler, keys: set(keys))
     with (
         local_cluster(scheduler_kwargs={"http_prefix": "/behind/proxy"}) as cluster,
         Client(cluster) as client,

@@ -44,7 +44,7 @@ def test_the_status_table_lists_jobs_workers_and_advice():
         "80%",
         time_of_day(0, 4),
     ]
-    assert lines[4] == ["gpu-0", "Simulated GPU", "80%", "90%", "1%", "9%", "20.0 of 80 GiB"]
+    assert lines[4] == ["gpu-0", "Simulated GPU", "80%", "90%", "1%", "9%", "20.0 GiB of 80.0 GiB"]
     assert lines[6][0].startswith("escape: Well used")
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from dask.utils import format_bytes
-
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.until import Until
 
 if TYPE_CHECKING:

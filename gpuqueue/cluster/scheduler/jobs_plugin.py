@@ -83,7 +83,7 @@ class JobsPlugin(SchedulerPlugin):
         patches.every(TICK_S, self._tick)
         patches.every(SWEEP_S, lambda: dask_compat.sweep_span(scheduler, keys.SPAN))
         patches.callback(self._leave)
-        for key in filter(keys.is_job, dask_compat.task_keys(scheduler)):
+        for key in filter(keys.is_job, list(dask_compat.task_keys(scheduler))):
             self._review(key)
 
     async def close(self) -> None:

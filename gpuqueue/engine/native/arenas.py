@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from gpuqueue.core.errors import DeviceMemoryError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.stats import KEPT_PASSES
 from gpuqueue.engine.native.arguments import address
 from gpuqueue.engine.native.launch import Counters, Launch
-from gpuqueue.engine.native.memory import Memory, format_bytes
+from gpuqueue.engine.native.memory import Memory
 
 _FIRST_CAPACITY_ITEMS = 1 << 18
 _GROWTH = 4

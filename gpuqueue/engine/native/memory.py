@@ -46,7 +46,3 @@ class HostMemory:
 
     def download(self, array: AnyArray) -> NDArray[Any]:
         return np.asarray(array)
-
-
-def format_bytes(count: int) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from gpuqueue.core.errors import DeviceMemoryError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.native.memory import Allocator, format_bytes
+from gpuqueue.engine.native.memory import Allocator
 from gpuqueue.units.work import Work
 
 _SURELY_FREE_BYTES = 256 << 20

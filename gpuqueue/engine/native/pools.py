@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpuqueue.core.errors import DeviceMemoryError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.engine.native.arguments import address
-from gpuqueue.engine.native.memory import Memory, format_bytes
+from gpuqueue.engine.native.memory import Memory
 from gpuqueue.units.program import Program
 
 _SURELY_FREE_BYTES = 1 << 20

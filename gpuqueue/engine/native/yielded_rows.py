@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gpuqueue.core.batch import is_cupy
 from gpuqueue.core.errors import DeviceMemoryError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.types import AnyArray
-from gpuqueue.engine.native.memory import HostMemory, Memory, format_bytes
+from gpuqueue.engine.native.memory import HostMemory, Memory
 from gpuqueue.units.work import Work
 
 _SURELY_FREE_BYTES = 64 << 20

@@ -9,8 +9,10 @@ from typing import Any
 
 from distributed import Client
 
+from gpuqueue.cluster.dask_compat import ask_scheduler
 from gpuqueue.core.errors import GpuQueueError
-from gpuqueue.monitor.state.dask_internals import request
+
+REQUEST = "gpuqueue_monitor"
 
 
 class MonitorError(GpuQueueError):
@@ -38,7 +40,7 @@ def fetch_model(client: Client) -> Any:
 
 async def _ask(client: Client, read: Callable[[Any], Any], **question: str) -> Any:
     try:
-        answer = await request(client, **question)
+        answer = await ask_scheduler(client, REQUEST, **question)
     except Exception as error:
         raise MonitorError(f"the scheduler did not answer ({type(error).__name__}: {error})") from error
     if answer is None:

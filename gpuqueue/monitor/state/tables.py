@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from gpuqueue.core.figures import UNKNOWN, duration, one_line, percent, rounded, time_of_day
+from gpuqueue.core.figures import UNKNOWN, duration, format_bytes, one_line, percent, rounded, time_of_day
 from gpuqueue.monitor.state.status import Status
 
-GIB = 2**30
 DEVICE_CHARACTERS = 200  # a worker that can run nothing says why in this cell
 TEXT_COLUMNS = frozenset({"Unit", "Started", "Status", "Queue", "Worker", "Device"})  # the rest align right
 
@@ -44,7 +43,7 @@ def worker_cells(worker: Status) -> dict[str, str]:
         "Kernels": percent(worker["kernel_share"]),
         "Copies": percent(worker["copy_share"]),
         "Idle": percent(worker["idle_share"]),
-        "GPU memory": f"{used / GIB:.1f} of {total / GIB:.0f} GiB" if total else UNKNOWN,
+        "GPU memory": f"{format_bytes(used)} of {format_bytes(total)}" if total else UNKNOWN,
     }
 
 
