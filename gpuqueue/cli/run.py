@@ -217,6 +217,8 @@ def _follow(service: Service, future: Future[Result]) -> Result:
 
     from distributed import KilledWorker
 
+    from gpuqueue.cluster.client.future import SCHEDULER_LOST, SchedulerLostError
+
     try:
         from gpuqueue.monitor.terminal.progress import progress  # slow enough for a signal to come meanwhile
 
@@ -229,6 +231,8 @@ def _follow(service: Service, future: Future[Result]) -> Result:
             service.stop(future)
             return future.result(_STOP_WAIT_S)
         raise
+    except SchedulerLostError:
+        raise StoppedError(SCHEDULER_LOST) from None
     except (CancelledError, KilledWorker) as error:
         raise StoppedError(f"the cluster cancelled or lost the job ({one_line(str(error), 300)})") from None
 

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
+from distributed.client import FutureCancelledError
 from distributed.collections import LRU
 from distributed.comm import get_address_host
 from distributed.metrics import time
@@ -25,7 +26,15 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 if TYPE_CHECKING:
     from bokeh.document import Document
 
-__all__ = ["LRU", "MEMORY_LIMIT", "get_address_host", "json_load_robust", "time", "to_serialize"]
+__all__ = [
+    "LRU",
+    "MEMORY_LIMIT",
+    "FutureCancelledError",
+    "get_address_host",
+    "json_load_robust",
+    "time",
+    "to_serialize",
+]
 
 _BUSY_RETRY_S = 0.05
 _ABSENT = object()
@@ -208,6 +217,11 @@ def connection_of(client: Any) -> object:
 
 def is_connected(client: Any) -> bool:
     return client.status == "running" and not client.scheduler_comm.closed()
+
+
+def is_scheduler_loss(error: BaseException) -> bool:
+    """Whether a future raised this because its client lost the scheduler."""
+    return isinstance(error, FutureCancelledError) and error.reason == "scheduler-connection-lost"
 
 
 def hold_keys(client: Any, keys: Iterable[Any], holder: str) -> None:

@@ -65,6 +65,22 @@ def test_every_public_name_has_a_test():
     assert [name for name in names if name[0] != "_" and not re.search(rf"\.{name}\b", text)] == []
 
 
+def test_a_lost_scheduler_is_told_from_a_cancelled_task():
+    async def main():
+        async with (
+            Scheduler(port=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as scheduler,
+            Client(scheduler.address, asynchronous=True, set_as_default=False, timeout=2) as client,
+        ):
+            futures = client.map(abs, [1, 2])
+            await futures[0].cancel()
+            client.scheduler_comm.comm.abort()
+            return await asyncio.gather(*(future.result() for future in futures), return_exceptions=True)
+
+    errors = asyncio.run(asyncio.wait_for(main(), WAIT_S))
+    assert all(isinstance(error, dask_compat.FutureCancelledError) for error in errors)
+    assert [dask_compat.is_scheduler_loss(error) for error in errors] == [False, True]
+
+
 def test_the_plain_helpers(tmp_path):
     recent = dask_compat.LRU(1)
     recent["a"], recent["b"] = 1, 2

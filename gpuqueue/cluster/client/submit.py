@@ -70,7 +70,9 @@ def submit_job(
         timeout_s=timeout_s,
         has_file_server=has_file_server,
     )
-    return JobFuture(future.key, client)
+    job_future = JobFuture(future.key, client)
+    job_future.checkpoint = plan.checkpoint.folder if plan.checkpoint else None
+    return job_future
 
 
 def stop_job(client: Any, key: str, installing: Awaitable[None] | None) -> None:

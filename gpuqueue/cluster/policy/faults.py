@@ -243,9 +243,10 @@ class FaultRules:
 
     def _context_ruined(self, chunk: Chunk, error: DeviceFaultError, reason: str, now_at: float) -> None:
         record, name = self.record, self._table[chunk.worker].name
-        is_repeat = name in record.ruined and chunk.worker not in self._restarting
-        # A failing GPU gives the same errors as a bad kernel. So one GPU alone convicts only if it must.
-        doubts_device = is_repeat and bool(record.present - record.ruined)
+        is_new_fault = chunk.alone or chunk.worker not in self._restarting
+        # A failing GPU gives the same errors as a bad kernel, so one GPU convicts only if it is the last.
+        has_other = self._has_other_worker({*record.ruined, *record.health.failures}, now_at)
+        doubts_device = is_new_fault and name in record.ruined and has_other
         record.ruined.add(name)
         self._shun(chunk.worker, reason, now_at)
         if doubts_device:

@@ -62,6 +62,10 @@ class LifeCycle:
         self.fruitless_drivers += 1
         self.has_ended = False
 
+    def is_current(self, epoch: int) -> bool:
+        """Whether the driver of this epoch may still save its progress."""
+        return epoch == self.epoch
+
     def progressed(self) -> None:
         self.fruitless_drivers = 0
 

@@ -270,7 +270,7 @@ class JobsPlugin(SchedulerPlugin):
         rows_bytes: int = 0,
     ) -> dict[str, Any]:
         record = self._records.get(job)
-        if record is None or record.life.epoch != epoch:
+        if record is None or not record.life.is_current(epoch):
             return {"standing": "cancelled" if record is None else "replaced"}
         record.backlog_s = backlog_s
         if snapshot is not None:

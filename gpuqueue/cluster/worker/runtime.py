@@ -25,13 +25,14 @@ from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.engine.devices import gpu_problem, open_engine
-from gpuqueue.engine.gpu.discovery import gpu_memory
+from gpuqueue.engine.gpu.discovery import gpu_memory, visible_gpus
 
 if TYPE_CHECKING:
     from gpuqueue.streams.source import Source
 
 RESTART_PATIENCE_S = 10.0  # for the drivers to read which chunks were running
 RESTART_DELAY_S = 1.0  # for a driver here to save that
+REOPEN_S = 15.0  # between tries at a GPU that was full or failing
 _RESTART_POLL_S = 0.05
 _ENDED_JOBS_KEPT = 1000
 
@@ -59,6 +60,7 @@ class WorkerRuntime:
         self.engines: dict[str, Any] = {}
         self.fault = ""  # what ruined this process's CUDA context
         self._metric = WorkerMetric()
+        self._closed = threading.Event()
         self._signals: dict[Any, StopSignal] = {}
         self._connecting: asyncio.Future[Client] | None = None
         self._lock = threading.Lock()
@@ -106,6 +108,7 @@ class WorkerRuntime:
         return await Client(self.worker.scheduler.address, asynchronous=True, set_as_default=False, **options)
 
     async def close(self) -> None:
+        self._closed.set()
         if self.worker.status.name in ("running", "paused"):  # a closing worker may still get our messages
             self._patches.close()
         for signal in self._signals.values():
@@ -168,8 +171,18 @@ class WorkerRuntime:
         await dask_compat.restart(self.worker, "gpuqueue-ruined-cuda-context")
 
     def _open(self) -> None:
+        wanted = dask.config.get("gpuqueue.device", "auto")
+        self._publish(self._open_device(wanted))
+        while (
+            wanted in ("auto", "gpu") and self._metric.device != "gpu" and not self.fault and visible_gpus()
+        ):
+            if self._closed.wait(REOPEN_S):
+                return
+            if gpu_problem() is None:
+                self._publish(self._open_device(wanted))
+
+    def _open_device(self, wanted: str) -> WorkerMetric:
         try:
-            wanted = dask.config.get("gpuqueue.device", "auto")
             engine = open_engine(wanted)
             self.engines.setdefault(engine.device, engine)
             lanes = {"gpu": GPU_LANES, "cpu": CPU_COUNT}.get(engine.device, 1)
@@ -179,7 +192,7 @@ class WorkerRuntime:
                 metric = replace(metric, gpu_problem=why or "")
         except Exception as error:
             metric = WorkerMetric(problem=f"cannot open its device: {error}")
-        self._publish(metric)
+        return metric
 
     def _publish(self, metric: WorkerMetric) -> None:
         self._metric = metric
