@@ -165,9 +165,9 @@ def _output_paths(path: str | None, overwrite: bool, work: Work, source: Source)
     return output.paths
 
 
-def _check_side_files(paths: Sequence[str | None], others: Sequence[Path | None]) -> None:
+def _check_side_files(paths: Sequence[str | None], others: Sequence[object]) -> None:
     """A long job must not end on a mistyped --stats or --report."""
-    taken = [path.resolve() for path in others if path is not None]
+    taken = [path.resolve() for path in others if isinstance(path, Path)]
     for path in (Path(path).resolve() for path in paths if path is not None):
         if any(path.is_relative_to(other) for other in taken):
             raise InputError(f"{path} is already this job's unit, input or output; choose another name")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.binding import Binding, ColumnRequest
@@ -12,6 +13,9 @@ from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.npy import NpyTable
 from gpuqueue.streams.parquet.names import is_parquet_file
 from gpuqueue.streams.stores.address import is_remote, local_path, without_credentials
+
+if TYPE_CHECKING:
+    from gpuqueue.streams.stores.location import Location
 
 _UNREAD_SUFFIXES = frozenset(
     {".xlsx", ".xls", ".ods", ".zip", ".tar", ".zst", ".npz", ".json", ".jsonl", ".ndjson", ".pkl", ".h5"}
@@ -22,8 +26,8 @@ _LOCAL_SUFFIXES = (".csv", ".tsv", ".txt", ".npy")
 
 def open_file(
     stream: str | os.PathLike[str] | CsvFile, request: ColumnRequest
-) -> tuple[Table, Binding, Path | None]:
-    """The table, its binding, and its path if that is local."""
+) -> tuple[Table, Binding, Path | Location]:
+    """The table, its binding, and where it is."""
     options = stream if isinstance(stream, CsvFile) else None
     named = stream.path if isinstance(stream, CsvFile) else stream
     if not isinstance(named, str | os.PathLike) or not os.fspath(named):
@@ -35,7 +39,7 @@ def open_file(
                 f"{shown} is not a local path, and only Parquet is read from an address; "
                 "copy the file here, or give a Dask dataframe"
             )
-        return *_open_parquet(named, request), None
+        return _open_parquet(named, request)
     path = local_path(named)
     try:
         return *_open_local(path, options, request), path.absolute()
@@ -55,13 +59,14 @@ def _open_local(path: Path, options: CsvFile | None, request: ColumnRequest) -> 
     if options is not None:
         raise InputError(f"{path} is not a CSV file, so the CSV options do not apply; leave them out")
     if is_parquet:
-        return _open_parquet(path, request)
+        return _open_parquet(path, request)[:2]
     array = NpyTable(path, request)
     return array, request.bind(array.names)
 
 
-def _open_parquet(named: str | os.PathLike[str], request: ColumnRequest) -> tuple[Table, Binding]:
+def _open_parquet(named: str | os.PathLike[str], request: ColumnRequest) -> tuple[Table, Binding, Location]:
     from gpuqueue.streams.parquet.open import open_parquet
     from gpuqueue.streams.stores.location import Location
 
-    return open_parquet(Location.of(named), request)
+    location = Location.of(named)
+    return *open_parquet(location, request), location

@@ -20,6 +20,8 @@ from gpuqueue.streams.columns.table import Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from gpuqueue.streams.stores.location import Location
+
 _HASHED_ROWS = 2**18
 _SAMPLED_ROWS = 1024
 
@@ -34,7 +36,7 @@ class Source(abc.ABC):
     count: int
     first_row: int
     column_names: frozenset[str]  # the parameters that the stream gives
-    path: Path | None = None  # the file or folder that the user named
+    path: Path | Location | None = None  # the file or folder that the user named
     layout: Layout | None = None  # None for a flat stream
     quotients: Quotients = frozenset()
 

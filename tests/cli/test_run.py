@@ -24,6 +24,12 @@ def run(gpuqueue, service):
     )
 
 
+def test_quotes_can_be_ordinary_text(run, folder):
+    (folder / "in.tsv").write_text('a\tb\ttitle\n6\t2\t"Heroes\n8\t2\t12"\n')
+    run("units.py:divide in.tsv --no-quotes --keep title -o out.parquet")
+    assert pq.read_table(folder / "out.parquet")["title"].to_pylist() == ['"Heroes', '12"']
+
+
 def test_a_failed_item_fails_the_job_and_leaves_only_its_report(run, folder):
     message = run("units.py:divide in.csv -o out.csv --report r.html", status=1).stderr
     assert "item 1 failed" in message and "units.py:15" in message and "--on-error skip" in message

@@ -29,6 +29,7 @@ from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import kept_names, open_stream
 from gpuqueue.streams.source import Source
+from gpuqueue.streams.stores.address import is_remote, local_path, without_credentials
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import as_unit
 
@@ -119,9 +120,14 @@ def job_seed(seed: int | None, checkpoint: str | os.PathLike[str] | None) -> int
 
 
 def _checkpoint_path(folder: str | os.PathLike[str]) -> Path:
-    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or "://" in str(folder):
+    if is_remote(folder):
+        raise InputError(
+            f"the checkpoint {without_credentials(folder)} is not a local path, and a checkpoint needs locks "
+            "and renames; name a folder on a disk that the workers share"
+        )
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
         raise InputError(f"checkpoint={folder!r} is not a local path; name a folder")
-    return Path(folder).expanduser().resolve()
+    return local_path(folder).resolve()
 
 
 def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:
@@ -130,6 +136,6 @@ def _checkpoint(folder: str | os.PathLike[str], plan: Plan) -> Checkpoint:
         raise InputError(
             "a unit with an Atomic parameter runs as one chunk, so it takes no checkpoint; drop it"
         )
-    if plan.output is not None and path.is_relative_to(plan.output.path):
+    if plan.output and isinstance(plan.output.path, Path) and path.is_relative_to(plan.output.path):
         raise InputError(f"the checkpoint {path} is in the output's place; give a folder beside it")
     return Checkpoint(path)

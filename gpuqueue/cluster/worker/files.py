@@ -44,7 +44,7 @@ def write_rows(worker: Any, plan: Plan, table: pa.Table, span: Span, stop: StopS
     assert plan.output is not None
     if plan.output.is_visible():
         part = plan.output.write_part(table, *span)
-        if plan.output.is_folder:
+        if plan.output.is_folder and isinstance(part, Path):
             _start_writeback(part)
     else:
         ask_client(worker, plan.client, plan.key, stop, _write_part, plan.output, compact(table), span)

@@ -11,17 +11,19 @@ import pyarrow as pa
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.output_column import INDEX_NAME, OutputColumn
 from gpuqueue.streams.outputs.writers import WRITERS
+from gpuqueue.streams.stores.address import local_path, without_credentials
+from gpuqueue.streams.stores.location import Location
 
 FORMAT_VERSION = 1
 
 
 def choose_format(path: str | os.PathLike[str]) -> tuple[Path, bool]:
     """The output's real path, and whether it is a folder of Parquet parts."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "://" in str(path):
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(
             f"output={path!r} is not a local path; name a .csv, .parquet or .npy file, or a folder"
         )
-    final = Path(os.path.realpath(Path(path).expanduser()))
+    final = Path(os.path.realpath(local_path(path)))
     is_folder = os.fspath(path).endswith(os.sep) or not final.suffix or os.path.isdir(final)
     if not final.name or not (is_folder or final.suffix.lower() in WRITERS):
         raise InputError(
@@ -29,6 +31,18 @@ def choose_format(path: str | os.PathLike[str]) -> tuple[Path, bool]:
             "or in / for a folder of Parquet parts"
         )
     return final, is_folder
+
+
+def remote_folder(address: str | os.PathLike[str]) -> Location:
+    """The folder of Parquet parts at an address such as s3://bucket/results/."""
+    shown = without_credentials(address)
+    is_in_bucket = "/" in shown.rpartition("://")[2].rstrip("/")
+    if not is_in_bucket or (Path(shown).suffix and not shown.endswith("/")):
+        raise InputError(
+            f"the output {shown} is not a folder inside a bucket, and an address takes nothing else; "
+            "name one as in s3://bucket/results/"
+        )
+    return Location.of(address)
 
 
 def output_schema(

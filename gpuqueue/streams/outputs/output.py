@@ -89,7 +89,7 @@ class Output(StagedOutput):
             row = 0
             for part in parts:
                 if rows := pq.read_metadata(part).num_rows:
-                    _link_or_copy(part, self._staged / _part_name(row))
+                    _link_or_copy(part, self._staged / part_name(row))
                     row += rows
             self._check_rows(row)
 
@@ -108,14 +108,14 @@ class Output(StagedOutput):
             self._clear_staged()
             if self.is_folder:
                 self._staged.mkdir()
-            path = self._staged / _part_name(0) if self.is_folder else self._staged
+            path = self._staged / part_name(0) if self.is_folder else self._staged
             file = WRITERS[path.suffix.lower()](path, self.schema, self.count)
             with closing(file):
                 yield append
         self._check_rows(rows)
 
 
-def _part_name(first_row: int) -> str:
+def part_name(first_row: int) -> str:
     return f"part-{first_row:015d}.parquet"  # readers that sort by name get the rows in order
 
 

@@ -178,11 +178,7 @@ class StagedOutput:
         self._staged.parent.mkdir(exist_ok=True)
         if self.has_rows and not self._staged.exists():
             self._check_rows(0)
-        for name in self.array_names:
-            with (self._staged.parent / self.array_path(name).name).open("wb") as file:
-                np.save(file, to_host(result[name]), allow_pickle=False)
-        if result.failures:
-            self._stage_failures(result)
+        self._write_side_files(result, self._staged.parent)
         for staged in self._staged.parent.iterdir():
             # A name must not outlast a power cut that its rows do not.
             for path in staged.iterdir() if staged.is_dir() else [staged]:
@@ -201,14 +197,16 @@ class StagedOutput:
         shutil.rmtree(self._staged.parent, ignore_errors=True)
         self._staged.parent.mkdir()
 
-    def _stage_failures(self, result: Result) -> None:
-        table = pa.table(
-            {"index": [f.index for f in result.failures], "message": [f.message for f in result.failures]}
-        )
-        with closing(
-            CsvWriter(self._staged.parent / self.failures_path.name, table.schema, len(table))
-        ) as file:
-            file.append(table)
+    def _write_side_files(self, result: Result, folder: Path) -> None:
+        for name in self.array_names:
+            with (folder / self.array_path(name).name).open("wb") as file:
+                np.save(file, to_host(result[name]), allow_pickle=False)
+        if result.failures:
+            table = pa.table(
+                {"index": [f.index for f in result.failures], "message": [f.message for f in result.failures]}
+            )
+            with closing(CsvWriter(folder / self.failures_path.name, table.schema, len(table))) as writer:
+                writer.append(table)
 
     def _check_rows(self, rows: int) -> None:
         if rows != self.count:

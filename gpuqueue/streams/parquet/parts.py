@@ -17,10 +17,9 @@ from pyarrow import fs
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.parquet.names import MAGIC, is_parquet_name
-from gpuqueue.streams.stores.location import SUCCESS_MARKER, Location
+from gpuqueue.streams.stores.location import REQUESTS_AT_ONCE, SUCCESS_MARKER, Location
 from gpuqueue.streams.stores.stamp import FileStamp, LocalStamp, RemoteStamp
 
-_REQUESTS_AT_ONCE = 16
 _HIDDEN = re.compile(r"(^|/)[._]")
 _NUMBERED = re.compile(r"[^.]*[0-9][^.]*")  # Hive writes 000000_0, with no suffix
 _OUTPUT_PART = re.compile(r"part-[0-9]{15}\.parquet")
@@ -70,7 +69,7 @@ def find_parts(table: Location) -> list[Part]:
     def part_at(name: str) -> Part | None:
         return _read_footer(table / name, found[name], name) if _is_part(table / name) else None
 
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         parts = [part for part in (threads.map if table.is_remote else map)(part_at, files) if part]
     if not parts:
         raise InputError(

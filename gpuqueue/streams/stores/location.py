@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.streams.stores.address import hide_credentials, is_remote, local_path, without_credentials
 
 SUCCESS_MARKER = "_SUCCESS"  # in an object store, the sign that a folder is whole
+REQUESTS_AT_ONCE = 16
 _ARROW_SCHEMES = ("s3", "gs", "gcs", "hdfs", "viewfs")
 
 
@@ -56,11 +59,21 @@ class Location:
     def __truediv__(self, name: str) -> Location:
         return replace(self, path=f"{self.path}/{name}", shown=f"{self.shown}/{name}")
 
+    def with_name(self, name: str) -> Location:
+        return self.parent / name
+
+    def is_relative_to(self, other: Location) -> bool:
+        is_same_store = self.filesystem.type_name == other.filesystem.type_name
+        return is_same_store and f"{self.path}/".startswith(f"{other.path}/")
+
     def __repr__(self) -> str:
         return self.shown
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
 
     def contents(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
         """What the folder holds, by each path from it. Empty if there is no such folder."""
@@ -74,6 +87,28 @@ class Location:
 
     def open(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    def write(self, content: bytes | pa.Buffer) -> None:
+        with self.filesystem.open_output_stream(self.path, compression=None) as file:
+            file.write(content)
+
+    def upload(self, file: Path) -> None:
+        # One write of the whole, since closing a stream after a failed read would store what it had so far.
+        with pa.memory_map(str(file)) as mapped:
+            self.write(mapped.read_buffer())
+
+    def remove(self) -> None:
+        """Removes the file, or the folder and all that it holds, if there is one."""
+        with suppress(FileNotFoundError):
+            kind = self.info().type
+            if kind == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+            elif kind != fs.FileType.NotFound:
+                self.filesystem.delete_file(self.path)
 
     def reason(self, error: Exception) -> str:
         """What an error of the file system says, fit to be shown."""
