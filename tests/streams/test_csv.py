@@ -191,6 +191,13 @@ def test_files_with_no_rows_or_no_used_column(saved):
         read(saved(""), X)
 
 
+def test_a_file_that_changes_while_it_is_parsed_is_refused(saved, monkeypatch):
+    path, find_header = saved("x\n" + "1\n" * 50_000), csv_table.find_header
+    monkeypatch.setattr(csv_table, "find_header", lambda *given: saved("x\n2\n") and find_header(*given))
+    with pytest.raises(InputError, match="changed or vanished"):
+        read(path, X)
+
+
 def test_an_endless_line_is_refused(saved):
     with pytest.raises(InputError, match="longer than the limit"):
         read(saved("x\n" + "1" * (MAX_CSV_ROW_CHARACTERS + 1)), X)

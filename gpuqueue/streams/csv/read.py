@@ -11,7 +11,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -28,6 +28,7 @@ from gpuqueue.streams.csv.numbers import NumberReader
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.csv.rows import RowBlock, read_blocks, read_line
 from gpuqueue.streams.parquet.spool import spool
+from gpuqueue.streams.stores.stamp import LocalStamp
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
@@ -36,7 +37,8 @@ _TOTAL_LABEL = re.compile(r"\s*(grand )?(totals?|sum)\b", re.IGNORECASE)
 
 def read_csv(path: Path, options: CsvFile, request: ColumnRequest) -> tuple[Table, Binding]:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_CSV_ROW_CHARACTERS))
-    with _open_text(path, options) as text:
+    unchanged = LocalStamp.of(path).checked() if path.is_file() else nullcontext()  # a pipe always changes
+    with unchanged, _open_text(path, options) as text:
         try:
             with _decoding(path, options):
                 head = _head(text)
