@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuqueue import InputError
+from gpuqueue.streams.open import open_stream
 from tests.streams.reading import ragged, read, read_kept, scalar
 
 SCHEMA = pa.schema(
@@ -179,3 +180,8 @@ def test_their_other_formats_are_refused_by_name(tmp_path, name):
     getattr(pd.DataFrame({"x": [1.0]}), writer)(tmp_path / name)
     with pytest.raises(InputError, match=f"{name} is a .* not read"):
         read(tmp_path / name, scalar("x"))
+
+
+def test_kept_polars_text_keeps_its_type_which_checkpoints_depend_on():
+    source = open_stream(pl.DataFrame({"x": [1.0, 2.0], "t": ["a", "b"]}), [scalar("x")], (), keep="t")
+    assert source.kept(0, 2).schema == pa.table(pl.DataFrame({"t": ["a"]})).schema

@@ -33,7 +33,7 @@ from gpuqueue.streams.stores.location import Location
 from tests.cluster.support import threaded_cluster
 from tests.streams.reading import as_lists, read, scalar
 
-KEY, SECRET = "FAKEKEYID", "fakeS3cret"
+KEY, SECRET = "FAKEKEYID", "fake/S3+cret!"
 N = scalar("n", int)
 
 
@@ -186,7 +186,7 @@ def test_the_command_shows_no_credentials(service, s3, tmp_path):
         [sys.executable, "-m", "gpuqueue", *line], capture_output=True, text=True, check=True
     )
     assert f"Wrote s3://{s3.root}/out\n" in ran.stdout and s3.table("out") == {"twice": [2, 4]}
-    assert SECRET not in ran.stdout + ran.stderr + (tmp_path / "stats.json").read_text()
+    assert "cret" not in ran.stdout + ran.stderr + (tmp_path / "stats.json").read_text()
 
 
 def test_no_error_or_log_shows_credentials(service, s3, caplog):
@@ -199,7 +199,7 @@ def test_no_error_or_log_shows_credentials(service, s3, caplog):
         (s3.address("empty.parquet"), None, {}, "as Parquet"),
         (s3.address("in.csv"), None, {}, "only Parquet"),
         (good + "&colour=red", None, {}, "cannot open"),
-        (good.replace(SECRET, f"{SECRET}[/x"), None, {}, "cannot open"),
+        (good.replace("@bucket", "@[bucket"), None, {}, "cannot open"),
         (good, s3.address("out.csv"), {}, "not a folder inside a bucket"),
         (good, s3.address(""), {}, "not a folder inside a bucket"),
         (good, s3.address("mixed"), {"overwrite": True}, "no part of an earlier output"),
@@ -210,10 +210,10 @@ def test_no_error_or_log_shows_credentials(service, s3, caplog):
         with pytest.raises(gpuqueue.GpuQueueError, match=message) as caught:
             submit(service, stream, output, **options)
         shown = "".join(traceback.format_exception(caught.value))
-        assert SECRET not in shown and KEY not in shown
+        assert "cret" not in shown and KEY not in shown
     cluster = service.client
     told = [caplog.text, cluster.get_events(), cluster.get_scheduler_logs(), cluster.get_worker_logs()]
-    assert "item 0 failed" in str(told) and SECRET not in str(told)
+    assert "item 0 failed" in str(told) and "cret" not in str(told)
 
 
 @pytest.mark.parametrize(

@@ -87,13 +87,12 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def decoded(column: Any) -> Any:
-    """The column in its `plain_type`."""
-    kind = plain_type(column.type)
+    """The column with a value for each row, if it has a dictionary or runs of values."""
     if pa.types.is_dictionary(column.type):
+        kind = plain_type(column.type)
         chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
         return pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in chunks], kind)
-    column = pc.run_end_decode(column) if pa.types.is_run_end_encoded(column.type) else column
-    return column if column.type == kind else column.cast(kind)
+    return pc.run_end_decode(column) if pa.types.is_run_end_encoded(column.type) else column
 
 
 def _single(column: Any) -> pa.Array:

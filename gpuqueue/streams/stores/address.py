@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 # A password may hold any character, so it runs to the last @.
 _USER = re.compile(r"(?<=://)[^/?:]*(?::(?!:).*)?@", re.DOTALL)
@@ -26,8 +26,18 @@ def without_credentials(address: object) -> str:
     return _USER.sub("", str(address)).partition("?")[0]
 
 
+def as_uri(address: str) -> str:
+    """The address with what a URI forbids escaped, such as a space in a name or a slash in a password."""
+    address = _USER.sub(lambda user: quote(user[0].removesuffix("@"), safe="%:") + "@", address)
+    return quote(address, safe="%/:?=&@+[]")
+
+
 def hide_credentials(text: str, address: str) -> str:
     """`text`, such as a library's error, less whatever of `address` may be secret."""
+    return _hide(_hide(text, address), as_uri(address))
+
+
+def _hide(text: str, address: str) -> str:
     users = [user.removesuffix("@") for user in _USER.findall(address)]
     settings = [setting.partition("=") for setting in _USER.sub("", address).partition("?")[2].split("&")]
     secrets = {word for user in users for word in user.split(":", 1)}

@@ -6,13 +6,18 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.stores.address import hide_credentials, is_remote, local_path, without_credentials
+from gpuqueue.streams.stores.address import (
+    as_uri,
+    hide_credentials,
+    is_remote,
+    local_path,
+    without_credentials,
+)
 
 SUCCESS_MARKER = "_SUCCESS"  # in an object store, the sign that a folder is whole
 REQUESTS_AT_ONCE = 16
@@ -39,8 +44,7 @@ class Location:
             filesystem, path = _remote_filesystem(address)
         except Exception as error:  # each of fsspec's file systems has errors of its own
             raise InputError(
-                f"cannot open {shown} ({hide_credentials(str(error), address)}); check the address, "
-                "and write a / or an @ in its password as %2F or %40"
+                f"cannot open {shown} ({hide_credentials(str(error), address)}); check the address"
             ) from None
         return cls(filesystem, path.rstrip("/"), shown, address)
 
@@ -118,7 +122,7 @@ class Location:
 
 def _remote_filesystem(address: str) -> tuple[fs.FileSystem, str]:
     if address.partition("://")[0] in _ARROW_SCHEMES:
-        return fs.FileSystem.from_uri(quote(address, safe="%/:?=&@+[]"))  # a key may hold spaces
+        return fs.FileSystem.from_uri(as_uri(address))
     import fsspec
 
     filesystem, path = fsspec.core.url_to_fs(address, use_listings_cache=False)
