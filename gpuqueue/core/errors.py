@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class GpuQueueError(Exception):
     """The base of every error that gpuqueue raises."""
@@ -16,23 +18,41 @@ class OutputError(GpuQueueError):
 
 
 class TranslationError(GpuQueueError):
-    """A unit uses Python that cannot be compiled."""
+    """A unit uses Python that cannot be compiled.
 
-    def __init__(self, reason: str, path: str, line: int, column: int = 0, source_line: str = "") -> None:
-        super().__init__(reason, path, line, column, source_line)
+    `callers` holds the file, line and text of each call that led there, from the innermost out.
+    `others` holds the unit's further refusals.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        path: str,
+        line: int,
+        column: int = 0,
+        source_line: str = "",
+        callers: tuple[tuple[str, int, str], ...] = (),
+        others: tuple[TranslationError, ...] = (),
+    ) -> None:
+        super().__init__(reason, path, line, column, source_line, callers, others)
         self.reason = reason
         self.path = path
         self.line = line
         self.column = column
         self.source_line = source_line
+        self.callers = callers
+        self.others = others
+
+    def but(self, **changes: Any) -> TranslationError:
+        return TranslationError(**vars(self) | changes)
 
     def __str__(self) -> str:
-        heading = f"{self.path}:{self.line}: {self.reason}"
-        code = self.source_line.strip()
-        if not code:
-            return heading
-        indent = len(self.source_line) - len(self.source_line.lstrip())
-        return f"{heading}\n    {code}\n    {' ' * max(self.column - indent, 0)}^"
+        lines = [f"{self.path}:{self.line}: {self.reason}"]
+        if code := self.source_line.strip():
+            indent = len(self.source_line) - len(self.source_line.lstrip())
+            lines += [f"    {code}", f"    {' ' * max(self.column - indent, 0)}^"]
+        lines += [f"  called from {path}:{line}: {text.strip()}" for path, line, text in self.callers]
+        return "\n".join([*lines, *map(str, self.others)])
 
 
 class ItemError(GpuQueueError):

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from gpuqueue import InputError, TranslationError, unit
-from tests.units.running import cell, source_of
+from tests.units.running import agree, cell, source_of
 
 PARAMETERS = "n: int, x: float, data: Array[float], sums: Tally[int], w: np.uint64"
 
@@ -140,7 +140,55 @@ def test_the_caret_points_into_a_helper_and_survives_pickling():
     assert str(pickle.loads(pickle.dumps(caught.value))).splitlines()[1:] == [
         "    return é + {1}",
         "               ^",
+        f"  called from {caught.value.path}:3: def faulty(n: int): return helper(n)",
     ]
+
+
+def test_all_refusals_are_reported_at_once_and_none_that_only_follows_from_another():
+    error = refusal("""
+        def inner(x):
+            print(x)
+            return {x: 1}
+        def outer(x):
+            return sum(inner(x) for _ in range(999))
+        def faulty(n: int):
+            table = outer(n)
+            size = len(table)
+            for line in open("file"):
+                if line:
+                    break
+                del size
+            if missing(n):
+                class Inner: pass
+            turns = 0
+            while turns < n:
+                if turns > 3:
+                    with n: pass
+                turns += 1
+            return size + outer(n)
+    """).value
+    found = [error, *pickle.loads(pickle.dumps(error)).others]
+    assert [part.line for part in found] == [2, 3, 9, 12, 13, 14, 18]
+    assert [line for _, line, _ in error.callers] == [5, 7]
+    assert all(part.reason in str(error) for part in found)
+
+
+def test_what_a_constant_rules_out_is_never_refused():
+    unit = cell("""
+        VERBOSE = False
+        def helper(x, plot=False):
+            if plot:
+                import matplotlib.pyplot as plt
+                with open("log") as log:
+                    log.write(f"{x}")
+            return {"x": x} if plot else x + 1
+        def unit(n: int):
+            if VERBOSE and n:
+                class Report: pass
+                print({k: k for k in n})
+            return helper(n)
+    """)["unit"]
+    assert agree("cpu", unit, {"n": [1, 2]})["unit"].tolist() == [2, 3]
 
 
 def test_a_function_with_no_source_is_refused():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,10 @@ class UnreachableError(Exception):
 
 class NotYetKnownError(Exception):
     """The statement needs a type or a rank that later code may give. It is left for the next round."""
+
+
+class AlreadyRefusedError(Exception):
+    """The statement needs what a refused one would have given, so it is left out in silence."""
 
 
 @dataclass
@@ -78,6 +83,7 @@ class Frame:
     result_used: bool = True
     conform: Callable[[Value], Value] | None = None  # casts what is returned to the unit's annotation
     outer: Frame | None = None  # the call that defined this function, whose variables it may read
+    called_at: ast.AST | None = None  # in the last of `callers`
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where break and continue go
     shadows: dict[str, Value] = field(default_factory=dict)  # a generator expression's variables
     variables: list[Any] = field(default_factory=list)
@@ -105,6 +111,8 @@ class Builder:
     learned: bool = False
     postponed: TranslationError | None = None
     maybe_unbound: set[Hashable] = field(default_factory=set)
+    refusals: dict[Hashable, TranslationError] = field(default_factory=dict)  # by place
+    refused_names: set[Hashable] = field(default_factory=set)  # the variables that those would have set
 
     vars: Variables = field(default_factory=Variables)
     variables: dict[Hashable, Any] = field(default_factory=dict)
@@ -115,7 +123,19 @@ class Builder:
     _singletons: dict[Hashable, Var] = field(default_factory=dict)
 
     def error(self, reason: str) -> TranslationError:
-        return self.frame.function.source.error(self.node, reason)
+        return self.frame.function.source.error(self.node, reason).but(callers=self.call_chain())
+
+    def call_chain(self, with_node: bool = False) -> tuple[tuple[str, int, str], ...]:
+        """The file, line and text of each call that led here, from the innermost out."""
+        frames = [*self.frame.callers, self.frame][:0:-1]  # the first frame only stands for the queue
+        nodes = [self.node, *(frame.called_at for frame in frames)]
+        places = [
+            (frame.function.source.path, line, frame.function.source.line(line))
+            for frame, node in zip(frames, nodes, strict=False)
+            if (line := getattr(node, "lineno", 0))
+        ]
+        # A comprehension that became a function is called from its own line.
+        return tuple(place for place, _ in itertools.groupby(places))[0 if with_node else 1 :]
 
     def spend(self, nodes: int) -> None:
         self.size += nodes

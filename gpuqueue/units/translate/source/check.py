@@ -1,4 +1,4 @@
-"""Refuses the syntax that a unit may not use, and lists a function's variables."""
+"""Lists a function's variables, and says why some syntax is refused."""
 
 from __future__ import annotations
 
@@ -18,14 +18,6 @@ TOO_DEEP = (
     f"the unit is nested more than {MAX_UNIT_NESTING} deep, counting operators, elif branches and calls; "
     "split it into several statements"
 )
-
-_SUPPORTED = (
-    ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.While, ast.For, ast.Break, ast.Continue,
-    ast.Pass, ast.Return, ast.Raise, ast.Assert,
-    ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.Starred, ast.NamedExpr,
-    ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword,
-    ast.GeneratorExp, ast.ListComp, ast.comprehension, ast.List, ast.Set, ast.FunctionDef, ast.Lambda,
-)  # fmt: skip
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
@@ -64,11 +56,6 @@ def check(source: FunctionSource) -> Scope:
     for count, (node, depth) in enumerate(walk(source.body)):
         if count > MAX_UNIT_NODES or depth > MAX_UNIT_NESTING:
             raise source.error(node, TOO_DEEP if depth > MAX_UNIT_NESTING else TOO_LARGE)
-        if not isinstance(node, _SUPPORTED):
-            reasons = (reason for kinds, reason in _REFUSALS.items() if isinstance(node, kinds))
-            raise source.error(
-                node, f"a unit cannot use {next(reasons, f'this syntax ({type(node).__name__})')}"
-            )
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             scope.read.add(node.id)
         elif isinstance(node, ast.Name):
@@ -85,6 +72,9 @@ def check(source: FunctionSource) -> Scope:
             scope.read |= check(dataclasses.replace(source, definition=node)).read
             if isinstance(node, ast.FunctionDef):
                 scope.assigned.add(node.name)
+        elif isinstance(node, ast.alias):
+            scope.assigned.add(imported_name(node))
+            not_counters.add(imported_name(node))
         elif isinstance(node, ast.NamedExpr):
             scope.assigned_in_expressions.add(node.target.id)
         elif isinstance(node, ast.Return):
@@ -93,14 +83,31 @@ def check(source: FunctionSource) -> Scope:
     return scope
 
 
+def why_refused(node: ast.AST) -> str:
+    """For syntax that has no translation. It is refused only where the unit can reach it."""
+    reasons = (reason for kinds, reason in _REFUSALS.items() if isinstance(node, kinds))
+    other = f"this syntax ({type(node).__name__}); write it with if, for, while and assignments"
+    return f"a unit cannot use {next(reasons, other)}"
+
+
 def returns_none(node: ast.Return) -> bool:
     return node.value is None or (isinstance(node.value, ast.Constant) and node.value.value is None)
 
 
 def assigned_names(loop: ast.While | ast.For) -> set[str]:
     header = loop.test if isinstance(loop, ast.While) else loop.target
-    nodes = (node for node, _ in walk([header, *loop.body]))
-    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return bound_names([header, *loop.body])
+
+
+def bound_names(roots: Sequence[ast.AST]) -> set[str]:
+    """The names that assignments and imports among `roots` set."""
+    nodes = [node for node, _ in walk(roots)]
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return names | {imported_name(node) for node in nodes if isinstance(node, ast.alias)}
+
+
+def imported_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
 
 
 def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:

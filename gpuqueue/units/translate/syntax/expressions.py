@@ -12,7 +12,7 @@ from typing import Any
 from gpuqueue.core.limits import MAX_UNIT_NESTING
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import branches, values, variables
-from gpuqueue.units.translate.builder.builder import Builder, Frame, UnreachableError
+from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
 from gpuqueue.units.translate.builder.conversions import convert, from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
@@ -33,7 +33,7 @@ from gpuqueue.units.translate.ir.expressions import (
 )
 from gpuqueue.units.translate.ir.number_types import BOOL
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
-from gpuqueue.units.translate.source.check import TOO_DEEP
+from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import closures, inline, reductions
 from gpuqueue.units.wrapper import Wrapper
@@ -53,12 +53,16 @@ def enter(b: Builder, node: ast.AST) -> None:
 def evaluate(b: Builder, node: ast.expr) -> Value:
     outer = b.node
     enter(b, node)
-    value = _RULES[type(node)](b, node)
+    value = _RULES.get(type(node), refuse)(b, node)
     b.node = node
     b.spend(value.nested_items // 2 if isinstance(value, Tuple) else 0)
     b.node = outer
     b.depth -= 1
     return value
+
+
+def refuse(b: Builder, node: ast.AST) -> Value:
+    raise RefusalError(why_refused(node))
 
 
 def condition(b: Builder, node: ast.expr) -> Scalar:
@@ -119,6 +123,8 @@ def _constant(b: Builder, node: ast.Constant) -> Value:
 def _name(b: Builder, node: ast.Name) -> Value:
     frame: Frame | None = b.frame
     while frame is not None:
+        if (frame.call, node.id) in b.refused_names and node.id not in frame.shadows:
+            raise AlreadyRefusedError
         if node.id in frame.function.scope.assigned and node.id not in frame.shadows:
             value = variables.read(b, variables.local(b, node.id, frame))
             # The rest of this expression may assign it.

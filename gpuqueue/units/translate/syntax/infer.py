@@ -8,11 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.units.program import Output
 from gpuqueue.units.signature import check_outputs
 from gpuqueue.units.translate.builder import values
-from gpuqueue.units.translate.builder.builder import Builder, Frame, Knowledge, Target, UnreachableError
+from gpuqueue.units.translate.builder.builder import (
+    AlreadyRefusedError,
+    Builder,
+    Frame,
+    Knowledge,
+    Target,
+    UnreachableError,
+)
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
@@ -33,7 +41,7 @@ from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, t
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import inline, outputs
+from gpuqueue.units.translate.syntax import inline, outputs, recovery
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 24
@@ -63,10 +71,17 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         )
         try:
             typed = _one_round(b, request)
+        except AlreadyRefusedError:
+            pass
         except (RefusalError, InputError) as refusal:
-            raise b.error(str(refusal)) from None
+            b.refusals = b.refusals or {(): b.error(str(refusal))}  # otherwise it may follow from those
         b.unsettled |= b.maybe_unbound != knowledge.maybe_unbound
         knowledge.maybe_unbound = b.maybe_unbound
+        if b.refusals:
+            # A later round may reach more of the code.
+            if b.unsettled and knowledge.rounds < _MOST_ROUNDS and b.size <= MAX_UNIT_NODES:
+                continue
+            raise recovery.all_refusals(b)
         if b.postponed and not (b.learned or b.unsettled):
             raise b.postponed
         if not (b.postponed or b.unsettled):

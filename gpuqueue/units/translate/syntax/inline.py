@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from gpuqueue.units.translate.builder import branches, variables
-from gpuqueue.units.translate.builder.builder import Builder, Frame, NotYetKnownError
+from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, NotYetKnownError
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Value
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.source.environment import Function
@@ -39,7 +39,7 @@ def run(
 ) -> Value:
     site = (*b.frame.site, b.node)
     callers = (*b.frame.callers, b.frame)
-    frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform, outer)
+    frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform, outer, b.node)
     with b.inside(frame):
         b.node = function.source.definition
         variables.start_call(b, arguments)
@@ -48,6 +48,8 @@ def run(
             b.node = function.source.body[-1]
             give_back(b, None)
         branches.land(b, frame.exit)
+        if (frame.call, "return") in b.refused_names:
+            raise AlreadyRefusedError
         flow = variables.current_flow(b)
         result = flow.get(_result(b)) if _gives_value(frame) else Static(None)
         for variable in frame.variables:

@@ -11,24 +11,22 @@ from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, 
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import (
-    Placeholder,
-)
-from gpuqueue.units.translate.ir.number_types import BOOL, INT
+from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import comparisons, iterables
 from gpuqueue.units.translate.source.check import assigned_names, walk
-from gpuqueue.units.translate.syntax import expressions
+from gpuqueue.units.translate.syntax import expressions, recovery
 
 
 def test(b: Builder, node: ast.expr) -> Scalar:
     """A statement's condition. If it must wait for a later round, the body may hold what it waits for."""
     depth = b.depth
     try:
-        return expressions.condition(b, node)
+        with recovery.past_refusal(b, node):
+            return expressions.condition(b, node)
     except NotYetKnownError as reason:
         b.postponed = b.postponed or b.error(str(reason))
         b.depth = depth
-        return values.expression(BOOL, Placeholder("bool"))
+    return recovery.unknown_condition()
 
 
 def while_loop(b: Builder, node: ast.While) -> None:

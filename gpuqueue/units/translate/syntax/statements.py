@@ -21,7 +21,7 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays
 from gpuqueue.units.translate.source.check import returns_none
-from gpuqueue.units.translate.syntax import closures, expressions, inline, loops
+from gpuqueue.units.translate.syntax import closures, expressions, inline, loops, recovery
 from gpuqueue.units.translate.syntax.expressions import evaluate
 
 
@@ -31,8 +31,9 @@ def translate_body(b: Builder, body: list[ast.stmt]) -> None:
         if b.flow is None:
             break
         try:
-            expressions.enter(b, node)
-            _RULES[type(node)](b, node)
+            with recovery.past_refusal(b, node):
+                expressions.enter(b, node)
+                _RULES.get(type(node), expressions.refuse)(b, node)
         except UnreachableError:
             b.flow = None
         except NotYetKnownError as reason:
