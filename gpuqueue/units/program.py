@@ -37,7 +37,13 @@ class Output:
     shape: tuple[int | Extent, ...] = ()
 
     def column(self, constants: Mapping[str, Any]) -> OutputColumn:
-        shape = tuple(length(constants) if callable(length) else length for length in self.shape)
+        try:
+            shape = tuple(length(constants) if callable(length) else length for length in self.shape)
+        except (ArithmeticError, ValueError, IndexError) as error:
+            raise InputError(
+                f"the shape of the result {self.name!r} cannot be worked out ({error}); "
+                "check the constants that give it"
+            ) from None
         if shape and (min(shape) < 0 or max(math.prod(shape), *shape) > MAX_OUTPUT_VALUES):
             raise InputError(
                 f"the result {self.name!r} would have the shape {shape} for each item, but an array has "

@@ -79,7 +79,7 @@ def check_outputs(outputs: Iterable[Output], parameters: Iterable[Parameter]) ->
     names = [output.name for output in outputs]
     if len(names) > MAX_OUTPUTS:
         raise InputError(
-            f"a unit returns at most {MAX_OUTPUTS} values, not {len(names)}; use a Tally for more"
+            f"a unit returns at most {MAX_OUTPUTS} values, not {len(names)}; return an array for more"
         )
     taken = {parameter.name for parameter in parameters if parameter.role in (Role.TALLY, Role.ATOMIC)}
     for name in names:

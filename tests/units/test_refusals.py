@@ -63,7 +63,6 @@ BODIES = {
     "for i in range(n): z = np.zeros(n)": "make it before the loop",
     "z = np.zeros(2)\nwhile z[0] < n: z = np.zeros(2)": "past the loop iteration",
     "z = np.zeros(3, str)": "not a dtype",
-    "return np.zeros(2)": r"return tuple\(array\)",
     "gpuqueue.spawn(data=data)": "spawn cannot set 'data'",
     "return gpuqueue.random(int)": "random numbers cannot be int",
 }
@@ -95,7 +94,7 @@ def test_a_body_is_refused_at_its_line(body):
         ("def faulty(n: 'Missing'): return 1", "'Missing' cannot be read"),
         ("def faulty(*n: int): return 1", "name each parameter"),
         ("async def faulty(): return 1", "async"),
-        ("def faulty() -> list: return 1", "cannot return list"),
+        ("def faulty() -> set: return 1", "cannot return set"),
         ("def faulty() -> int: return 0.5", r"convert it with int\("),
         ("def faulty() -> int: pass", "returns nothing"),
         ("def faulty() -> None: return 1", "the annotation says None"),

@@ -86,7 +86,8 @@ class YieldedOutputs:
 
 
 def _row_values(result: Any, outputs: Sequence[OutputColumn]) -> list[Any]:
-    return [_converted(value, column) for value, column in zip(_leaves(result), outputs, strict=True)]
+    leaves = [] if result is None else _leaves(result)  # a bare yield gives only its item's index
+    return [_converted(value, column) for value, column in zip(leaves, outputs, strict=True)]
 
 
 def _leaves(result: Any) -> list[Any]:

@@ -9,6 +9,8 @@ from typing import Any
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.program import Program
 from gpuqueue.units.translate.cpp.unit_struct import emit
+from gpuqueue.units.translate.ir.statements import rows_added
+from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.measure import measuring_code
 from gpuqueue.units.translate.passes.optimize import optimize
 from gpuqueue.units.translate.passes.resumable import lower
@@ -35,6 +37,7 @@ def translate(
     try:
         call = UnitCall(function, name, parameters, column_names, fastmath, namespace)
         typed, built = infer(call, environment)
+        extremes = tally_extremes.kinds(built)
         measure = measuring_code(typed.body) if typed.pools else None
         optimize(typed)
         text, messages = emit(typed, lower(typed), measure)
@@ -56,6 +59,8 @@ def translate(
         spawns=built.knowledge.spawns,
         fastmath=fastmath,
         python=python,
+        rows_per_call=max(rows_added(typed.body), 1) if typed.yields else 0,
+        extremes=extremes,
     )
     warn_of_recompiles(original, environment)
     return program, environment

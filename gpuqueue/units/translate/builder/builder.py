@@ -120,6 +120,9 @@ class Builder:
     pools: list[Type] = field(default_factory=list)
     inherited: dict[str, Scalar] = field(default_factory=dict)  # the arguments that a child takes over
     hooks: dict[ast.AST, str] = field(default_factory=dict)  # how CPython is held to 64 bits, and where
+    unit_name: str = ""  # after which its columns are named
+    # For each Tally that keeps extremes, the refusal in case it takes another operation too.
+    mixed_tally_errors: dict[str, TranslationError] = field(default_factory=dict)
     _singletons: dict[Hashable, Var] = field(default_factory=dict)
 
     def error(self, reason: str) -> TranslationError:

@@ -27,7 +27,7 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Global,): "global; items share what they write through a Tally or an Atomic",
     (ast.Nonlocal,): "nonlocal; return the new value, or keep it in np.zeros",
     (ast.ClassDef,): "a class definition; define it outside the unit",
-    (ast.Yield, ast.YieldFrom): "yield; return a tuple, or add to a Tally",
+    (ast.Yield, ast.YieldFrom): "the value of a yield, since nothing is sent in; put it on a line of its own",
     (ast.Match,): "match; use if and elif",
     (ast.Delete,): "del; leave it out",
     (ast.JoinedStr,): "an f-string, except in raise and assert; return numbers and format them afterwards",
@@ -43,6 +43,8 @@ class Scope:
     assigned_in_expressions: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)  # only set to a small number, or moved by one
     returns_value: bool = False
+    yields: bool = False
+    delegated: set[ast.AST] = field(default_factory=set)  # what follows each `yield from`
 
 
 def check(source: FunctionSource) -> Scope:
@@ -77,6 +79,9 @@ def check(source: FunctionSource) -> Scope:
             not_counters.add(imported_name(node))
         elif isinstance(node, ast.NamedExpr):
             scope.assigned_in_expressions.add(node.target.id)
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            scope.yields = True
+            scope.delegated |= {node.value} if isinstance(node, ast.YieldFrom) else set()
         elif isinstance(node, ast.Return):
             scope.returns_value |= not returns_none(node)
     scope.counters = scope.assigned - not_counters

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,6 @@ from typing import Any
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.units.program import Output
-from gpuqueue.units.signature import check_outputs
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import (
     AlreadyRefusedError,
@@ -19,13 +16,11 @@ from gpuqueue.units.translate.builder.builder import (
     Frame,
     Knowledge,
     Target,
-    UnreachableError,
 )
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
     RefusalError,
-    Static,
     Value,
     expression,
 )
@@ -41,7 +36,7 @@ from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, t
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import inline, outputs, recovery
+from gpuqueue.units.translate.syntax import recovery, results
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 24
@@ -85,6 +80,7 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         if b.postponed and not (b.learned or b.unsettled):
             raise b.postponed
         if not (b.postponed or b.unsettled):
+            results.settle(b, typed)
             return typed, b
         if knowledge.rounds == _MOST_ROUNDS:
             raise b.error(
@@ -102,28 +98,21 @@ def _one_round(b: Builder, request: UnitCall) -> TypedUnit:
         b.emit(ir.Assign(item_calls.children(b), Constant("u64")))
         b.emit(ir.Assign(item_calls.random_key(b), Argument("u64", "", Part.SPAWNED)))
 
-    declared = outputs.declared_outline(request.function.signature.return_annotation, request.namespace)
-    conform = functools.partial(outputs.conform, b, declared, request.namespace)
-    try:
-        result = inline.run(b, request.function, arguments, conform=conform)
-    except UnreachableError:  # every item fails, or runs until it is stopped
-        result = declared or Static(None)
-    if not b.postponed and declared not in (None, Static(None)) and result == Static(None):
-        raise RefusalError(
-            f"{request.name} has a return annotation, but returns nothing; add a return statement"
-        )
-
-    columns = list(outputs.columns(result, request.name))
-    found = tuple(Output(name, value.type.dtype) for name, value in columns)
-    check_outputs(found, request.parameters)
-    if found and b.knowledge.spawns:
-        raise RefusalError("a unit that spawns cannot return a value; report through a Tally or an Atomic")
-    if b.flow is not None:
-        for column, (_, value) in enumerate(columns):
-            b.emit(ir.Output(column, value.code_as(value.type.storage)))
+    b.unit_name, yields_rows = request.name, request.function.scope.yields
+    promised = results.run(b, request.function, arguments, request.namespace)
     b.block.append(ir.End())
     spawned = child if b.knowledge.spawns else None
-    return TypedUnit(b.block, b.vars, b.parameters, request.column_names, found, b.fastmath, b.pools, spawned)
+    return TypedUnit(
+        b.block,
+        b.vars,
+        b.parameters,
+        request.column_names,
+        promised,
+        b.fastmath,
+        b.pools,
+        spawned,
+        yields_rows,
+    )
 
 
 def _argument(b: Builder, request: UnitCall, parameter: Parameter, child: dict[str, Expression]) -> Value:

@@ -11,6 +11,7 @@ from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.source.environment import Function
 
 RETURNED_NONE = "TypeError: the function ended without returning a value"
+EXHAUSTED = Static(object())  # what is left of a generator whose rows have been yielded
 
 
 def call(
@@ -26,7 +27,14 @@ def call(
             f"{function.name} calls itself; use a loop with a stack in np.zeros, or gpuqueue.spawn"
         )
     arguments = calls.bind(b, function.name, function.signature, positional, keywords)
-    return run(b, function, arguments, used, outer=outer)
+    if not function.scope.yields:
+        return run(b, function, arguments, used, outer=outer)
+    if b.node not in b.frame.function.scope.delegated:
+        raise RefusalError(
+            f"{function.name} yields, so a unit can only pass its rows on; call it after yield from"
+        )
+    run(b, function, arguments, False, outer=outer)
+    return EXHAUSTED
 
 
 def run(

@@ -1,13 +1,17 @@
-"""Turns what a unit returns into columns. An annotation fixes their types; otherwise they are inferred."""
+"""Turns what a unit returns or yields into columns. An annotation fixes their types, or they are inferred."""
 
 from __future__ import annotations
 
 import inspect
 import sys
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from types import NoneType
 from typing import Any
 
+import numpy as np
+
+from gpuqueue.core.types import Array
 from gpuqueue.units.signature import NUMBER_TYPES, evaluate, is_named_tuple, number_type
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
@@ -15,30 +19,66 @@ from gpuqueue.units.translate.builder.conversions import hand_over
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.number_types import type_of
+from gpuqueue.units.translate.library import arrays
+from gpuqueue.units.translate.syntax import array_rows
+from gpuqueue.units.translate.syntax.array_rows import DeclaredArray
+
+
+def yielded_annotation(annotation: object, namespace: Mapping[str, Any]) -> object:
+    """What the annotation of a unit that yields says of each row."""
+    annotation = evaluate(annotation, namespace)
+    if annotation in (inspect.Signature.empty, Any):
+        return Any
+    if (typing.get_origin(annotation) or annotation) not in (Iterator, Iterable, Generator):
+        shown = inspect.formatannotation(annotation)
+        raise RefusalError(f"a unit that yields does not return {shown}; annotate it with Iterator[{shown}]")
+    return (*typing.get_args(annotation), Any)[0]
 
 
 def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value | None:
     """What a return annotation promises. None where it leaves that to inference."""
     annotation = evaluate(annotation, namespace)
-    if annotation is None:
+    if annotation in (None, NoneType):
         return Static(None)
     if (number := number_type(annotation)) is not None:
         type = type_of(*number)
         return values.outline(type, bounds.of_type(type))
+    kind = typing.get_origin(annotation) or annotation
+    if kind in (Array, np.ndarray):
+        return _declared_array(annotation)
+    if kind in (Iterator, Iterable, Generator):
+        raise RefusalError("the annotation says that the unit yields, but it has no yield statement; add one")
     named = annotation if is_named_tuple(annotation) else None
     if named:
         parts = _field_annotations(named, namespace)
-    elif annotation in (inspect.Signature.empty, tuple, Any) or ... in typing.get_args(annotation):
+    elif (
+        annotation in (inspect.Signature.empty, tuple, Any)
+        or kind is list
+        or ... in typing.get_args(annotation)
+    ):
         return None
     elif typing.get_origin(annotation) is tuple:
         parts = list(typing.get_args(annotation))
     else:
         raise RefusalError(
             f"a unit cannot return {inspect.formatannotation(annotation)}; "
-            f"use a tuple, a NamedTuple, {NUMBER_TYPES}"
+            f"use Array[T], a tuple, a NamedTuple, {NUMBER_TYPES}"
         )
     items = [declared_outline(part, namespace) for part in parts]
     return None if None in items else Tuple(tuple(filter(None, items)), named)
+
+
+def _declared_array(annotation: object) -> DeclaredArray:
+    """NDArray[T] stands for np.ndarray[Any, np.dtype[T]], where T may be as loose as np.floating."""
+    element = (Any, *typing.get_args(annotation))[-1]
+    if typing.get_origin(element) is np.dtype:
+        element = typing.get_args(element)[0]
+    if (number := number_type(element)) is not None:
+        return DeclaredArray(type_of(number[0]))
+    if typing.get_origin(annotation) is Array and element is not Any:
+        shown = inspect.formatannotation(element)
+        raise RefusalError(f"an array cannot hold {shown}; use {NUMBER_TYPES}")
+    return DeclaredArray(None)
 
 
 def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]:
@@ -50,8 +90,10 @@ def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]
 def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], value: Value) -> Value:
     if declared is None and isinstance(value, Tuple) and value.named:
         declared = declared_outline(value.named, namespace)
-    if isinstance(value, values.Registers):
-        raise RefusalError("a unit cannot return an array; return tuple(array), which gives a column each")
+    if isinstance(value, arrays.ArrayValue) and isinstance(declared, DeclaredArray | None):
+        return array_rows.conform(declared, value)
+    if isinstance(value, Tuple) and isinstance(declared, DeclaredArray):
+        raise RefusalError("the annotation says an array, but this gives a column each; use np.array(...)")
     if isinstance(declared, Scalar):
         return hand_over(b, value, declared.type, "the return annotation")
     if isinstance(value, Tuple) and declared is None:
@@ -64,14 +106,17 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
     if declared is None:
         return value if value == Static(None) else values.number(value)
     if declared != value:
-        raise RefusalError(f"this returns {describe(value)}, but the annotation says {describe(declared)}")
+        raise RefusalError(f"this gives {describe(value)}, but the annotation says {describe(declared)}")
     return value
 
 
-def columns(value: Value, name: str, top: bool = True) -> Iterator[tuple[str, Scalar]]:
+def columns(value: Value, name: str, top: bool = True) -> Iterator[tuple[str, Value]]:
+    """Each column's name, and its number or array."""
     if isinstance(value, Tuple):
         for place, item in enumerate(value.items):
             part = value.named._fields[place] if value.named else place
             yield from columns(item, str(part) if top and value.named else f"{name}_{part}", top=False)
+    elif isinstance(value, arrays.ArrayValue | DeclaredArray):
+        yield name, value
     elif not (top and value == Static(None)):
         yield name, values.number(value)

@@ -21,7 +21,7 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays
 from gpuqueue.units.translate.source.check import returns_none
-from gpuqueue.units.translate.syntax import closures, expressions, inline, loops, recovery
+from gpuqueue.units.translate.syntax import closures, expressions, inline, loops, recovery, yields
 from gpuqueue.units.translate.syntax.expressions import evaluate
 
 
@@ -138,6 +138,13 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
         update_item(b, kind, *_subscripted(b, node.target), lambda: evaluate(b, node.value))
 
 
+def _expression(b: Builder, node: ast.Expr) -> None:
+    if isinstance(node.value, ast.Yield | ast.YieldFrom):
+        yields.translate(b, node.value)
+    else:
+        expressions.discard(b, node.value)
+
+
 def _definition(b: Builder, node: ast.FunctionDef) -> None:
     variables.assign(b, variables.local(b, node.name), closures.define(b, node, evaluate))
 
@@ -176,7 +183,7 @@ _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.Assign: _assignment,
     ast.AnnAssign: _annotated_assignment,
     ast.AugAssign: _augmented_assignment,
-    ast.Expr: lambda b, node: expressions.discard(b, node.value),
+    ast.Expr: _expression,
     ast.FunctionDef: _definition,
     ast.If: _if,
     ast.While: loops.while_loop,

@@ -1,0 +1,97 @@
+"""Numbers that follow from a job's constants, such as the shape of an item's array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+# The operations of the translator's IR that a formula may hold, by their names there.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("+", "add"), operator.add),
+    **dict.fromkeys(("-", "subtract"), operator.sub),
+    **dict.fromkeys(("*", "multiply"), operator.mul),
+    **dict.fromkeys(("/", "true_divide"), operator.truediv),
+    **dict.fromkeys(("quotient", "floor_divide", "float_floor_divide"), operator.floordiv),
+    **dict.fromkeys(("rest", "modulo", "float_modulo"), operator.mod),
+    **dict.fromkeys((">>", "shift_right"), operator.rshift),
+    **dict.fromkeys(("absolute", "magnitude", "fabs"), abs),
+    **dict.fromkeys(("smaller", "fast_min", "minimum", "fmin"), min),
+    **dict.fromkeys(("larger", "fast_max", "maximum", "fmax"), max),
+    **dict.fromkeys(("cast", "fast_cast", "unlikely"), lambda x: x),
+    **{name: getattr(math, name) for name in ("floor", "ceil", "trunc", "sqrt", "isqrt", "gcd", "pow")},
+    **{name: getattr(math, name) for name in ("exp", "exp2", "log", "log2", "log10", "cbrt")},
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "~": operator.invert,
+    "neg": operator.neg,
+    "not": operator.not_,
+    "rint": round,
+    "is_nan": math.isnan,
+    "is_finite": math.isfinite,
+    "bit_length": int.bit_length,
+    "bit_count": int.bit_count,
+    "shift_left": lambda x, count: x << min(count, 64),
+    "power": lambda base, exponent: base ** min(exponent, 64 + exponent % 2),
+    "fused": lambda x, y, z: x * y + z,
+    "float_order": lambda x, y: (x > y) - (x < y),
+    "range_length": lambda *limits: len(range(*limits)),
+    "slice_bound": lambda bound, size: slice(bound).indices(size)[1],
+    "load": lambda numbers, at: np.ravel(numbers)[at].item(),
+}
+# These evaluate an operand only if they need it.
+CHOICES = ("choose", "select", "and", "or")
+_READERS: dict[str, Callable[..., Any]] = {
+    "constant": lambda value: value.item(),
+    "numbers": lambda array: array,
+    "size": lambda array: array.size,
+    "extent": lambda array, axis: array.shape[axis],
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An operation on formulas or, with no operands, a literal or a part of one of the constants.
+
+    Integers do not wrap here. A unit checks each size against its own, so a difference only fails the item.
+    """
+
+    name: str
+    operands: tuple[Formula, ...] = ()
+    details: tuple[Any, ...] = ()  # a literal's value, or the name of a constant and an axis
+    type: str = ""  # of an operation's result: bool, int, f32 or f64
+
+    @cached_property
+    def nodes(self) -> int:
+        return 1 + sum(operand.nodes for operand in self.operands)
+
+    def __call__(self, constants: Mapping[str, Any]) -> Any:
+        if self.name == "literal":
+            return self.details[0]
+        if self.name in _READERS:
+            return _READERS[self.name](constants[self.details[0]], *self.details[1:])
+        first, *others = self.operands
+        if self.name in ("and", "or"):
+            return others[0](constants) if first(constants) == (self.name == "and") else self.name == "or"
+        if self.name in CHOICES:
+            return others[not first(constants)](constants)
+        result = FUNCTIONS[self.name](*(operand(constants) for operand in self.operands))
+        if self.type == "f32":
+            return float(np.float32(result))
+        return {"bool": bool, "int": int, "f64": float}[self.type](result)
+
+
+def literal(value: Any) -> Formula:
+    return Formula("literal", details=(value,))

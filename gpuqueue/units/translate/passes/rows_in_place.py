@@ -1,0 +1,120 @@
+"""Makes the array that a unit returns in the result itself, so that it needs no pool and no copy."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gpuqueue.units.formula import Formula
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, nodes, substituted
+from gpuqueue.units.translate.ir.number_types import Pointer
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+
+_MOST_IN_REGISTERS = 32
+
+
+def is_product(length: Formula, extents: Sequence[Formula]) -> bool:
+    return _factors([length]) == _factors(extents)
+
+
+def _factors(product: Sequence[Formula]) -> tuple[int, Counter[Formula]]:
+    found = list(_flattened(product))
+    literals = [factor.details[0] for factor in found if factor.name == "literal"]
+    return math.prod(literals), Counter(factor for factor in found if factor.name != "literal")
+
+
+def _flattened(product: Sequence[Formula]) -> Iterator[Formula]:
+    for factor in product:
+        is_nested = factor.name in ("*", "multiply") and factor.type == "int"
+        yield from _flattened(factor.operands) if is_nested else [factor]
+
+
+def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, message: str) -> bool:
+    """Puts the item's row of `column` in place of the array `made`, if that is safe and fast."""
+    if isinstance(made.length, Constant) and made.length.value <= _MOST_IN_REGISTERS:
+        return False
+    pointers = _pointers_into(unit, made)
+    depths = dict(_loop_depths(unit.body))
+    if pointers is None or depths[made] or any(depths[part] > rank for part in _loads(unit, pointers)):
+        # A GPU reads a pool much faster than a row, which outweighs one copy if an element is read often.
+        return False
+    moved: dict[Expression, Var] = {
+        var: unit.variables.new(dataclasses.replace(var.type, in_output=True), var.name)
+        for var in unit.variables.among(pointers)
+        if isinstance(var.type, Pointer)
+    }
+
+    def retyped(node: Expression) -> Expression | None:
+        if not (isinstance(node.type, Pointer) and _roots(node) & pointers):
+            return None
+        if not isinstance(node, Operation):
+            return moved[node]
+        operands = tuple(substituted(operand, retyped) for operand in node.operands)
+        return Operation(node.name, moved[made.target].type, operands)
+
+    def rule(statement: ir.Statement) -> list[ir.Statement]:
+        if statement is made:
+            return [ir.ArrayRow(moved[made.target], column, made.length, message, place=made.place)]
+        statement.change_inputs(lambda part: substituted(part, retyped) if part.reads & pointers else part)
+        if isinstance(statement, ir.Assign):
+            statement.target = moved.get(statement.target, statement.target)
+        return [statement]
+
+    ir.rewrite(unit.body, rule)
+    _drop_pool(unit, made.pool)
+    return True
+
+
+def _pointers_into(unit: TypedUnit, made: ir.Allocate) -> int | None:
+    """The variables that may point into the array. None if one may point elsewhere too."""
+    statements = [part for part in ir.walk(unit.body) if part is not made]
+    copies = [part for part in statements if isinstance(part, ir.Assign) and _roots(part.target)]
+    pointers, before = made.target.bit, 0
+    while pointers != before:
+        before = pointers
+        for copy in copies:
+            if (joined := copy.target.bit | _roots(copy.value)) & pointers:
+                pointers |= joined
+    for statement in statements:
+        if statement.writes & pointers and not isinstance(statement, ir.Assign):
+            return None
+        for part in statement.inputs:
+            if _roots(part) & pointers and not isinstance(statement, ir.Assign | ir.Store | ir.Fill):
+                return None
+            if any(_roots(node) & pointers and _roots(node) & ~pointers for node in nodes(part)):
+                return None
+    return pointers
+
+
+def _roots(expression: Expression) -> int:
+    """The variables from which a pointer is reckoned."""
+    if not isinstance(expression.type, Pointer):
+        return 0
+    bits = expression.bit if isinstance(expression, Var) else 0
+    for operand in expression.operands:
+        bits |= _roots(operand)
+    return bits
+
+
+def _loads(unit: TypedUnit, pointers: int) -> Iterator[ir.Statement]:
+    for statement in ir.walk(unit.body):
+        if any(part.volatile and part.reads & pointers for part in statement.inputs):
+            yield statement
+
+
+def _loop_depths(block: list[ir.Statement], depth: int = 0) -> Iterator[tuple[ir.Statement, int]]:
+    for statement in block:
+        yield statement, depth
+        for inner in ir.blocks(statement):
+            yield from _loop_depths(inner, depth + isinstance(statement, ir.Repetition))
+
+
+def _drop_pool(unit: TypedUnit, pool: int) -> None:
+    others = [part for part in ir.walk(unit.body) if isinstance(part, ir.Allocate)]
+    if all(other.pool != pool for other in others):
+        del unit.pools[pool]
+        for other in others:
+            other.pool -= other.pool > pool

@@ -1,0 +1,145 @@
+"""Writes the rows that a unit returns or yields, and settles its columns once all of them are seen."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuqueue.core.errors import TranslationError
+from gpuqueue.units.formula import Formula
+from gpuqueue.units.program import Output
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.values import Scalar, Value
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import Expression, cast
+from gpuqueue.units.translate.ir.number_types import Type, type_of
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+from gpuqueue.units.translate.passes import fixed_values, rows_in_place
+from gpuqueue.units.translate.passes.fixed_values import Fixed
+from gpuqueue.units.translate.syntax import array_rows
+from gpuqueue.units.translate.syntax.array_rows import ArrayCopy, DeclaredArray
+
+_UNEVEN = (
+    "the shape of the array {name!r} must be the same for all items, and follow from constants and the "
+    "shapes of Array parameters with no loop on the way; if its length varies, yield its rows instead"
+)
+
+
+@dataclass(eq=False)
+class Row(ir.Statement):
+    """Notes what the statements before it wrote. `settle` removes it."""
+
+    parts: dict[str, Type | ArrayCopy]
+    error: Callable[[str], TranslationError]
+
+    def layout(self) -> list[str]:
+        return [
+            f"{name} (a {len(part.extents)}-D array of {part.element.dtype})"
+            if isinstance(part, ArrayCopy)
+            else name
+            for name, part in self.parts.items()
+        ]
+
+
+def write(b: Builder, columns: Sequence[tuple[str, Value]], row: Expression | None = None) -> None:
+    parts: dict[str, Type | ArrayCopy] = {}
+    for column, (name, value) in enumerate(columns):
+        if name in parts:
+            raise b.error(f"two parts of the result would be named {name!r}; rename one")
+        if isinstance(value, Scalar):
+            b.emit(ir.Output(column, value.code_as(value.type.storage), row))
+        parts[name] = value.type if isinstance(value, Scalar) else array_rows.copy(b, value, column, row)
+    b.emit(Row(parts, functools.partial(b.frame.function.source.error, b.node)))
+
+
+def unwritten(columns: Sequence[tuple[str, Value]]) -> tuple[Output, ...]:
+    """The columns of a unit that never gets to write a row, from its annotation."""
+    return tuple(
+        Output(name, value.type.dtype)
+        if isinstance(value, Scalar)
+        else Output(name, np.dtype(value.element.dtype if value.element else float), (0,))
+        for name, value in columns
+        if isinstance(value, Scalar | DeclaredArray)
+    )
+
+
+def settle(unit: TypedUnit) -> None:
+    """Sets the unit's outputs, if it writes any row, and brings all rows to their types."""
+    rows = [part for part in ir.walk(unit.body) if isinstance(part, Row)]
+    if not rows:
+        return
+    for row in rows:
+        if row.layout() != rows[0].layout():
+            given, first = (", ".join(part.layout()) or "nothing" for part in (row, rows[0]))
+            raise row.error(f"this row has {given}, but an earlier one has {first}; make them alike")
+    has_arrays = any(isinstance(part, ArrayCopy) for part in rows[0].parts.values())
+    fixed = fixed_values.fixed_before(unit.body, unit.column_names, _is_watched) if has_arrays else {}
+    ir.rewrite(unit.body, lambda part: [] if isinstance(part, Row) else [part])
+    outputs = []
+    for column, (name, first_part) in enumerate(rows[0].parts.items()):
+        if isinstance(first_part, ArrayCopy):
+            shape = _shape(name, rows, fixed)
+            if len(rows) == 1 and not unit.yields and rows[0] in fixed:
+                _avoid_copy(unit, column, first_part, shape, fixed[rows[0]], fixed)
+            lengths = tuple(part.details[0] if part.name == "literal" else part for part in shape)
+            outputs.append(Output(name, first_part.element.dtype, lengths))
+        else:
+            outputs.append(Output(name, _common_type(name, rows)))
+    unit.outputs = tuple(outputs)
+    for statement in ir.walk(unit.body):
+        if isinstance(statement, ir.Output):
+            statement.value = cast(statement.value, type_of(outputs[statement.column].dtype).storage)
+
+
+def _is_watched(statement: ir.Statement) -> bool:
+    return isinstance(statement, Row | ir.Allocate)
+
+
+def _common_type(name: str, rows: Sequence[Row]) -> np.dtype[np.generic]:
+    """As `np.array` of all the column's values would have it."""
+    dtypes = {part.dtype for row in rows if isinstance(part := row.parts[name], Type)}
+    common = np.result_type(*dtypes)
+    if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
+        raise rows[-1].error(f"{name!r} is both signed and np.uint64, and no integer holds both; cast one")
+    return common
+
+
+def _shape(name: str, rows: Sequence[Row], fixed: dict[ir.Statement, Fixed]) -> list[Formula]:
+    shapes: list[Fixed] = []
+    for row in rows:
+        part = row.parts[name]
+        assert isinstance(part, ArrayCopy)
+        if known := fixed.get(row):
+            found = {axis: length for axis, code in enumerate(part.extents) if (length := known.of(code))}
+            shapes.append(known.with_values(dict(found.items())))
+    merged = fixed_values.merge(shapes)
+    assert isinstance(part, ArrayCopy)
+    if merged is None:
+        return [fixed_values.literal(0)] * len(part.extents)
+    if len(merged.values) < len(part.extents):
+        uneven = (
+            row for row, shape in zip(rows, shapes, strict=False) if len(shape.values) < len(part.extents)
+        )
+        raise next(uneven, rows[-1]).error(_UNEVEN.format(name=name))
+    return [merged.values[axis] for axis in range(len(part.extents))]
+
+
+def _avoid_copy(
+    unit: TypedUnit,
+    column: int,
+    copy: ArrayCopy,
+    shape: Sequence[Formula],
+    at_end: Fixed,
+    fixed: dict[ir.Statement, Fixed],
+) -> None:
+    source = copy.source and at_end.of(copy.source)
+    for made in ir.walk(unit.body):
+        if isinstance(made, ir.Allocate) and source == fixed_values.allocation(made):
+            length = fixed[made].of(made.length)
+            is_whole = length is not None and rows_in_place.is_product(length, shape)
+            if is_whole and rows_in_place.move_into_row(unit, made, column, len(shape), copy.message):
+                ir.rewrite(unit.body, lambda part: [] if part in copy.statements else [part])
+            return
