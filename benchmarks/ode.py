@@ -33,7 +33,7 @@ class Timing(NamedTuple):
 def plain_kernel(mu: np.ndarray) -> Timing:
     import cupy
 
-    from benchmarks.yardsticks import best_plain_ms
+    from benchmarks.event_clock import best_plain_ms
 
     source = Path(__file__).with_suffix(".cu").read_text()
     kernel = cupy.RawKernel(source, "plain", options=("--use_fast_math",))
@@ -74,12 +74,20 @@ def diffrax_solves(mu: np.ndarray) -> Iterator[Timing]:
 
 def our_solves(mu: np.ndarray, device: str) -> Timing:
     queue = gpuqueue.WorkQueue(device=device)
+
+    def run() -> Any:
+        return solve(van_der_pol, START, END, (mu,), rtol=TOLERANCE, atol=TOLERANCE, consume=queue.consume)
+
     kernels_ms, calls_ms = [], []
     for _ in range(_TUNING_RUNS + _TIMED_RUNS):
         began_s = time.perf_counter()
-        found = solve(van_der_pol, START, END, (mu,), rtol=TOLERANCE, atol=TOLERANCE, consume=queue.consume)
+        found = run()
         calls_ms.append((time.perf_counter() - began_s) * 1e3)
         kernels_ms.append(found.stats.kernel_s * 1e3)
+    if device == "gpu":
+        from benchmarks.event_clock import job_ms  # the plain kernel's clock
+
+        kernels_ms += [job_ms(run)[0] for _ in range(_TIMED_RUNS)]
     stats = found.stats
     print(
         f"{len(mu):,} solves on {stats.device_name}: queue {stats.kind}, "

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 import gpuqueue
 from benchmarks import workloads, yardsticks
+from benchmarks.event_clock import best_plain_ms, time_unit
 from examples.orbits import distance
 
 Check = tuple[str, str, str, float | str]  # what, gpuqueue's figure, the baseline's, and their ratio
@@ -165,7 +166,7 @@ def host_copies(queue: gpuqueue.WorkQueue) -> Iterator[Check]:
         )
 
 
-def orbits(queue: gpuqueue.WorkQueue, path: Path) -> Iterator[Check]:
+def orbits(path: Path) -> Iterator[Check]:
     what = "The JPL table, shuffled and repeated 400 times"
     if not path.exists():
         yield what, "not run: give --orbits", "", ""
@@ -174,13 +175,12 @@ def orbits(queue: gpuqueue.WorkQueue, path: Path) -> Iterator[Check]:
     order = np.random.default_rng(0).permutation(400 * len(table)) % len(table)
     columns = {name: cupy.asarray(table[name].to_numpy()[order]) for name in ("q", "e", "days")}
     expected = cupy.empty(len(order))
-    kernel = cupy.RawModule(code=yardsticks.SOURCE, options=("-std=c++17",)).get_function("plain_orbits")
-    plain_ms = yardsticks.best_plain_ms(kernel, len(order), expected, *columns.values())
-    for mode in ("exact", "fastmath"):
-        unit = gpuqueue.unit(fastmath=mode == "fastmath")(distance)
-        results = [queue.consume(unit, columns) for _ in range(15)][-5:]
-        require(cupy.allclose(results[-1]["distance"], expected, rtol=1e-6), what)
-        own_ms = statistics.median(result.stats.kernel_s for result in results) * 1e3
+    for mode, options in (("default", ()), ("fastmath", ("--use_fast_math",))):
+        module = cupy.RawModule(code=yardsticks.SOURCE, options=("-std=c++17", *options))
+        plain_ms = best_plain_ms(module.get_function("plain_orbits"), len(order), expected, *columns.values())
+        times = time_unit(gpuqueue.unit(fastmath=mode == "fastmath")(distance), columns, {})
+        require(cupy.allclose(times.result["distance"], expected, rtol=1e-6), what)
+        own_ms = times.tuned_ms
         yield f"{what}, {mode}", f"{own_ms:.1f} ms", f"{plain_ms:.1f} ms, plain CUDA", own_ms / plain_ms
 
 
@@ -192,4 +192,4 @@ def checks(orbits_path: Path) -> Iterator[Check]:
     yield tuner_cost(queue)
     yield empty_pass(queue)
     yield from host_copies(queue)
-    yield from orbits(queue, orbits_path)
+    yield from orbits(orbits_path)

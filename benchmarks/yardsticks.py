@@ -3,42 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import statistics
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import cupy
 import numpy as np
 
+from benchmarks.event_clock import best_plain_ms, kernel_ms
 from benchmarks.workloads import Workload
 
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
 _BURSTS = (1, 2, 4, 8, 16, 32, 64, 128)
 _BURST_BLOCK_THREADS = 128
-_FILLER_BYTES = 2**30
-
-
-def kernel_ms(launch: Callable[[], None], runs: int = 5) -> float:
-    """The median time between two events around `launch`."""
-    times, filler = [], cupy.empty(_FILLER_BYTES, np.uint8)
-    for _ in range(runs):
-        began, ended = cupy.cuda.Event(), cupy.cuda.Event()
-        filler.fill(0)  # keeps the GPU busy while the host launches, so that only the kernel is timed
-        began.record()
-        launch()
-        ended.record()
-        ended.synchronize()
-        times.append(cupy.cuda.get_elapsed_time(began, ended))
-    return statistics.median(times)
-
-
-def best_plain_ms(kernel: cupy.RawKernel, items: int, *arguments: object) -> float:
-    def launch_with(threads: int) -> Callable[[], None]:
-        return lambda: kernel((-(-items // threads),), (threads,), (np.uint32(items), *arguments))
-
-    launch_with(128)()
-    return min(kernel_ms(launch_with(threads)) for threads in (64, 128, 256))
 
 
 @dataclass(frozen=True)

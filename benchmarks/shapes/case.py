@@ -58,7 +58,3 @@ class Case:
         if not self.draws and share < _LEAST_CLOSE_SHARE:
             return f"only {share:.1%} of the answers agree"
         return None
-
-    def check(self, contender: str, answers: NDArray[Any], expected: NDArray[Any]) -> None:
-        if why := self.disagreement(answers, expected):
-            raise SystemExit(f"{self.name} under {contender}: {why}")
