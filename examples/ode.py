@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import gpuqueue
-from gpuqueue import Array, Ragged, Tally
+from gpuqueue import Array, Ragged
 
 f32 = np.float32
 Slope = Callable[[float, tuple[float, ...], tuple[float, ...]], tuple[float, ...]]
@@ -73,7 +73,7 @@ def first_step(y, k1, tolerances):
 
 @functools.cache
 def dormand_prince(slope: Slope, size: int, parameter_count: int, saving: bool) -> Callable[..., Any]:
-    """The unit that solves one row. It returns the last state and the steps tried."""
+    """The unit that solves one row. It returns the last state, the steps tried and the states at `times`."""
     state: Any = GenericAlias(tuple, (float,) * size)
 
     @gpuqueue.unit(fastmath=True)
@@ -84,8 +84,8 @@ def dormand_prince(slope: Slope, size: int, parameter_count: int, saving: bool) 
         rtol: f32,
         atol: f32,
         times: Array[float],  # ends with infinity
-        saved: Tally[float],  # [row, time, component]
-    ) -> tuple[state, np.uint32]:
+    ) -> tuple[state, np.uint32, Array[float]]:
+        saved = np.zeros((len(times) - 1, size))
         y = tuple(y0[i] for i in range(size))
         p = tuple(parameters[i] for i in range(parameter_count))
         t, steps, at = 0.0, np.uint32(0), 0
@@ -111,10 +111,10 @@ def dormand_prince(slope: Slope, size: int, parameter_count: int, saving: bool) 
                 if arrives:
                     if saving and stop == times[at]:
                         for i in range(size):
-                            saved[gpuqueue.index(), at, i] += y[i]
+                            saved[at, i] = y[i]
                         at += 1
                     if not saving or stop == end:
-                        return y, steps
+                        return y, steps, saved
                     t, stop, proposed = stop, min(end, times[at]), max(proposed, h)
             h = proposed
 
@@ -162,10 +162,9 @@ def solve(
         raise ValueError(f"times={times} must be a list that rises from 0 or later; use np.unique")
     if not (1e-14 <= rtol < 1 and LEAST_ATOL <= atol < MOST_TOLERANCE):
         raise ValueError(f"rtol={rtol} must be from 1e-14 to 1, and atol={atol} from 1e-30 to 1e30")
-    rows, size = len(end), y0.shape[1]
+    size = y0.shape[1]
     stream = {"end": end}
     constants = {"rtol": f32(rtol), "atol": f32(atol), "times": np.append(times, math.inf)}
-    constants["saved"] = np.zeros((rows, len(times), size))
     if len(y0) == 1:
         constants["y0"] = y0[0]
     else:
@@ -180,7 +179,7 @@ def solve(
     max_steps += len(times) * size  # the queue counts the loop that saves a state too
     result = consume(unit, stream, constants=constants, max_steps=max_steps, on_error="skip")
     y = np.stack([result[f"row_0_{i}"].filled(math.nan) for i in range(size)], 1)
-    saved = result["saved"]
+    saved = result["row_2"].data
     saved[(times > end[:, None]) | ~result.valid[:, None]] = math.nan
     return Solution(y, saved, result["row_1"].filled(0), result.valid, result.failures, result.stats)
 
