@@ -34,6 +34,7 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     all: ("", "if not ELEMENT: return False", "return True"),
 }
 FUNCTIONS = tuple(_TEMPLATES)
+_TEMPLATES[iter] = ("", "yield ELEMENT", "")  # for `yield from`
 
 Clause = tuple[ast.expr, ast.expr, Sequence[ast.expr]]  # the parts of `for TARGET in ITERABLE if TESTS`
 

@@ -10,7 +10,8 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Constant, Var, op
-from gpuqueue.units.translate.syntax import expressions, inline, loops, outputs, rows
+from gpuqueue.units.translate.library import iterables
+from gpuqueue.units.translate.syntax import expressions, inline, loops, outputs, reductions, rows
 
 _SOURCE = "<yielded>"
 
@@ -24,6 +25,10 @@ def _count(b: Builder) -> Var:
 
 
 def translate(b: Builder, node: ast.Yield | ast.YieldFrom) -> None:
+    if isinstance(node, ast.YieldFrom) and isinstance(node.value, ast.GeneratorExp):
+        source = iterables.lazy(b, expressions.evaluate(b, node.value.generators[0].iter))
+        reductions.over_clauses(b, iter, node.value, source)
+        return
     value = Static(None) if node.value is None else expressions.evaluate(b, node.value)
     b.node = node
     if isinstance(node, ast.Yield):
