@@ -1,33 +1,69 @@
 """The functions of other libraries that every device replaces by one of ours.
 
 The translator and the python device both look here, so they draw the same numbers and count the same steps.
-A stand-in is a function that the translator knows, or a plain one written in the unit language.
+A stand-in is a function that the translator knows, or one of the prelude.
 """
 
 from __future__ import annotations
 
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from gpuqueue.units.prelude import (
+    counting,
+    is_in_prelude,
+    numpy_generator,
+    numpy_random,
+    python_random,
+    special,
+)
+
 _NUMBA_TYPES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float32 float64"
+
+
+def _public(module: ModuleType) -> dict[str, Any]:
+    own = {name: thing for name, thing in vars(module).items() if is_in_prelude(thing)}
+    return {name: f for name, f in own.items() if f.__module__ == module.__name__ and name[0] != "_"}
+
 
 # By module and name, so that no library is imported here. A unit that uses one has imported it.
 STAND_INS: dict[str, dict[str, Any]] = {
+    "math": _public(counting),
     "numba": {**{name: getattr(np, name) for name in _NUMBA_TYPES.split()}, "boolean": np.bool_},
+    "numpy.random": {**_public(numpy_random), "default_rng": numpy_generator.default_rng},
+    "numpy.random.Generator": vars(numpy_generator.GENERATOR),
+    "random": {**_public(python_random), "seed": numpy_random.seed},
+    "scipy.special": _public(special),
+}
+# The entry above that holds the methods of each class. An instance's own seed and state are not used.
+_CLASSES = {
+    ("numpy.random", "Generator"): "numpy.random.Generator",
+    ("numpy.random", "RandomState"): "numpy.random",
+    ("random", "Random"): "random",
 }
 
 
 def replaced_name(thing: object) -> tuple[str, str] | None:
-    """The module and name under which `thing` has a stand-in."""
-    if callable(thing):
-        for module, entries in STAND_INS.items():
-            names = getattr(sys.modules.get(module), "__dict__", {})
-            for name in entries:
-                if names.get(name) is thing:
-                    return module, name
+    """The entry and name under which `thing` has a stand-in."""
+    if not callable(thing):
+        return None
+    for entry, stand_ins in STAND_INS.items():
+        names = _names_in(entry)
+        for name in stand_ins:
+            if names.get(name) is thing:
+                return entry, name
+    owner, name = getattr(thing, "__self__", None), getattr(thing, "__name__", "")
+    for (module, kind), entry in _CLASSES.items():
+        if type(owner) is _names_in(module).get(kind) and name in STAND_INS[entry]:
+            return entry, name
     return None
+
+
+def _names_in(module: str) -> dict[str, Any]:
+    return getattr(sys.modules.get(module), "__dict__", {})
 
 
 def stand_in(thing: Any) -> Any:

@@ -29,7 +29,7 @@ BODIES = {
     "class Inner: pass": "define it outside the unit",
     "return f'{n}'": "f-string",
     "print(n)": "cannot call print; return the value",
-    "return np.random.rand()": r"use gpuqueue.random\(\)",
+    "return np.random.zipf(2.0)": "lists the distributions",
     "return np.arange(2)": "use np.zeros or a tuple",
     "return np.linalg.norm(data)": "cannot call np.linalg.norm",
     "return missing": "'missing' is not defined",

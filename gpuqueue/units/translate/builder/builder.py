@@ -12,6 +12,7 @@ from typing import Any
 from gpuqueue.core.errors import TranslationError
 from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter
+from gpuqueue.units.prelude import is_in_prelude
 from gpuqueue.units.program import failure_message
 from gpuqueue.units.translate.builder.values import (
     RefusalError,
@@ -126,7 +127,15 @@ class Builder:
     _singletons: dict[Hashable, Var] = field(default_factory=dict)
 
     def error(self, reason: str) -> TranslationError:
-        return self.frame.function.source.error(self.node, reason).but(callers=self.call_chain())
+        frame, node = self.users_place()
+        return frame.function.source.error(node, reason).but(callers=self.call_chain())
+
+    def users_place(self) -> tuple[Frame, ast.AST]:
+        """The call and node being translated or, within the prelude, the user's call that led there."""
+        frame, node = self.frame, self.node
+        while (called_at := frame.called_at) and is_in_prelude(frame.function.original):
+            frame, node = frame.callers[-1], called_at
+        return frame, node
 
     def call_chain(self, with_node: bool = False) -> tuple[tuple[str, int, str], ...]:
         """The file, line and text of each call that led here, from the innermost out."""
@@ -135,7 +144,7 @@ class Builder:
         places = [
             (frame.function.source.path, line, frame.function.source.line(line))
             for frame, node in zip(frames, nodes, strict=False)
-            if (line := getattr(node, "lineno", 0))
+            if (line := getattr(node, "lineno", 0)) and not is_in_prelude(frame.function.original)
         ]
         # A comprehension that became a function is called from its own line.
         return tuple(place for place, _ in itertools.groupby(places))[0 if with_node else 1 :]
@@ -157,7 +166,8 @@ class Builder:
         return Target(ir.Label(name))
 
     def emit(self, statement: ir.Statement) -> None:
-        statement.place = (getattr(self.node, "lineno", 1), self.frame.function.source.path)
+        frame, node = self.users_place()
+        statement.place = (getattr(node, "lineno", 1), frame.function.source.path)
         self.block.append(statement)
 
     @contextmanager
@@ -205,7 +215,8 @@ class Builder:
         return value if value.code.simple else self.keep(value)
 
     def message(self, cause: str) -> str:
-        source, line = self.frame.function.source, getattr(self.node, "lineno", 1)
+        frame, node = self.users_place()
+        source, line = frame.function.source, getattr(node, "lineno", 1)
         return failure_message(cause, source.path, line, source.line(line))
 
     def fail_if(self, condition: Expression, cause: str) -> None:

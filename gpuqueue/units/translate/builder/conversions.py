@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuqueue.core.limits import MAX_TABLE_VALUES, MAX_TUPLE_VALUES
 from gpuqueue.units.signature import is_named_tuple, number_type
+from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -62,7 +63,7 @@ def from_python(b: Builder, thing: Any) -> Value:
         b.spend(max(len(thing) // 4, any(isinstance(item, tuple | list) for item in thing)))
         named = type(thing) if is_named_tuple(type(thing)) else None
         return Tuple(tuple(from_python(b, item) for item in thing), named)
-    return Static(thing)
+    return Static(stand_in(thing))
 
 
 def _from_array(b: Builder, array: np.ndarray[Any, Any]) -> Value:

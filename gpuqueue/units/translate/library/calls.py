@@ -57,6 +57,11 @@ def knows(function: object) -> bool:
     return isinstance(function, Hashable) and (function in _FOLDABLE or function in _OTHERS)
 
 
+def add_rules(rules: Mapping[Any, Callable[..., Value]]) -> None:
+    """For the rules that need more than this layer has, such as a call into the prelude."""
+    _OTHERS.update(rules)
+
+
 @ByKind
 def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     rule = _FOLDABLE.get(function) or _OTHERS[function]

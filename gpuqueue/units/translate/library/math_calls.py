@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,7 @@ from gpuqueue.units.translate.ir.number_types import (
     UINT64,
     Type,
     promote,
+    type_of,
 )
 from gpuqueue.units.translate.library import arithmetic, comparisons
 
@@ -38,6 +40,7 @@ DOMAIN_ERROR = "ValueError: math domain error"
 RANGE_ERROR = "OverflowError: math range error"
 
 _FACTORIALS = tuple(map(math.factorial, range(21)))  # all that fit in 64 bits
+_NONE = values.Static(None)
 _REL_TOL, _ABS_TOL = values.constant(1e-9), values.constant(0.0)
 
 Domain = Callable[..., Expression]
@@ -81,7 +84,17 @@ _NUMPY_UNARY = (
 _TESTS = {"isnan": "is_nan", "isinf": "is_inf", "isfinite": "is_finite"}
 _NUMPY_OPERATORS: dict[Any, type[ast.operator]] = {
     np.add: ast.Add, np.subtract: ast.Sub, np.multiply: ast.Mult, np.divide: ast.Div, np.power: ast.Pow,
-    np.floor_divide: ast.FloorDiv, np.mod: ast.Mod,
+    np.floor_divide: ast.FloorDiv, np.mod: ast.Mod, np.bitwise_and: ast.BitAnd, np.bitwise_or: ast.BitOr,
+    np.bitwise_xor: ast.BitXor, np.left_shift: ast.LShift, np.right_shift: ast.RShift,
+}  # fmt: skip
+_NUMPY_SIGNS: dict[Any, type[ast.unaryop]] = {
+    np.negative: ast.USub,
+    np.positive: ast.UAdd,
+    np.invert: ast.Invert,
+}
+_NUMPY_COMPARISONS: dict[Any, type[ast.cmpop]] = {
+    np.less: ast.Lt, np.less_equal: ast.LtE, np.greater: ast.Gt, np.greater_equal: ast.GtE,
+    np.equal: ast.Eq, np.not_equal: ast.NotEq,
 }  # fmt: skip
 
 
@@ -220,7 +233,7 @@ def absolute(b: Builder, value: Value, /) -> Scalar:
     return expression(x.type, code, known if known.fits(x.type) else None)
 
 
-def _numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False) -> list[Scalar]:
+def numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False) -> list[Scalar]:
     numbers = [values.number(value) for value in given]
     type = functools.reduce(promote, (number.type for number in numbers)).strong
     if floating and type.is_whole:
@@ -233,31 +246,31 @@ def _numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False
 
 
 def _numpy(name: str, b: Builder, *given: Value) -> Scalar:
-    operands = _numpy_operands(b, given, floating=True)
+    operands = numpy_operands(b, given, floating=True)
     return _apply(name.replace("arc", "a"), operands[0].type, *operands)
 
 
 def _numpy_rounding(name: str, b: Builder, value: Value, /) -> Scalar:
-    (x,) = _numpy_operands(b, (value,))
+    (x,) = numpy_operands(b, (value,))
     return x if x.type.is_whole else _apply(name, x.type, x)
 
 
 def _numpy_extreme(name: str, b: Builder, first: Value, second: Value, /) -> Scalar:
-    x, y = _numpy_operands(b, (first, second))
+    x, y = numpy_operands(b, (first, second))
     if x.type.is_whole or (b.fastmath and name[0] != "f"):
         return comparisons.extreme(b, "min" if "min" in name else "max", (x, y))
     return _apply(name, x.type, x, y)
 
 
 def _clip(b: Builder, a: Value, a_min: Value, a_max: Value) -> Scalar:
-    (x,) = _numpy_operands(b, (a,))
+    (x,) = numpy_operands(b, (a,))
     for name, limit in (("maximum", a_min), ("minimum", a_max)):
         x = x if limit == values.Static(None) else _numpy_extreme(name, b, x, limit)
     return x
 
 
 def _sign(b: Builder, value: Value, /) -> Scalar:
-    (x,) = _numpy_operands(b, (value,))
+    (x,) = numpy_operands(b, (value,))
     return expression(x.type, op("sign", x.code))
 
 
@@ -267,31 +280,116 @@ def _test(name: str, result: Type, b: Builder, value: Value, /) -> Scalar:
 
 
 def _scaled(factor: float, numpy: bool, b: Builder, value: Value, /) -> Value:
-    x = _numpy_operands(b, (value,), floating=True)[0] if numpy else _float(b, value)
+    x = numpy_operands(b, (value,), floating=True)[0] if numpy else _float(b, value)
     return arithmetic.binary(b, ast.Mult, x, values.constant(factor))
 
 
 def _numpy_operator(kind: type[ast.operator], b: Builder, first: Value, second: Value, /) -> Value:
-    return arithmetic.binary(b, kind, *_numpy_operands(b, (first, second)))
+    return arithmetic.binary(b, kind, *numpy_operands(b, (first, second)))
 
 
 def _logical(kind: type[ast.operator], b: Builder, first: Value, second: Value, /) -> Value:
     return _numpy_operator(kind, b, truth(b, first), truth(b, second))
 
 
-def _one(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
+def _numpy_sign_operator(kind: type[ast.unaryop], b: Builder, value: Value, /) -> Value:
+    return arithmetic.unary(b, kind, *numpy_operands(b, (value,)))
+
+
+def _numpy_comparison(kind: type[ast.cmpop], b: Builder, first: Value, second: Value, /) -> Scalar:
+    return convert(b, comparisons.compare(b, kind, first, second), BOOL.strong)
+
+
+def _is_infinity(infinity: float, b: Builder, value: Value, /) -> Scalar:
+    return _numpy_comparison(ast.Eq, b, _float(b, value), values.constant(infinity))
+
+
+def _numpy_of_integers(rule: Callable[..., Scalar], b: Builder, *given: Value) -> Scalar:
+    operands = numpy_operands(b, given)
+    return convert(b, rule(b, *operands), operands[0].type, wrap=True)
+
+
+def _numpy_fmod(b: Builder, first: Value, second: Value, /) -> Scalar:
+    x, y = map(b.reusable, numpy_operands(b, (first, second)))
+    if not x.type.is_whole:
+        return _apply("fmod", x.type, x, y)
+    rest = b.reusable(arithmetic.scalar(b, ast.Mod, x, y))
+    differs = all_of(op("!=", rest.code, 0), op("!=", op("<", x.code, 0), op("<", y.code, 0)))
+    return expression(x.type, op("choose", differs, arithmetic.scalar(b, ast.Sub, rest, y).code, rest.code))
+
+
+def _numpy_divmod(b: Builder, first: Value, second: Value, /) -> Tuple:
+    x, y = map(b.reusable, numpy_operands(b, (first, second)))
+    return Tuple((arithmetic.binary(b, ast.FloorDiv, x, y), arithmetic.binary(b, ast.Mod, x, y)))
+
+
+def _numpy_modf(b: Builder, value: Value, /) -> Tuple:
+    (x,) = numpy_operands(b, (value,), floating=True)
+    return Tuple(tuple(convert(b, part, x.type) for part in values.leaves(_modf(b, x))))
+
+
+def _numpy_ldexp(b: Builder, value: Value, exponent: Value, /) -> Scalar:
+    (x,) = numpy_operands(b, (value,), floating=True)
+    power = convert(b, values.whole_number(exponent, "ldexp's exponent"), INT)
+    return convert(b, _apply("ldexp", FLOAT, _float(b, x), power), x.type)
+
+
+def _float_power(b: Builder, first: Value, second: Value, /) -> Value:
+    return arithmetic.binary(b, ast.Pow, *(convert(b, values.number(x), FLOAT64) for x in (first, second)))
+
+
+def _reciprocal(b: Builder, value: Value, /) -> Value:
+    (x,) = numpy_operands(b, (value,))
+    if x.type.is_whole:
+        raise RefusalError("np.reciprocal of an integer is rounded to an integer; write 1 / x")
+    return arithmetic.binary(b, ast.Div, values.constant(1.0), x)
+
+
+def _bitwise_count(b: Builder, value: Value, /) -> Scalar:
+    x = values.whole_number(value, "bitwise_count's argument")
+    magnitude = x.code if x.type.kind == "u" else op("magnitude", x.code)
+    return expression(type_of(np.uint8), op("bit_count", magnitude), Bounds(0, 64))
+
+
+def _nan_to_num(
+    b: Builder,
+    x: Value,
+    copy: Value = _NONE,
+    nan: Value = _NONE,
+    posinf: Value = _NONE,
+    neginf: Value = _NONE,
+) -> Scalar:
+    number = b.reusable(*numpy_operands(b, (x,)))
+    if number.type.is_whole:
+        return number
+    code, limits = number.code, np.finfo(number.type.dtype)
+    for found, given, otherwise in (
+        (op("is_nan", code), nan, 0.0),
+        (op("==", code, math.inf), posinf, limits.max),
+        (op("==", code, -math.inf), neginf, limits.min),
+    ):
+        new = values.constant(otherwise) if given == _NONE else values.number(given)
+        code = op("choose", found, convert(b, new, number.type).code, code)
+    return expression(number.type, code)
+
+
+def _index(b: Builder, value: Value, /) -> Scalar:
+    return convert(b, values.whole_number(value, "this argument"), INT)
+
+
+def of_one(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
     return lambda b, x, /: rule(*fixed, b, x)
 
 
-def _two(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
+def of_two(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
     return lambda b, x, y, /: rule(*fixed, b, x, y)
 
 
 RULES: dict[Any, Callable[..., Value]] = {
-    **{getattr(math, name): _one(_math, name, *facts) for name, facts in _UNARY.items()},
-    **{getattr(math, name): _two(_math, name, domain, False) for name, domain in _BINARY.items()},
-    **{getattr(math, name): _one(to_integer, name) for name in ("floor", "ceil", "trunc")},
-    **{getattr(math, name): _one(_test, cpp, BOOL) for name, cpp in _TESTS.items()},
+    **{getattr(math, name): of_one(_math, name, *facts) for name, facts in _UNARY.items()},
+    **{getattr(math, name): of_two(_math, name, domain, False) for name, domain in _BINARY.items()},
+    **{getattr(math, name): of_one(to_integer, name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): of_one(_test, cpp, BOOL) for name, cpp in _TESTS.items()},
     math.log: _log,
     math.pow: lambda b, x, y, /: arithmetic.float_power(b, "**", _float(b, x), _float(b, y), DOMAIN_ERROR),
     math.hypot: _hypot,
@@ -301,22 +399,39 @@ RULES: dict[Any, Callable[..., Value]] = {
     math.lcm: _lcm,
     math.isclose: _isclose,
     math.isqrt: _isqrt,
-    math.degrees: _one(_scaled, 180 / math.pi, False),
-    math.radians: _one(_scaled, math.pi / 180, False),
-    **{getattr(np, name): _one(_numpy, name) for name in _NUMPY_UNARY.split()},
-    **{getattr(np, name): _two(_numpy, name) for name in ("arctan2", "hypot", "copysign", "nextafter")},
-    **{getattr(np, name): _one(_numpy_rounding, name) for name in ("floor", "ceil", "trunc")},
-    **{getattr(np, name): _two(_numpy_extreme, name) for name in ("minimum", "maximum", "fmin", "fmax")},
-    **{getattr(np, name): _one(_test, cpp, BOOL.strong) for name, cpp in _TESTS.items()},
-    **{function: _two(_numpy_operator, kind) for function, kind in _NUMPY_OPERATORS.items()},
-    **dict.fromkeys((np.degrees, np.rad2deg), _one(_scaled, 180 / math.pi, True)),
-    **dict.fromkeys((np.radians, np.deg2rad), _one(_scaled, math.pi / 180, True)),
-    np.signbit: _one(_test, "sign_bit", BOOL.strong),
-    np.abs: lambda b, x, /: absolute(b, *_numpy_operands(b, (x,))),
+    math.degrees: of_one(_scaled, 180 / math.pi, False),
+    math.radians: of_one(_scaled, math.pi / 180, False),
+    **{getattr(np, name): of_one(_numpy, name) for name in _NUMPY_UNARY.split()},
+    **{getattr(np, name): of_two(_numpy, name) for name in ("arctan2", "hypot", "copysign", "nextafter")},
+    **{getattr(np, name): of_one(_numpy_rounding, name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(np, name): of_two(_numpy_extreme, name) for name in ("minimum", "maximum", "fmin", "fmax")},
+    **{getattr(np, name): of_one(_test, cpp, BOOL.strong) for name, cpp in _TESTS.items()},
+    **{function: of_two(_numpy_operator, kind) for function, kind in _NUMPY_OPERATORS.items()},
+    **dict.fromkeys((np.degrees, np.rad2deg), of_one(_scaled, 180 / math.pi, True)),
+    **dict.fromkeys((np.radians, np.deg2rad), of_one(_scaled, math.pi / 180, True)),
+    **{function: of_one(_numpy_sign_operator, kind) for function, kind in _NUMPY_SIGNS.items()},
+    **{function: of_two(_numpy_comparison, kind) for function, kind in _NUMPY_COMPARISONS.items()},
+    np.isposinf: of_one(_is_infinity, math.inf),
+    np.isneginf: of_one(_is_infinity, -math.inf),
+    np.gcd: of_two(_numpy_of_integers, _gcd),
+    np.lcm: of_two(_numpy_of_integers, _lcm),
+    np.fix: of_one(_numpy_rounding, "trunc"),
+    np.fmod: _numpy_fmod,
+    np.divmod: _numpy_divmod,
+    np.modf: _numpy_modf,
+    np.ldexp: _numpy_ldexp,
+    np.float_power: _float_power,
+    np.reciprocal: _reciprocal,
+    np.bitwise_count: _bitwise_count,
+    np.nan_to_num: _nan_to_num,
+    np.logical_xor: of_two(_logical, ast.BitXor),
+    operator.index: _index,
+    np.signbit: of_one(_test, "sign_bit", BOOL.strong),
+    np.abs: lambda b, x, /: absolute(b, *numpy_operands(b, (x,))),
     np.square: lambda b, x, /: _numpy_operator(ast.Pow, b, x, values.constant(2)),
     np.sign: _sign,
     np.clip: _clip,
-    np.logical_and: _two(_logical, ast.BitAnd),
-    np.logical_or: _two(_logical, ast.BitOr),
+    np.logical_and: of_two(_logical, ast.BitAnd),
+    np.logical_or: of_two(_logical, ast.BitOr),
     np.logical_not: lambda b, x, /: convert(b, comparisons.negate(truth(b, x)), BOOL.strong),
 }

@@ -22,6 +22,7 @@ import numpy as np
 
 from gpuqueue.core.errors import TranslationError
 from gpuqueue.units import copies
+from gpuqueue.units.prelude import is_in_prelude
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.library import calls
@@ -135,7 +136,8 @@ class _Freezer:
 
     def _function(self, original: FunctionType, source: FunctionSource, names: Mapping[str, Any]) -> _Call:
         numbers = range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
-        self.lines |= {(source.path, number): source.line(number) for number in numbers}
+        if not is_in_prelude(original):  # a failure there is reported at the user's call
+            self.lines |= {(source.path, number): source.line(number) for number in numbers}
         rewriter = Rewriter(source, self._marks)
         code = marshal.dumps(rewriter.code(original.__name__))
         frozen = self._note(original, _Call(copies.make_function, code, self._fastmath))

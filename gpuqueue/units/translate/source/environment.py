@@ -7,7 +7,7 @@ import builtins
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from types import CellType, FunctionType, MethodType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -141,6 +141,6 @@ def _same(new: object, old: object) -> bool:
     """A number or a bound method may be a new object each time. Only its text tells 0.0 from -0.0."""
     if new is old or type(new) is not type(old):
         return new is old
-    if isinstance(new, MethodType):
+    if isinstance(new, MethodType | BuiltinMethodType):
         return new == old
     return isinstance(new, int | float | complex) and repr(new) == repr(old)

@@ -35,7 +35,7 @@ from gpuqueue.units.translate.ir.number_types import BOOL
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
-from gpuqueue.units.translate.syntax import closures, inline, reductions
+from gpuqueue.units.translate.syntax import closures, inline, prelude_calls, reductions  # noqa: F401
 from gpuqueue.units.wrapper import Wrapper
 
 # Their functions may be written in Python, but an error inside one would not help the user.
@@ -324,7 +324,7 @@ def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
 
 def _instead(function: object, name: str) -> str:
     if "random" in name or "random" in str(getattr(function, "__module__", "")):
-        return "use gpuqueue.random() or gpuqueue.normal()"
+        return "docs/numbers.md lists the distributions that it can draw from"
     if function is print:
         return "return the value, or set a breakpoint and run with device='python'"
     if name.rpartition(".")[2] in ("arange", "linspace", "asarray", "sorted"):
