@@ -29,14 +29,15 @@ _FLAGS = (
 )
 
 
-def host_source(program: Program) -> str:
-    spawns = "true" if program.spawns else "false"
+def host_source(program: Program, guarded: bool = False) -> str:
+    """Only `guarded` code pays for `max_steps` and null inputs."""
+    traits = f"{program.spawns}, {guarded}".lower()
     lines = [
         program.source,
         '#line 1 "gpuqueue_host.cpp"',
         '#include "host/queue.hpp"',
         'extern "C" bool gpuqueue_run(const Args* args, const gpuqueue::Launch* launch) {',
-        f"  return gpuqueue::run_on_host<Unit, {spawns}>(*args, *launch);",
+        f"  return gpuqueue::run_on_host<Unit, {traits}>(*args, *launch);",
         "}",
         f'extern "C" const {sizes_definition(program.spawns)}',
     ]
@@ -78,9 +79,9 @@ def compiler_identity(command: tuple[str, ...]) -> str:
     return "\n".join(sorted(done.stdout.splitlines()))
 
 
-def load_host_library(program: Program) -> ctypes.CDLL:
+def load_host_library(program: Program, guarded: bool = False) -> ctypes.CDLL:
     command = host_compiler()
-    source = host_source(program)
+    source = host_source(program, guarded)
 
     def build(target: Path) -> None:
         done = subprocess.run(

@@ -59,7 +59,9 @@ class CpuEngine:
     def _run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None) -> Outcome:
         began_s = time.perf_counter()
         program, count = work.program, len(batch)
-        compile_s = self._compile_clock.time_on_host(lambda: self._library(program))
+        nulls = null_rows(batch)
+        guarded = work.options.max_steps is not None or nulls is not None
+        compile_s = self._compile_clock.time_on_host(lambda: self._library(program, guarded))
         threads = min(
             CPU_COUNT, options.capacity or CPU_COUNT, CPU_COUNT if program.spawns else max(count, 1)
         )
@@ -80,7 +82,7 @@ class CpuEngine:
 
         launch = new_launch(work.options, batch.start, count)
         launch.capacity = threads
-        if (nulls := null_rows(batch)) is not None:
+        if nulls is not None:
             launch.nulls = address(nulls)
         causes = np.zeros(count if work.options.on_error == "skip" else 0, np.uint32)
         launch.failures = address(causes) if causes.size else 0
@@ -91,7 +93,7 @@ class CpuEngine:
                 self._memory, work, batch, lambda: causes.nonzero()[0], segments=threads, lanes=1
             )
 
-        counters, pass_sizes, kernel_s = self._launch(program, arguments, launch, arena, stop)
+        counters, pass_sizes, kernel_s = self._launch(program, guarded, arguments, launch, arena, stop)
         raise_verdict(counters, work, batch)
         failed_rows, failures = skipped(work, batch, causes if counters.any_skipped else causes[:0])
         for column in columns.values():
@@ -128,13 +130,14 @@ class CpuEngine:
     def _launch(
         self,
         program: Program,
+        guarded: bool,
         arguments: Arguments,
         launch: Launch,
         arena: YieldArena | None,
         stop: StopSignal | None,
     ) -> tuple[Counters, AnyArray, float]:
         """Returns the counters, the sizes of any passes, and the seconds taken."""
-        library = self._library(program)
+        library = self._library(program, guarded)
         counters, stop_flag = Counters(), ctypes.c_uint32()
         launch.counters, launch.stop_flag = ctypes.addressof(counters), ctypes.addressof(stop_flag)
 
