@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
@@ -91,12 +92,19 @@ class Result(Mapping[str, AnyArray]):
         shared = {name: to_host(array) for name, array in self._arrays.items() if name not in columns}
         return export.xarray_dataset(columns, shared, self._layout, self._first_index)
 
+    def read_only(self) -> Result:
+        """The same result, through which its arrays cannot be changed."""
+        twin = copy.copy(self)
+        twin._arrays = {name: _read_only(array) for name, array in self._arrays.items()}
+        twin._yielded_by = None if self._yielded_by is None else _read_only(self._yielded_by)
+        return twin
+
     def _table(self) -> tuple[export.Arrays, NDArray[np.bool_] | None]:
         """The columns of a table of the rows, and which rows failed if any were allowed to."""
         if not self._column_names:
             raise InputError(
-                f"the result has no rows, only the arrays {list(self._arrays)}: its unit returns nothing, or "
-                "its rows went to an output. Read those by name or from the output, or use to_xarray()"
+                "the result has no rows, since its unit returns nothing or its rows went to an output; read "
+                "the rows from that output, and a tally by its name or with to_xarray()"
             )
         columns = {name: self._host_rows(name) for name in self._column_names}
         if self._yielded_by is not None:
@@ -143,6 +151,14 @@ class Result(Mapping[str, AnyArray]):
     # Mapping's comparison would ask NumPy for the truth of an array.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+
+def _read_only(array: AnyArray) -> AnyArray:
+    if is_cupy(array):  # which has no such flag
+        return array.copy()
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _beside(array: AnyArray, other: AnyArray) -> AnyArray:

@@ -31,9 +31,12 @@ def check_until(until: object, parameters: Iterable[Parameter]) -> None:
 
 def is_enough(until: Until, result: Result) -> bool:
     try:
-        return bool(until(result))
-    except Exception as error:
+        return bool(until(result.read_only()))
+    except (Exception, SystemExit) as error:  # an exit would take the driver's worker with it
+        remedy = "make it return True or False for any number of items, and change no array"
+        if isinstance(error, KeyError):
+            remedy = "read only what the result holds. With an output, that is the tallies and the stats"
         raise InputError(
             f"until raised {type(error).__name__} ({error}) when asked about the first "
-            f"{result.stats.items:,} items; make it return True or False for any number of items"
+            f"{result.stats.items:,} items; {remedy}"
         ) from error

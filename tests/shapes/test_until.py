@@ -1,11 +1,13 @@
 """`until` on one device. tests/cluster/test_shapes.py has it on a cluster."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import gpuqueue
 from gpuqueue import InputError, WorkQueue, grid
-from tests.shapes.units import assert_same, count_hits, no_hits, see
+from tests.shapes.units import assert_same, count_hits, echo, no_best, no_hits, see
 
 
 def is_precise(result):
@@ -40,6 +42,27 @@ def test_it_is_asked_about_growing_prefixes_and_the_result_is_flat(device):
     assert_same(consume(see, stream, on_error="skip", first_index=7, until=lambda _: False), whole)
 
 
+def test_yielded_rows_stop_early_and_a_later_job_carries_on(device):
+    consume, x = WorkQueue(device=device).consume, np.arange(3000.0)
+    whole = consume(echo, {"x": x, "y": range(3000)}, constants=no_best(), first_index=7)
+    first = consume(
+        echo,
+        {"x": x, "y": range(3000)},
+        constants=no_best(),
+        first_index=7,
+        until=lambda result: len(result.index) > 100,
+    )
+    n = first.stats.items
+    assert 100 < n < 3000
+    assert first["best"] == pytest.approx((first["echo"] % 1).max())
+    rest = consume(
+        echo, {"x": x[n:], "y": range(n, 3000)}, constants={"best": first["best"]}, first_index=7 + n
+    )
+    np.testing.assert_array_equal(np.r_[first.index, rest.index], whole.index)
+    np.testing.assert_array_equal(np.r_[first["echo"], rest["echo"]], whole["echo"])
+    assert rest["best"] == whole["best"]
+
+
 def halve(size: int, leaves: gpuqueue.Tally[int]):
     if size == 1:
         leaves[0] += 1
@@ -70,6 +93,8 @@ def claim(cells: gpuqueue.Atomic[int]):
         (count_hits, 0.01, "not a function"),
         (count_hits, lambda result: 1 / 0, "until raised ZeroDivisionError"),
         (count_hits, lambda result: result["hits"] > 5, "return True or False"),
+        (count_hits, lambda result: result["hits"].sort(), "read-only.*change no array"),
+        (count_hits, lambda result: sys.exit(3), "until raised SystemExit"),
         (claim, bool, "Atomic parameter 'cells'"),
     ],
 )

@@ -30,6 +30,30 @@ def count_hits(hits: gpuqueue.Tally[int]):
     hits[int(gpuqueue.random() ** 2 + gpuqueue.random() ** 2 < 1)] += 1
 
 
+class Path(NamedTuple):
+    points: gpuqueue.Array[float]
+    end: float
+
+
+def trace(x: float, y: int, n: int = 3) -> Path:
+    points = np.empty((n, 2))
+    for at in range(n):
+        points[at, 0] = x / y + at
+        points[at, 1] = gpuqueue.random()
+    return Path(points, points[n - 1, 1])
+
+
+def echo(x: float, y: int, best: gpuqueue.Tally[float]):
+    for _ in range(y % 3):
+        drawn = gpuqueue.random()
+        best.max(0, drawn)
+        yield x + drawn
+
+
+def no_best():
+    return {"best": [-np.inf]}
+
+
 def no_hits():
     return {"hits": np.zeros(2, int)}
 

@@ -16,6 +16,7 @@ from gpuqueue.cluster.client.dask_input import is_on_cluster, open_dask_stream
 from gpuqueue.cluster.driver.job import JobSpec, check_gathered
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
+from gpuqueue.cluster.protocol.sent_until import SentUntil
 from gpuqueue.cluster.storage.checkpoint import Checkpoint
 from gpuqueue.cluster.storage.manifest import job_identity, stored_seed
 from gpuqueue.cluster.worker.plan import Plan
@@ -57,6 +58,7 @@ def describe_job(
 ) -> JobSpec:
     unit = as_unit(unit)
     check_until(until, unit.parameters)
+    sent_until = None if until is None else SentUntil(until)
     constant_names = frozenset(check_constants(constants))
     request = ColumnRequest(unit.parameters, constant_names, kept_names(storage.keep))
     if request.keep and storage.output is None:
@@ -99,7 +101,9 @@ def describe_job(
             checkpoint.check(identity)
             plan = replace(plan, checkpoint=checkpoint)
         undo.pop_all()
-    return JobSpec(plan, None if in_plan else opened, item_bytes, limit_bytes, identity, wants_cupy, until)
+    return JobSpec(
+        plan, None if in_plan else opened, item_bytes, limit_bytes, identity, wants_cupy, sent_until
+    )
 
 
 def _has_cupy(given: Any) -> bool:

@@ -107,7 +107,9 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             plan, count, handover.snapshot, handover.chunk_rows, check_size, layout=layout, grows=grows
         )
         early_stop = EarlyStop(
-            job.until, partial, lambda: partial.result(link.now_at(), cupy=job.wants_cupy, flat=True)
+            job.until and job.until.load(),
+            partial,
+            lambda: partial.result(link.now_at(), cupy=job.wants_cupy, flat=True),
         )
         handover.chunk_rows.clear()
         snapshot = partial.snapshot

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import format_bytes
-from gpuqueue.core.until import Until
 
 if TYPE_CHECKING:
     from gpuqueue.cluster.protocol.dask_stream import DaskStream
+    from gpuqueue.cluster.protocol.sent_until import SentUntil
     from gpuqueue.streams.source import Source
 from gpuqueue.cluster.worker.plan import Plan
 
@@ -23,7 +23,7 @@ class JobSpec:
     gather_limit_bytes: int
     identity: dict[str, Any] | None  # what its checkpoint must have been written for
     wants_cupy: bool
-    until: Until | None = None
+    until: SentUntil | None = None
 
 
 def check_gathered(size_bytes: int, limit_bytes: int, limit_name: str = "the limit") -> None:
