@@ -35,6 +35,8 @@ def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
         raise InputError(f"{what} is masked, so it has no value; give a number")
     if (isinstance(value, np.ndarray) or is_cupy(value)) and value.ndim == 0:
         value = to_host(value)[()]
+    elif getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic):  # as xarray's mean() gives
+        value = np.asarray(value)[()]
     if problem := _problem(value, dtype):
         raise InputError(f"{what} is {_shown(value)}, which {problem}")
     return dtype.type(_plain(value, dtype))

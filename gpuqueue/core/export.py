@@ -33,10 +33,20 @@ def pandas_index(layout: Layout, first_index: int) -> Any:
     if not layout.dims:
         return pd.RangeIndex(first_index, first_index + layout.count)
     labels = [
-        pd.Index(np.asarray(layout.coords[dim]) if dim in layout.coords else range(length), name=dim)
+        _axis_labels(pd, layout.coords.get(dim, range(length)), dim)
         for dim, length in zip(layout.dims, layout.shape, strict=True)
     ]
-    return labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels)
+    if len(labels) == 1:
+        return labels[0]
+    return pd.MultiIndex.from_product([axis.to_flat_index() for axis in labels], names=layout.dims)
+
+
+def _axis_labels(pd: Any, coordinate: Any, dim: Any) -> Any:
+    if hasattr(coordinate, "to_index"):  # xarray's, which may be stacked
+        return coordinate.to_index()
+    return pd.Index(
+        coordinate if isinstance(coordinate, range | pd.Index) else np.asarray(coordinate), name=dim
+    )
 
 
 def _pandas_column(pd: Any, values: NDArray[Any], failed: NDArray[np.bool_] | None) -> Any:
@@ -56,10 +66,16 @@ def xarray_dataset(columns: Mapping[str, Any], shared: Arrays, layout: Layout, f
     """`columns` begin with the stream's axes. `shared` are the tallies and atomics, which have their own."""
     xr = _optional("xarray")
     dims, coords = layout.dims, layout.coords
-    if dims is None and len(layout.shape) == 1:
+    if not columns:  # labels would label nothing, and those of 10^10 items would not fit
+        dims, coords = (), {}
+    elif dims is None and len(layout.shape) == 1:
         dims, coords = ("index",), {"index": range(first_index, first_index + layout.count)}
     elif dims is None:
         dims = tuple(f"dim_{axis}" for axis in range(len(layout.shape)))
+    if isinstance(coords, dict):  # xarray would read a range one Python integer at a time
+        coords = {
+            dim: _optional("pandas").Index(c) if isinstance(c, range) else c for dim, c in coords.items()
+        }
     variables = {}
     for name, array in {**columns, **shared}.items():
         if name in dims or name in coords:

@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 
 import gpuqueue
-from gpuqueue import InputError, grid
-from tests.shapes.units import count_hits, dot, no_hits, see
+from gpuqueue import InputError, WorkQueue, grid
+from tests.shapes.units import count_hits, dot, echo, no_best, no_hits, see, trace
 
 consume = gpuqueue.WorkQueue(device="python").consume
 X = xr.DataArray(
@@ -92,3 +92,56 @@ def test_a_name_that_xarray_cannot_hold_twice_is_refused():
 def test_pandas_is_not_given_the_names_for_a_table():
     with pytest.raises(InputError, match=r"result\.to_pandas\(\)"):
         pd.DataFrame(consume(see, {"x": [1.0], "y": [3]}))
+
+
+def test_an_array_for_each_item_has_dimensions_of_its_own(device):
+    result = WorkQueue(device=device).consume(trace, grid(x=[1.0, 2.0], y=[1, 0, 4]), on_error="skip")
+    points = result.to_xarray()["points"]
+    assert points.dims == ("x", "y", "points_dim_0", "points_dim_1")
+    assert points.sel(x=2, y=4)[:, 0].values.tolist() == [0.5, 1.5, 2.5]
+    assert points.sel(y=0).isnull().all()
+    assert result.to_pandas().loc[(2, 4), "points"].tolist() == result["points"][1, 2].tolist()
+    assert result.to_arrow()["points"][5].as_py() == result["points"][1, 2].tolist()
+
+
+def test_rows_that_a_grid_yields_are_flat(device):
+    result = WorkQueue(device=device).consume(echo, grid(x=[10, 20], y=range(3)), constants=no_best())
+    assert result.valid.shape == (2, 3)
+    assert result.to_pandas().astype(int).values.tolist() == [
+        [1, 10],
+        [2, 10],
+        [2, 10],
+        [4, 20],
+        [5, 20],
+        [5, 20],
+    ]
+    with pytest.raises(InputError, match="to_pandas"):
+        result.to_xarray()
+
+
+def test_tallies_alone_get_no_labels():
+    result = consume(count_hits, grid(run=range(5)), constants=no_hits())
+    assert dict(result.to_xarray().sizes) == {"hits_dim_0": 2}
+
+
+def test_pandas_labels_keep_their_type():
+    days = pd.date_range("2026", periods=2, tz="Asia/Tokyo")
+    result = consume(see, grid(day=days, x=[1.0], y=[2]))
+    assert result.to_xarray().indexes["day"].equals(days)
+    assert result.to_pandas().index.levels[0].equals(days)
+    stacked = xr.DataArray(np.ones((2, 2)), coords={"a": [1, 2], "b": ["u", "v"]}).stack(p=("a", "b"))
+    assert consume(see, stacked, constants={"y": 1}).to_pandas().index.names == ["a", "b"]
+
+
+def test_variables_coordinates_and_single_values_feed_parameters():
+    x = xr.DataArray([1.0, 2.0], coords={"y": [3, 5]})
+    assert consume(see, {"x": x})["mixed"].tolist() == [1003, 2005]
+    assert consume(see, {"x": x}, constants={"y": x.y.max()})["mixed"].tolist() == [1005, 2005]
+    assert consume(see, {"x": x.values, "y": np.array(7)})["mixed"].tolist() == [1007, 2007]
+    assert consume(see, {"x": x.variable, "y": xr.Variable("b", [3, 5])})["mixed"].shape == (2, 2)
+
+
+def test_a_cube_whose_rows_lie_along_another_dimension_is_refused():
+    cube = xr.Dataset({"row": (("t", "a"), np.ones((3, 3)))}, coords={"t": [1.0, 2.0, 3.0]})
+    with pytest.raises(InputError, match=r"transpose\(\.\.\., 't'\)"):
+        consume(dot, cube)

@@ -1,5 +1,6 @@
 import dask
 import dask.array as da
+import dask.bag
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import xarray as xr
 
 import gpuqueue
 from gpuqueue import InputError, ItemError, WorkQueue
-from tests.shapes.units import assert_same, count_hits, dot, no_hits, see
+from tests.shapes.units import assert_same, count_hits, dot, no_hits, see, trace
 
 CUBE = np.arange(210.0).reshape(5, 6, 7)
 FRAME = pd.DataFrame(
@@ -110,6 +111,46 @@ def test_nothing_runs_until_it_is_asked_for_and_failures_have_their_index_in_the
     assert np.flatnonzero(mask).tolist() == [33]
 
 
+def test_an_array_for_each_item_adds_its_axes(device):
+    x, y = xr.DataArray(CUBE[0], dims=("a", "b")), xr.DataArray([1, 0, 2], dims="c")
+    options = {"constants": {"n": 4}, "on_error": "skip"}
+    expected = consume(trace, {"x": x, "y": y}, **options)
+    lazy = gpuqueue.map(trace, {"x": x.chunk(a=4, b=3), "y": y}, device=device, **options)
+    assert lazy["points"].shape == (6, 7, 3, 4, 2)
+    xr.testing.assert_identical(lazy.compute(), expected.to_xarray())
+    lazy = gpuqueue.map(trace, dd.from_pandas(FRAME, 3), device=device, **options).compute()
+    expected = consume(trace, FRAME, **options)
+    assert lazy["points"].isna().tolist() == (FRAME.y == 0).tolist()
+    np.testing.assert_array_equal(np.stack(lazy["points"].dropna()), expected["points"][expected.valid])
+
+
+def test_a_lazy_number_is_a_column_for_all_items():
+    x = da.arange(5.0, chunks=2)
+    assert gpuqueue.map(see, {"x": x, "y": x.max()})["mixed"].compute().tolist() == [
+        4,
+        1004,
+        2004,
+        3004,
+        4004,
+    ]
+
+
+def draw() -> float:
+    return gpuqueue.random()
+
+
+def test_a_unit_with_no_columns_takes_an_array_s_shape():
+    lazy = gpuqueue.map(draw, da.empty((4, 5), chunks=2), device="python")
+    np.testing.assert_array_equal(lazy.ravel(), WorkQueue(device="python").consume(draw, 20)["draw"])
+
+
+def test_a_constant_is_read_at_the_call():
+    t = np.ones(7)
+    lazy = gpuqueue.map(dot, {"row": da.from_array(CUBE)}, constants={"t": t}, device="python")
+    t[:] = 0
+    np.testing.assert_array_equal(lazy, CUBE.sum(axis=2))
+
+
 def test_only_equal_calls_share_their_tasks():
     x = da.arange(4.0, chunks=2)
     calls = [{}, {}, {"seed": 1}, {"seed": None}, {"first_index": 1}, {"constants": {"y": 2}}]
@@ -123,11 +164,18 @@ def spawner(x: float):
         gpuqueue.spawn(x=x - 1)
 
 
+def yielder(x: float):
+    yield x
+
+
 @pytest.mark.parametrize(
     ("unit", "collection", "message"),
     [
         (count_hits, da.zeros(3), "has the Tally 'hits'.*Service.submit"),
         (spawner, da.zeros(3), "spawns.*Service.submit"),
+        (yielder, da.zeros(3), "yields.*Service.submit"),
+        (shifted, dask.bag.from_sequence([1]), "not a Bag"),
+        (shifted, {"x": dask.delayed(np.ones)(3)}, "not a Delayed"),
         (shifted, np.zeros(3), "not a ndarray"),
         (shifted, {"x": [1.0]}, "holds none"),
         (see, {"x": da.zeros(3), "y": da.zeros(1)}, "equal length"),

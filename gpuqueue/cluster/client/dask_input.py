@@ -10,6 +10,7 @@ import dask
 import numpy as np
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed
+from dask.utils import parse_bytes
 from distributed import Future, futures_of
 
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
@@ -47,7 +48,9 @@ def open_dask_stream(stream: Any, request: ColumnRequest, *, whole: bool) -> Das
 def _open_slabs(stream: ShapedStream, request: ColumnRequest, whole: bool) -> DaskStream:
     from gpuqueue.cluster.client.slabs import cut_slabs, lengths_of
 
-    binding, slabs = request.bind(list(stream.columns)), cut_slabs(stream, whole=whole)
+    binding = request.bind(list(stream.columns))
+    # A job computes its slabs one by one, and so computes a block again for each slab that cuts it.
+    slabs = cut_slabs(stream, whole=whole, room_bytes=parse_bytes(dask.config.get("array.chunk-size")))
     return DaskStream(
         list(np.ravel(slabs.to_delayed())),
         lengths_of(slabs.chunks),

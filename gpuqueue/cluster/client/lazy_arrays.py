@@ -34,7 +34,7 @@ def map_arrays(collection: Any, request: ColumnRequest, bind: Callable[..., Mapp
     binding = request.bind(list(collection if stream is None else stream.columns))
     if stream is None:
         used = {name: v for name, v in collection.items() if name in binding.used_names} or collection
-        if any(isinstance(values, da.Array) and math.isnan(values.shape[0]) for values in used.values()):
+        if any(isinstance(values, da.Array) and math.isnan(values.size) for values in used.values()):
             mapped = bind(binding.parameter_names)
             return _one_or_all(_map_blocks(mapped, _unmeasured_blocks(used), _has_cupy(used.values())))
         _check_lengths(used)
@@ -55,6 +55,8 @@ def _named_columns(array: da.Array, request: ColumnRequest) -> dict[str, da.Arra
     try:
         indices = column_indices(array, request)
     except InputError:
+        if not request.open_parameters:  # it gives only its shape and chunks
+            return {"items": array}
         if len(request.needed_parameters) != 1 or array.dtype.names:
             raise
         return {request.needed_parameters[0].name: array}
@@ -62,7 +64,8 @@ def _named_columns(array: da.Array, request: ColumnRequest) -> dict[str, da.Arra
 
 
 def _check_lengths(columns: Mapping[str, Any]) -> None:
-    lengths = {name: len(values) if hasattr(values, "__len__") else None for name, values in columns.items()}
+    has_length = {name: v for name, v in columns.items() if hasattr(v, "__len__") and getattr(v, "ndim", 1)}
+    lengths = dict.fromkeys(columns) | {name: len(values) for name, values in has_length.items()}
     if len(set(lengths.values())) > 1 or None in lengths.values():
         raise InputError(
             f"the columns have the lengths {lengths}; give columns of equal length, and put what all items "

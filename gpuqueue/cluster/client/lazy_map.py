@@ -6,6 +6,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from dask.base import is_dask_collection
+
 from gpuqueue.cluster.worker.mapped_unit import MappedUnit
 from gpuqueue.core.batch import to_host
 from gpuqueue.core.errors import InputError
@@ -42,12 +45,19 @@ def map(
     request = ColumnRequest(unit.parameters, frozenset(given))
     options = RunOptions(pick_seed(seed), max_steps, on_error, first_index)
     queue = QueueOptions(device=device)
-    on_host = {name: to_host(value) for name, value in given.items()}
+    # Copied, since the caller may change an array before the graph runs.
+    on_host = {name: v.copy() if isinstance(v, np.ndarray) else to_host(v) for name, v in given.items()}
     bind = functools.partial(_mapped_unit, unit, on_host, options, queue)
 
     is_mapping = isinstance(collection, Mapping)
     columns = list(collection.values()) if is_mapping else [collection]
-    lazy = [column for column in columns if hasattr(column, "to_delayed") or is_xarray(column)]
+    for column in columns:
+        if is_dask_collection(column) and not (_has_blocks(column) or is_xarray(column)):
+            raise InputError(
+                f"map takes Dask dataframes and Dask arrays, not a {type(column).__name__}; convert it, as "
+                "with dask.array.from_delayed or Bag.to_dataframe, or use Service.submit"
+            )
+    lazy = [column for column in columns if _has_blocks(column) or is_xarray(column)]
     if not lazy:
         held = "mapping that holds none" if is_mapping else type(collection).__name__
         raise InputError(
@@ -61,6 +71,11 @@ def map(
     from gpuqueue.cluster.client.lazy_arrays import map_arrays
 
     return map_arrays(collection, request, bind)
+
+
+def _has_blocks(column: Any) -> bool:
+    """Whether it is a Dask array, series or dataframe. A Delayed has every attribute, but not on its type."""
+    return hasattr(type(column), "to_delayed") and hasattr(type(column), "ndim")
 
 
 def _mapped_unit(

@@ -31,9 +31,12 @@ def given_chunks(stream: ShapedStream) -> Chunks:
     )
 
 
-def cut_slabs(stream: ShapedStream, *, whole: bool = False) -> da.Array:
-    """An array of the stream's shape, each of whose blocks is a ShapedStream in memory."""
-    chunks = tuple((length,) for length in stream.shape) if whole else _slab_chunks(stream)
+def cut_slabs(stream: ShapedStream, *, whole: bool = False, room_bytes: int = 0) -> da.Array:
+    """An array of the stream's shape, each of whose blocks is a ShapedStream in memory.
+
+    A slab may outgrow the given blocks up to `room_bytes`, so that fewer slabs need the same block.
+    """
+    chunks = tuple((length,) for length in stream.shape) if whole else _slab_chunks(stream, room_bytes)
     arrays = {name: _rechunked(array, stream, chunks) for name, array in _dask_arrays(stream).items()}
     held = {name: stream.aligned(name) for name in stream.columns if name not in arrays}
     prefix = f"gpuqueue-slab-{tokenize(arrays, held, chunks, list(map(stream.own_shape, stream.columns)))}"
@@ -81,14 +84,16 @@ def _dask_arrays(stream: ShapedStream) -> dict[str, da.Array]:
     }
 
 
-def _slab_chunks(stream: ShapedStream) -> Chunks:
-    """Slabs that are no larger than the given blocks, and that keep their edges where they can."""
+def _slab_chunks(stream: ShapedStream, room_bytes: int) -> Chunks:
+    """Slabs that keep the edges of the given blocks where they can."""
     shape, chunks = stream.shape, given_chunks(stream)
     if not shape or not stream.layout.count:
         return tuple((length,) for length in shape)
     # A slab takes whole rows of a Ragged parameter, which may lie in many blocks.
-    row_blocks = max((math.prod(a.numblocks[len(shape) :]) for a in _dask_arrays(stream).values()), default=1)
-    most_items = max(math.prod(map(max, chunks)) // row_blocks, 1)
+    arrays = _dask_arrays(stream).values()
+    row_blocks = max((math.prod(array.numblocks[len(shape) :]) for array in arrays), default=1)
+    roomy_items = room_bytes * stream.layout.count // max(sum(int(array.nbytes) for array in arrays), 1)
+    most_items = max(math.prod(map(max, chunks)) // row_blocks, roomy_items, 1)
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most_items)
     most = most_items // math.prod(shape[axis + 1 :])
     along = tuple(min(most, length - at) for length in chunks[axis] for at in range(0, length, most))

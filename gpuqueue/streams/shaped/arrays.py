@@ -17,7 +17,7 @@ from gpuqueue.streams.shaped.stream import ShapedColumn, ShapedStream, common_sh
 
 def broadcast_stream(given: Mapping[str, Any], request: ColumnRequest) -> ShapedStream | None:
     """None for a flat table: columns that each have one value or row for each item."""
-    if not any(getattr(values, "ndim", 1) > 1 or _is_nested(values) for values in given.values()):
+    if not any(_has_own_axes(values) or _is_nested(values) for values in given.values()):
         return None
     binding = request.bind(list(given))
     scalar_names = {name for _, name in binding.columns} - binding.ragged_names
@@ -26,10 +26,10 @@ def broadcast_stream(given: Mapping[str, Any], request: ColumnRequest) -> Shaped
         for name, values in given.items()
     }
     shapes = {name: _shape(values) for name, values in given.items()}
-    if all(len(shape) <= 1 for shape in shapes.values()):
+    if not any(map(_has_own_axes, given.values())) and all(len(shape) <= 1 for shape in shapes.values()):
         return None
     used = [name for name in given if name in binding.used_names] or list(given)
-    if all(len(shapes[name]) <= 1 for name in used) and len({shapes[name] for name in used}) > 1:
+    if all(len(shapes[name]) <= 1 for name in used) and len({shapes[name] for name in used} - {()}) != 1:
         return None  # such a table is refused, even where a length is 1
     is_table = len({shape[:1] for shape in shapes.values()} - {(None,)}) <= 1 and all(
         len(shapes[name]) - _takes_last_axis(given[name], name in binding.ragged_names) == 1
@@ -56,6 +56,11 @@ def shaped_column(values: Any, name: str, is_ragged: bool) -> ShapedColumn:
         return ShapedColumn(values, shape)
     is_listed = isinstance(values, list | tuple | range)
     return ShapedColumn(as_array(values, f"column {name!r}") if is_listed else values, shape[:-1], shape[-1:])
+
+
+def _has_own_axes(values: Any) -> bool:
+    """Whether it is an array with more dimensions than a table's column, or with none."""
+    return getattr(values, "ndim", 1) != 1 and not np.isscalar(values)
 
 
 def _takes_last_axis(values: Any, is_ragged: bool) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Set, ValuesView
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.layout import Layout
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.streams.columns.convert import as_sliceable
+from gpuqueue.streams.columns.values import library_of
 from gpuqueue.streams.gpu_arrays import as_cupy, is_foreign_gpu_array
 from gpuqueue.streams.shaped.labeled import is_xarray
 from gpuqueue.streams.shaped.stream import ShapedColumn, ShapedStream
@@ -31,14 +33,19 @@ def grid(**axes: Any) -> ShapedStream:
         values = _axis_values(given, name)
         shape = (len(values), *[1] * later_axes)
         columns[name] = ShapedColumn(values, shape, getattr(values, "shape", ())[1:])
-        if _can_label(values):
+        if library_of(given) == "pandas" and given.ndim == 1:  # keeps a time zone, or categories
+            coords[name] = (
+                import_module("pandas").Index(given, name=name, tupleize_cols=False).to_flat_index()
+            )
+        elif _can_label(values):
             coords[name] = values
     shape = tuple(column.shape[0] for column in columns.values())
     return ShapedStream(Layout(shape, tuple(axes), coords), columns)
 
 
 def _axis_values(given: Any, name: str) -> Any:
-    if isinstance(given, str | bytes | Set | Mapping) or not hasattr(given, "__len__"):
+    is_single = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0
+    if is_single or isinstance(given, Set | Mapping | ValuesView) or not hasattr(given, "__len__"):
         raise InputError(
             f"the axis {name!r} is {reprlib.repr(given)}; give an array, a list or a range, "
             "or put a value that all items share in `constants`"

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.layout import Layout
-from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.streams.columns.binding import ColumnRequest, loosely
 from gpuqueue.streams.columns.values import library_of
 from gpuqueue.streams.shaped.arrays import shaped_column
 from gpuqueue.streams.shaped.stream import ShapedColumn, ShapedStream, common_shape, holds_numbers
 
 
 def is_xarray(value: Any) -> bool:
-    """Whether it is a Dataset or a DataArray, without importing xarray."""
-    return library_of(value) == "xarray" and hasattr(value, "coords")
+    """Whether it is a Dataset, a DataArray or a Variable, without importing xarray."""
+    return library_of(value) == "xarray" and hasattr(value, "attrs")
 
 
 def labeled_stream(stream: Any, request: ColumnRequest) -> ShapedStream:
     """`stream` is a Dataset, a DataArray, or a mapping that holds a DataArray."""
     import xarray as xr
 
-    named = _named_columns(stream, request)
+    named = _named_columns(xr, stream, request)
     binding = request.bind(list(named))
     used = {name: values for name, values in named.items() if name in binding.used_names} or named
     arrays = {name: values for name, values in used.items() if is_xarray(values)}
@@ -38,6 +39,7 @@ def labeled_stream(stream: Any, request: ColumnRequest) -> ShapedStream:
         name: array.dims[:-1] if name in binding.ragged_names and holds_numbers(array.data) else array.dims
         for name, array in arrays.items()
     }
+    _check_rows({name: array for name, array in arrays.items() if array.dims != item_dims[name]})
     sizes = {dim: arrays[name].sizes[dim] for name, dims in item_dims.items() for dim in dims}
     columns = {name: _aligned(array, item_dims[name], sizes) for name, array in arrays.items()}
     # A column with no names goes by the places of its axes, as in xarray's arithmetic.
@@ -57,9 +59,26 @@ def labeled_stream(stream: Any, request: ColumnRequest) -> ShapedStream:
     return ShapedStream(Layout(shape, tuple(sizes), coords), columns)
 
 
-def _named_columns(stream: Any, request: ColumnRequest) -> Mapping[str, Any]:
+def _check_rows(ragged: Mapping[str, Any]) -> None:
+    """A cube of (time, y, x) beside its times would give rows along x, and an item for each time."""
+    for (name, array), (other, rows) in itertools.permutations(ragged.items(), 2):
+        if (dim := rows.dims[-1]) in array.dims[:-1]:
+            raise InputError(
+                f"the Ragged parameter {name!r} takes the last of the dimensions {array.dims}, but {other!r} "
+                f"has its rows along {dim!r}; put that dimension last, with .transpose(..., {dim!r}), or "
+                "rename it if the rows are meant to differ"
+            )
+
+
+def _named_columns(xr: Any, stream: Any, request: ColumnRequest) -> Mapping[str, Any]:
     if not is_xarray(stream):
-        return stream
+        given = {name: xr.DataArray(v) if isinstance(v, xr.Variable) else v for name, v in stream.items()}
+        # Only where no column will do, so that a coordinate never replaces a parameter's default.
+        wanted = {*request.keep, *(parameter.name for parameter in request.needed_parameters)}
+        wanted = {name for name in wanted if loosely(name) not in map(loosely, given)}
+        labeled = filter(is_xarray, given.values())
+        return given | {name: c for array in labeled for name, c in array.coords.items() if name in wanted}
+    stream = xr.DataArray(stream) if isinstance(stream, xr.Variable) else stream
     # A coordinate is there to be used, but a constant of its name is no mistake.
     coords = {str(name): array for name, array in stream.coords.items() if name not in request.constant_names}
     if isinstance(stream, Mapping):
