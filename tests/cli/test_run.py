@@ -30,6 +30,25 @@ def test_quotes_can_be_ordinary_text(run, folder):
     assert pq.read_table(folder / "out.parquet")["title"].to_pylist() == ['"Heroes', '12"']
 
 
+def test_a_grid_is_shown_or_written_in_c_order(run, folder):
+    printed = run("units.py:divide --grid a=0:20:3 --grid b=3,0 --first-index 10 --on-error skip").stdout
+    rows = [" ".join(line.split()) for line in printed.splitlines()[1:5]]
+    assert rows == ["10 0 0", "11 failed failed", "12 3 1", "13 failed failed"]
+    assert "item 11: ZeroDivisionError" in printed
+    run("units.py:divide --grid name=u,v --grid a=7,9 --keep name --keep a -o out.csv")
+    assert (
+        folder / "out.csv"
+    ).read_text() == 'name,a,whole,rest\n"u",7,1,3\n"u",9,2,1\n"v",7,1,3\n"v",9,2,1\n'
+
+
+def test_a_random_seed_is_printed_and_resumed(run):
+    first, again = (run("units.py:draw --count 2 --seed random --checkpoint saved").stdout for _ in range(2))
+    seed_line, rows = first.split("\n\n")[:2]
+    assert again.startswith(f"{seed_line}\n\n{rows}")
+    assert run(f"units.py:draw --count 2 --seed {seed_line.removeprefix('Seed: ')}").stdout.startswith(rows)
+    assert rows not in run("units.py:draw --count 2").stdout
+
+
 def test_a_failed_item_fails_the_job_and_leaves_only_its_report(run, folder):
     message = run("units.py:divide in.csv -o out.csv --report r.html", status=1).stderr
     assert "item 1 failed" in message and "units.py:15" in message and "--on-error skip" in message

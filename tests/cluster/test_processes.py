@@ -28,7 +28,7 @@ from tests.cluster.support import (
     submit_draws,
     wait_until,
 )
-from tests.cluster.units import square
+from tests.cluster.units import draw, square, visits
 
 COUNT = 50_000
 WORKERS = 3
@@ -90,6 +90,28 @@ def test_workers_killed_at_random_lose_nothing(service, tmp_path, to_file):
     assert accepted_items(future) == future.result().stats.items == COUNT
     done = [event.items_done for event in job_events(future, events.JobStarted)]
     assert done == sorted(set(done)), "a driver started from less than the one before it had"
+
+
+def test_until_on_a_grid_outlives_its_driver(service, tmp_path):
+    pace(service, COUNT, 600.0)
+    future = service.submit(
+        draw,
+        gpuqueue.grid(row=range(10**7), column=range(7)),
+        constants=visits(),
+        output=tmp_path / "out.parquet",
+        keep=["column"],
+        checkpoint=tmp_path / "saved",
+        until=lambda result: result.stats.items > COUNT,
+    )
+    wait_for_progress(future)
+    kill(service, [driver_of(future)])
+    wait_for_progress(future)
+    pace(service, COUNT, 0.0)
+    result, rows = future.result(WAIT_S), pq.read_table(tmp_path / "out.parquet")
+    assert len(job_events(future, events.JobStarted)) == 2
+    assert accepted_items(future) == result.stats.items > COUNT
+    assert_same_draws({**result, "draw": rows["draw"].to_numpy()}, result.stats.items)
+    assert rows["column"].to_pylist() == [at % 7 for at in range(len(rows))]
 
 
 def test_a_finished_result_that_is_lost_is_not_computed_again(service, tmp_path):
