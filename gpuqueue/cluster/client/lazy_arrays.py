@@ -64,11 +64,11 @@ def _named_columns(array: da.Array, request: ColumnRequest) -> dict[str, da.Arra
 
 
 def _check_lengths(columns: Mapping[str, Any]) -> None:
-    has_length = {name: v for name, v in columns.items() if hasattr(v, "__len__") and getattr(v, "ndim", 1)}
-    lengths = dict.fromkeys(columns) | {name: len(values) for name, values in has_length.items()}
-    if len(set(lengths.values())) > 1 or None in lengths.values():
+    lengths = {name: operator.length_hint(values, -1) for name, values in columns.items()}
+    if len(set(lengths.values())) > 1 or -1 in lengths.values():
+        shown = {name: length if length >= 0 else None for name, length in lengths.items()}
         raise InputError(
-            f"the columns have the lengths {lengths}; give columns of equal length, and put what all items "
+            f"the columns have the lengths {shown}; give columns of equal length, and put what all items "
             "share in `constants`"
         )
 

@@ -107,7 +107,7 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             plan, count, handover.snapshot, handover.chunk_rows, check_size, layout=layout, grows=grows
         )
         early_stop = EarlyStop(
-            job.until and job.until.load(),
+            job.until.load() if job.until else None,
             partial,
             lambda: partial.result(link.now_at(), cupy=job.wants_cupy, flat=True),
         )
