@@ -9,6 +9,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_FAILURE_SITES
 from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import cpp
+from gpuqueue.units.array_layout import Layouts
 from gpuqueue.units.program import Output, Program
 from gpuqueue.units.signature import (
     NUMBER_TYPES,
@@ -74,7 +75,9 @@ class CudaUnit:
     def __repr__(self) -> str:
         return f"<gpuqueue CudaUnit {self.name}>"
 
-    def program(self, column_names: frozenset[str], quotients: Quotients = frozenset()) -> Program:
+    def program(
+        self, column_names: frozenset[str], quotients: Quotients = frozenset(), layouts: Layouts = ()
+    ) -> Program:
         if (column_names, quotients) not in self._programs:
             parameters = with_quotients(self.parameters, quotients)
             self._programs[column_names, quotients] = Program(

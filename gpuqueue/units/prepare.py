@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpuqueue.core.batch import to_host
+from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.casts import cast_array, cast_scalar
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.options import RunOptions, check_constants
 from gpuqueue.core.types import Parameter, Quotients, Role
+from gpuqueue.units.array_layout import ArrayLayout, Layouts
 from gpuqueue.units.unit import as_unit
 from gpuqueue.units.work import Work
 
@@ -26,8 +27,8 @@ def prepare(
     quotients: Quotients = frozenset(),
 ) -> Work:
     """`column_names` are the parameters that the stream gives; `constants` and defaults give the others."""
-    program = as_unit(unit).program(column_names, quotients)
-    constants = check_constants(constants)
+    runnable, constants = as_unit(unit), check_constants(constants)
+    program = runnable.program(column_names, quotients, _layouts(runnable.parameters, constants))
     names = [parameter.name for parameter in program.parameters]
     for name in constants:
         if name not in names:
@@ -45,6 +46,16 @@ def prepare(
     work = Work(program, values, options)
     _ = work.outputs  # refuses a shape that cannot be, before any work starts
     return work
+
+
+def _layouts(parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Layouts:
+    """A list has none, since its shape is known only once it is cast."""
+    return tuple(
+        (part.name, ArrayLayout.of(constants[part.name].shape))
+        for part in parameters
+        if part.role in (Role.ARRAY, Role.TALLY, Role.ATOMIC)
+        and (isinstance(constants.get(part.name), np.ndarray) or is_cupy(constants.get(part.name)))
+    )
 
 
 def _cast(parameter: Parameter, value: Any, ranks: Mapping[str, int]) -> Any:
@@ -74,4 +85,6 @@ def _cast(parameter: Parameter, value: Any, ranks: Mapping[str, int]) -> Any:
         )
     if not 1 <= array.ndim <= MAX_ARRAY_RANK:
         raise InputError(f"{what} has {array.ndim} dimensions; reshape it to between 1 and {MAX_ARRAY_RANK}")
+    if role is Role.ARRAY and is_cupy(array) and array.data.ptr % 16:
+        array = array.copy()  # a kernel reads neighbouring elements with one load
     return to_host(array) if role is Role.RAGGED else array

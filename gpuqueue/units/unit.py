@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, overload
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import source_texts
+from gpuqueue.units.array_layout import Layouts
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.program import Program
 from gpuqueue.units.signature import read_parameters, with_quotients
@@ -21,6 +22,8 @@ from gpuqueue.units.wrapper import Wrapper, declared_types, unwrap
 
 if TYPE_CHECKING:
     from gpuqueue.units.translate.source.environment import Environment
+
+_MOST_LAYOUTS = 4  # a unit that meets more shapes of array gets one translation for all the rest
 
 
 class Unit(Wrapper):
@@ -48,7 +51,7 @@ class Unit(Wrapper):
         self._scope = {name: value for name, value in (scope or {}).items() if name in words}
         self._texts: dict[str, str] = {}  # that came with it from another process, and go on with it
         self._signature: tuple[tuple[object, ...], tuple[Parameter, ...]] | None = None
-        self._programs: dict[tuple[frozenset[str], Quotients], tuple[Program, Environment]] = {}
+        self._programs: dict[tuple[frozenset[str], Quotients, Layouts], tuple[Program, Environment]] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -78,16 +81,26 @@ class Unit(Wrapper):
             self._programs.clear()
         return self._signature[1]
 
-    def program(self, column_names: frozenset[str], quotients: Quotients = frozenset()) -> Program:
+    def program(
+        self, column_names: frozenset[str], quotients: Quotients = frozenset(), layouts: Layouts = ()
+    ) -> Program:
         """The translation for a stream that gives these parameters. It follows changed globals."""
         parameters = self.parameters
-        cached = self._programs.get((column_names, quotients))
+        if (column_names, quotients, layouts) not in self._programs and len(self._programs) >= _MOST_LAYOUTS:
+            layouts = tuple((name, layout.loosened()) for name, layout in layouts)
+        cached = self._programs.get((column_names, quotients, layouts))
         if cached is None or not cached[1].is_current():
             from gpuqueue.units.translate.pipeline import translate
 
             parameters = with_quotients(parameters, quotients)
-            cached = self._programs[column_names, quotients] = translate(
-                self.function, self.name, parameters, column_names, self.fastmath, self._namespace()
+            cached = self._programs[column_names, quotients, layouts] = translate(
+                self.function,
+                self.name,
+                parameters,
+                column_names,
+                self.fastmath,
+                self._namespace(),
+                dict(layouts),
             )
         return cached[0]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ _PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float}
 class Wrapper:
     """The base of `Unit`, by which the translator knows a decorated function without importing its class."""
 
-    function: FunctionType
+    function: Any  # a plain function, which mypy would take for a method
 
 
 def unwrap(thing: Any) -> Any:

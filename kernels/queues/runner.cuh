@@ -145,6 +145,7 @@ template <class Unit, class Args> class Runner {
 
  private:
   static constexpr int kLongestCall = 1 << 30;
+  static constexpr int kLargestInt = 0x7fffffff;  // no count is above it, so the compiler drops the tests
 
   const Args& args_;
   const Launch& launch_;
@@ -162,7 +163,7 @@ template <class Unit, class Args> class Runner {
   }
 
   GPUQUEUE_FN Item view(int suspend_steps) {
-    const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kLongestCall;
+    const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kLargestInt;
     Item item = {};
     item.row = held.row;
     item.first_index = launch_.first_index;

@@ -90,6 +90,11 @@ struct Item {
     return true;
   }
 
+  // For an inner loop that counts its own steps: whether it should pause now. One that is as long for every item
+  // waits until it is overdue, since pausing would only put a warp's lanes out of step.
+  GPUQUEUE_FN bool is_due() const { return steps >= suspend_steps; }
+  GPUQUEUE_FN bool is_overdue() const { return steps - 16384 >= suspend_steps; }
+
   // Counts iterations of a loop too short to need suspending, at most 2^20 in one call of a unit.
   // On false the item has failed by max_steps, and the unit must return at once.
   GPUQUEUE_FN bool charge_steps(int count) {

@@ -54,22 +54,41 @@ class Random {
  public:
   GPUQUEUE_FN Random(i64 index) : index_(index) {}
 
-  template <class T> GPUQUEUE_FN T uniform(RandomState& state, u64 key) {
-    const u32 high = word(state, key);
+  // kPhases has a bit for each word of a block at which the draw may start. It is for units whose lanes all need a
+  // new block at the same draw. An item must give it at every draw or at none, since it changes how `state` is kept.
+  template <class T, int kPhases = 0> GPUQUEUE_FN T uniform(RandomState& state, u64 key) {
+    const u32 high = word<kPhases>(state, key);
     if constexpr (kSameType<T, f32>) return f32(high >> 8) * 0x1p-24f;
-    else return f64(i64(u64(high) << 21 | word(state, key) >> 11)) * 0x1p-53;
+    else return f64(i64(u64(high) << 21 | word<after(kPhases, 1)>(state, key) >> 11)) * 0x1p-53;
   }
 
   // The angle is centred on zero, where the GPU's fast cosine is most accurate.
-  template <class T> GPUQUEUE_FN T normal(RandomState& state, u64 key) {
-    const T radius = py::sqrt(py::fabs(T(2) * py::log(T(1) - uniform<T>(state, key))));
-    return radius * py::cos(T(6.283185307179586) * (uniform<T>(state, key) - T(0.5)));
+  template <class T, int kPhases = 0> GPUQUEUE_FN T normal(RandomState& state, u64 key) {
+    const T radius = py::sqrt(py::fabs(T(2) * py::log(T(1) - uniform<T, kPhases>(state, key))));
+    return radius * py::cos(T(6.283185307179586) * (uniform<T, after(kPhases, sizeof(T) / 4)>(state, key) - T(0.5)));
   }
 
-#if GPUQUEUE_WARPS
+  template <int kPhases = 0> GPUQUEUE_FN u32 word(RandomState& state, u64 key) {
+    if constexpr (GPUQUEUE_WARPS && !kPhases) return word_from_ahead(state, key);
+    const u64 drawn = state.drawn++;
+    const bool is_first = kPhases == 1 || ((!kPhases || kPhases & 1) && !(drawn & 3));
+    const Words words = is_first ? random_block(key, index_, drawn >> 2) : Words{state.b, state.c, state.d, 0};
+    state.b = words.b;
+    state.c = words.c;
+    state.d = words.d;
+    return words.a;
+  }
+
+ private:
+  Words ahead_{}, next_{};
+  int ahead_count_ = 0;
+  i64 index_;
+
+  static GPUQUEUE_FN constexpr int after(int phases, int words) { return (phases << words | phases >> (4 - words)) & 15; }
+
   // A warp's lanes are at different places in their blocks, so refilling at a block's end would run Philox
   // at almost every draw. Instead all lanes look four words ahead together, at a call's first draw.
-  GPUQUEUE_FN u32 word(RandomState& state, u64 key) {
+  GPUQUEUE_FN u32 word_from_ahead(RandomState& state, u64 key) {
     const u32 place = u32(state.drawn) & 3;
     if (ahead_count_ == 0) {
       next_ = random_block(key, index_, (state.drawn + 3) >> 2);
@@ -88,23 +107,6 @@ class Random {
     ++state.drawn;
     return result;
   }
-
- private:
-  Words ahead_{}, next_{};
-  int ahead_count_ = 0;
-#else
-  GPUQUEUE_FN u32 word(RandomState& state, u64 key) {
-    const u64 drawn = state.drawn++;
-    const Words words = drawn & 3 ? Words{state.b, state.c, state.d, 0} : random_block(key, index_, drawn >> 2);
-    state.b = words.b;
-    state.c = words.c;
-    state.d = words.d;
-    return words.a;
-  }
-
- private:
-#endif
-  i64 index_;
 };
 
 }  // namespace gpuqueue

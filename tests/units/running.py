@@ -25,10 +25,10 @@ from gpuqueue import Array, Atomic, Ragged, Tally
 # Odd rows suspend at every chance. The call is real, so that no local survives it by luck.
 _RESTLESS = """
 struct Unit : Plain {
-  __attribute__((noinline)) bool step(const Args& args, Item& item) {
+  template <class... Which> __attribute__((noinline)) bool step(const Args& args, Item& item, Which... loop) {
     Item seen = item;
-    if (item.row & 1) seen.suspend_steps = 0;
-    const bool again = Plain::step(args, seen);
+    if (item.row & 1) seen.suspend_steps = -(1 << 20);
+    const bool again = Plain::step(args, seen, loop...);
     seen.suspend_steps = item.suspend_steps;
     item = seen;
     return again;

@@ -50,8 +50,8 @@ def test_equal_returns_share_an_ending():
 
 
 def test_ranges_prove_their_indices():
-    step = part(source_of(test_arrays.edit_distance, "a", "b"), "step")
-    assert "item.fail" not in step[step.index("for (;;)") :]
+    source = source_of(test_arrays.edit_distance, "a", "b")
+    assert "item.fail" not in re.search(r"for \(;;\).*?\n  \}", source, re.DOTALL)[0]
 
 
 def test_division_by_a_constant_needs_no_check():

@@ -7,8 +7,11 @@ from types import FunctionType
 from typing import Any
 
 from gpuqueue.core.types import Parameter
+from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.program import Program
-from gpuqueue.units.translate.cpp.unit_struct import emit
+from gpuqueue.units.translate.cpp.unit_struct import emit, local_blocks
+from gpuqueue.units.translate.ir.costs import step_cost
+from gpuqueue.units.translate.ir.number_types import size_bytes
 from gpuqueue.units.translate.ir.statements import rows_added
 from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.measure import measuring_code
@@ -29,6 +32,7 @@ def translate(
     column_names: frozenset[str],
     fastmath: bool,
     namespace: Mapping[str, Any],
+    layouts: Mapping[str, ArrayLayout],
 ) -> tuple[Program, Environment]:
     """The program, and what it read outside its own text."""
     environment = Environment()
@@ -39,8 +43,10 @@ def translate(
         typed, built = infer(call, environment)
         extremes = tally_extremes.kinds(built)
         measure = measuring_code(typed.body) if typed.pools else None
+        typed.layouts = layouts
         optimize(typed)
-        text, messages = emit(typed, lower(typed), measure)
+        cut = lower(typed)
+        text, messages = emit(typed, cut, measure if typed.used_pools else None)
         python = freeze(function, environment, built.hooks, fastmath)
         own_code = digest_own_code(function, environment)
     except RecursionError:  # the caller's own stack was deep already, or a list holds itself
@@ -55,9 +61,12 @@ def translate(
         outputs=typed.outputs,
         failure_messages=tuple(messages),
         ranks=tuple(sorted((built.knowledge.least_ranks | built.knowledge.ranks).items())),
-        pools=tuple(element.dtype for element in typed.pools),
+        pools=tuple(typed.pools[pool].dtype for pool in typed.used_pools),
         spawns=built.knowledge.spawns,
         fastmath=fastmath,
+        step_cost=max(step_cost(stage.step) if stage.step else 0 for stage in cut.stages),
+        several_loops=len(cut.stages) > 1,
+        locals_bytes=sum(size_bytes(var.type) for var in local_blocks(typed)),
         python=python,
         rows_per_call=max(rows_added(typed.body), 1) if typed.yields else 0,
         extremes=extremes,

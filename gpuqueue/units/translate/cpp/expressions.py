@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from gpuqueue.core.types import Role
 from gpuqueue.units.translate.cpp.names import Names
 from gpuqueue.units.translate.ir.expressions import (
     Argument,
@@ -88,7 +89,7 @@ class ExpressionPrinter:
         self.tables: dict[Table, str] = {}
         self.names = Names()
         self._fields = Names()
-        self._aligned = unit.aligned
+        self._aligned = {part.name for part in unit.parameters if part.role is Role.ARRAY}
         for parameter in unit.parameters:
             self.field(parameter.name)
 

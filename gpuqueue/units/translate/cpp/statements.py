@@ -23,6 +23,7 @@ class StatementPrinter:
         self.text = ExpressionPrinter(unit)
         self._unit = unit
         self._cut = cut
+        self._pools = unit.used_pools
         self._place: ir.Place | None = None
         self._labels: set[ir.Label] = set()
         self._indent = ""
@@ -31,7 +32,7 @@ class StatementPrinter:
     def body(self, block: list[ir.Statement], void: bool) -> None:
         self._labels = {statement.label for statement in ir.walk(block) if isinstance(statement, ir.Jump)}
         self._void, self._indent, self._place = void, "  ", None
-        self._block(block[:-1] if block and isinstance(block[-1], ir.End) else block)
+        self._block(block[:-1] if void and block and isinstance(block[-1], ir.End) else block)
 
     def _block(self, block: list[ir.Statement]) -> None:
         outer, self._indent = self._indent, self._indent + "  "
@@ -85,12 +86,13 @@ class StatementPrinter:
         self._line(f"{'fill_row' if in_output else 'fill'}({', '.join(map(self.text, statement.inputs))});")
 
     def allocate(self, statement: ir.Allocate) -> None:
-        pool, length = f"args.pool{statement.pool}", self.text.grouped(statement.length)
+        pool, length = f"args.pool{self._pools.index(statement.pool)}", self.text.grouped(statement.length)
         self._unlikely(f"{length} > {pool}.length", self._failing(statement.message))
         self._line(f"{self.text(statement.target)} = {pool}.zeros(item, {length}).data;")
 
     def length(self, statement: measure.Length) -> None:
-        self._line(f"lengths[{statement.pool}] = {self.text(statement.length)};")
+        if statement.pool in self._pools:
+            self._line(f"lengths[{self._pools.index(statement.pool)}] = {self.text(statement.length)};")
 
     def tally(self, statement: ir.TallyUpdate) -> None:
         arguments = ", ".join(map(self.text, statement.inputs))
@@ -176,7 +178,7 @@ class StatementPrinter:
         self._line(self._suspending(statement))
 
     def turn(self, statement: resumable.Turn) -> None:
-        is_over = "!item.take_step()" if statement.counted else "item.steps >= item.suspend_steps"
+        is_over = "!item.take_step()" if statement.counted else f"item.is_{'over' * statement.even}due()"
         self._unlikely(is_over, self._suspending(statement))
 
     def push(self, statement: resumable.Push) -> None:
@@ -189,7 +191,7 @@ class StatementPrinter:
         self._line("return false;")
 
     def end(self, statement: ir.End) -> None:
-        self._line("return;")
+        self._line("return;" if self._void else "return false;")
 
 
 _RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {

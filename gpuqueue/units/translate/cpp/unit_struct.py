@@ -6,14 +6,14 @@ from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal, type_name
 from gpuqueue.units.translate.cpp.statements import StatementPrinter
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.costs import block_cost
+from gpuqueue.units.translate.ir.costs import block_cost, step_cost
 from gpuqueue.units.translate.ir.expressions import Table, Var
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
 
 _PARAMETERS = "const Args& args, Item& item"
 # The most that a step may cost for the queue to hold so many copies of it.
-_UNROLLS = ((16, 16), (32, 8), (96, 4))
+_UNROLLS = ((16, 16), (32, 8), (96, 4), (160, 2))
 
 
 def emit(unit: TypedUnit, cut: Resumable, measure: list[ir.Statement] | None) -> tuple[str, list[str]]:
@@ -32,6 +32,10 @@ def _table(table: Table, name: str) -> str:
     return f"GPUQUEUE_TABLE {table.element} {name}[] = {{{contents or 0}}};\n"
 
 
+def local_blocks(unit: TypedUnit) -> list[Var]:
+    return list(filter(is_in_locals, unit.variables.among(_used(unit.body))))
+
+
 def _used(block: list[ir.Statement]) -> int:
     bits = 0
     for statement in ir.walk(block):
@@ -44,6 +48,15 @@ def _counts_own_steps(block: list[ir.Statement]) -> bool:
         isinstance(part, ir.Loop | ir.Charge) or (isinstance(part, Suspend) and not part.counted)
         for part in ir.walk(block)
     )
+
+
+def _copies(step: list[ir.Statement], fastmath: bool) -> int:
+    cost = block_cost(step, brief=fastmath)
+    return 1 if _counts_own_steps(step) else next((copies for most, copies in _UNROLLS if cost <= most), 1)
+
+
+def _loop_shape(step: list[ir.Statement], fastmath: bool) -> str:
+    return f"{{{_copies(step, fastmath)}, {literal(_counts_own_steps(step), 'bool')}, {step_cost(step)}}}"
 
 
 class _UnitPrinter(StatementPrinter):
@@ -60,7 +73,7 @@ class _UnitPrinter(StatementPrinter):
         if unit.yields:
             fields.append(("YieldArena", "yields"))
         return fields + [
-            (f"Pool<{element.storage}>", f"pool{number}") for number, element in enumerate(unit.pools)
+            (f"Pool<{unit.pools[pool].storage}>", f"pool{number}") for number, pool in enumerate(self._pools)
         ]
 
     def members(self) -> None:
@@ -68,22 +81,25 @@ class _UnitPrinter(StatementPrinter):
         if unit.child is not None:
             members = "".join(f" {value.type} {self.text.field(name)};" for name, value in unit.child.items())
             add(f"  struct Child {{{members} }};")
-        in_locals = list(filter(is_in_locals, unit.variables.among(_used(unit.body))))
+        in_locals = local_blocks(unit)
         if in_locals:
             add("  struct Locals {")
             self._declare(in_locals, "    ")
             add("  };")
         self._declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
-        is_nested = unit.child is not None or _counts_own_steps(cut.step)
-        cost = block_cost(cut.step, brief=True)
-        copies = 1 if _counts_own_steps(cut.step) else next((n for most, n in _UNROLLS if cost <= most), 1)
-        add(f"  static constexpr int kUnroll = {copies};")
-        if is_nested:
+        steps = [stage.step for stage in cut.stages]
+        if len(steps) > 1:
+            shapes = (_loop_shape(step, unit.fastmath) for step in steps)
+            add(f"  static constexpr int kLoops = {len(steps)};")
+            add(f"  static constexpr LoopShape kLoopShapes[kLoops] = {{{', '.join(shapes)}}};")
+        else:
+            add(f"  static constexpr int kUnroll = {_copies(steps[0], unit.fastmath)};")
+        if unit.child is not None or any(map(_counts_own_steps, steps)):
             add("  static constexpr bool kNestedSteps = true;")
         if unit.yields:
             add("  static constexpr bool kYields = true;")
-        effects = (part.SHARED or isinstance(part, ir.Allocate) for part in ir.walk(cut.start + cut.step))
-        if not (unit.child is not None or in_locals or any(effects)):
+        effects = (part.SHARED or isinstance(part, ir.Allocate) for part in ir.walk(cut.start + steps[0]))
+        if not (unit.child is not None or in_locals or len(steps) > 1 or any(effects)):
             add("  static constexpr bool kRepeatable = true;")
 
     def functions(self, measure: list[ir.Statement] | None) -> None:
@@ -94,14 +110,23 @@ class _UnitPrinter(StatementPrinter):
             self._function(f"bool start_child({_PARAMETERS}, const Child& child)", cut.start)
             root = ", ".join(map(self.text, child.values()))
             self._one_line(f"bool start({_PARAMETERS})", f"return start_child(args, item, Child{{{root}}});")
-        if cut.step:
-            self._function(f"bool step({_PARAMETERS})", cut.step)
+        if len(cut.stages) > 1:
+            self._stages()
         else:
-            self._one_line(f"bool step({_PARAMETERS})", "return false;")
+            self._function(f"bool step({_PARAMETERS})", cut.stages[0].step or [ir.End()])
         if not all(isinstance(statement, ir.Label | ir.End) for statement in cut.finish):
             self._function(f"void finish({_PARAMETERS})", cut.finish)
         if measure is not None:
             self._function(f"void measure({_PARAMETERS}, i64* lengths)", measure, static=True)
+
+    def _stages(self) -> None:
+        point, stages = self._cut.point, self._cut.stages
+        assert point is not None
+        passed = " + ".join(f"({self.text(point)} >= {stage.first_point})" for stage in stages[1:])
+        self._one_line("int loop() const", f"return {passed};")
+        for number, stage in enumerate(stages):
+            self._function(f"bool step({_PARAMETERS}, Loop<{number}>)", stage.step)
+            self._function(f"bool leave({_PARAMETERS}, Loop<{number}>)", stage.leave)
 
     def _declare(self, variables: list[Var], indent: str) -> None:
         names: dict[str, list[str]] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Expression, Operation, nodes
+from gpuqueue.units.translate.ir.expressions import Expression, Operation, is_op, nodes
 
 _BRIEF = 4  # the most that an operation costs if `brief`, as it does where fastmath approximates it
 _WORD = 12  # a quarter of a Philox block
@@ -23,9 +23,34 @@ def block_cost(block: list[ir.Statement], brief: bool = False) -> int:
     return sum(_own_cost(part, brief) + _inner_cost(part, brief) for part in block)
 
 
+def iterations(block: list[ir.Statement]) -> int:
+    """The most times that the innermost straight loops of a block run, and at least one."""
+
+    def count(statements: list[ir.Statement]) -> int:
+        return sum(
+            part.most * iterations(part.body)
+            if isinstance(part, ir.StraightLoop)
+            else max(map(count, ir.blocks(part)), default=0)
+            for part in statements
+        )
+
+    return max(count(block), 1)
+
+
+def step_cost(body: list[ir.Statement]) -> int:
+    """Of each step that a loop with this body counts. Those of its dearest inner loop outnumber its own."""
+    inner = [step_cost(part.body) for part in ir.walk(body) if isinstance(part, ir.Loop)]
+    return max(inner, default=max(block_cost(body) // iterations(body), 1))
+
+
 def _inner_cost(statement: ir.Statement, brief: bool) -> int:
     times = statement.most if isinstance(statement, ir.StraightLoop) else 1
-    return times * sum(block_cost(inner, brief) for inner in ir.blocks(statement))
+    return times * sum(block_cost(inner, brief) for inner in _usual_blocks(statement))
+
+
+def _usual_blocks(statement: ir.Statement) -> list[list[ir.Statement]]:
+    is_rare = isinstance(statement, ir.If) and is_op(statement.condition, "unlikely")
+    return ir.blocks(statement)[is_rare:]
 
 
 def _own_cost(statement: ir.Statement, brief: bool) -> int:

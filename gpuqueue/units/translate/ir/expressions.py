@@ -58,7 +58,9 @@ class Constant(_Tree):
 
     def __init__(self, type: Storage, value: Any = 0) -> None:
         self.type = type
-        self.value = bool(value) if type == "bool" else float(value) if type in ("f32", "f64") else int(value)
+        self.value: Any = (
+            bool(value) if type == "bool" else float(value) if type in ("f32", "f64") else int(value)
+        )
         self._identify(type, repr(self.value))  # the text tells 0.0 from -0.0
 
 
@@ -160,18 +162,18 @@ def cast(value: Operand, to: Storage) -> Expression:
         return Constant(to, value)
     if value.type == to:
         return value
-    if _is_whole(value.type) and _is_whole(to) and to != "bool":
+    if is_whole(value.type) and is_whole(to) and to != "bool":
         low, high = limits(to)
         if isinstance(value, Constant):
             return Constant(to, (value.value - low) % (high - low + 1) + low)
-        if is_op(value, "cast") and _is_whole((inner := value.operands[0]).type):
+        if is_op(value, "cast") and is_whole((inner := value.operands[0]).type):
             (inner_low, inner_high), (middle_low, middle_high) = limits(inner.type), limits(value.type)
             if middle_low <= inner_low and inner_high <= middle_high:
                 return cast(inner, to)
     return Operation("cast", to, (value,))
 
 
-def _is_whole(type: Storage) -> bool:
+def is_whole(type: Storage) -> bool:
     return isinstance(type, str) and type[0] in "biu"
 
 

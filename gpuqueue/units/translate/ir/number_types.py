@@ -39,6 +39,19 @@ def limits(storage: Storage) -> tuple[int, int]:
     return type.lowest, type.highest
 
 
+def size_bytes(storage: Storage) -> int:
+    if isinstance(storage, Block):
+        return storage.size * size_bytes(storage.element)
+    if isinstance(storage, Pointer):
+        return 8
+    return 1 if storage == "bool" else 20 if storage == RANDOM_STATE else int(storage[1:]) // 8
+
+
+def registers(storage: Storage) -> int:
+    """Those of 32 bits that a GPU needs for one value."""
+    return -(-size_bytes(storage) // 4)
+
+
 class Type(NamedTuple):
     """A type as Python sees it."""
 

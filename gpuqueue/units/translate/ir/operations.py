@@ -62,6 +62,9 @@ OPERATORS: dict[str, Operator] = {
         for name, cost in {"add": 3, "subtract": 3, "multiply": 8, "shift_left": 8, "power": 60}.items()
     },
     "outside": Operator("outside", 3, 2, "bool", _INTEGERS),
+    # Whether Python's index misses an axis of some length, and else the place that it means.
+    "misses": Operator("misses", 2, 2, "bool"),
+    "place": Operator("place", 2, 2, guarded=True),
     "modular_power": Operator("modular_power", 3, 500, takes=_INTEGERS, guarded=True),
     "range_length": Operator("range_length", 3, 20, "u64", _INTEGERS),
     "slice_bound": Operator("slice_bound", 2, 4, takes=_INTEGERS[:2]),

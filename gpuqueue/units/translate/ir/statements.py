@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from gpuqueue.core.errors import TranslationError
-from gpuqueue.units.translate.ir.expressions import TRUE, Expression, Var, cast, op
+from gpuqueue.units.translate.ir.expressions import TRUE, Expression, Var, cast, nodes, op
 from gpuqueue.units.translate.ir.number_types import Block
 
 Place = tuple[int, str]  # a line and a file
@@ -88,6 +88,14 @@ class Index(Statement):
         """One unsigned comparison, which a negative index fails too."""
         unsigned = "u32" if at.type == self.size.type == "i32" else "u64"
         return op(">=", cast(at, unsigned), cast(self.size, unsigned))
+
+    @property
+    def misses(self) -> Expression:
+        return op("misses", self.at, self.size) if self.wraps else self.outside(self.at)
+
+    @property
+    def place_meant(self) -> Expression:
+        return cast(op("place", self.at, self.size) if self.wraps else self.at, self.target.type)
 
     def spelt_out(self) -> list[Statement]:
         """The usual index passes with one comparison, and a negative one takes the slow way."""
@@ -269,6 +277,7 @@ class Loop(Repetition):
     """Runs its body until a jump leaves it. The item may be suspended before each iteration."""
 
     counted: bool = True  # each iteration is a step; otherwise the body counts its own
+    even: bool = False  # it is as long for every item, so suspending it would only part a warp's lanes
 
 
 @dataclass(eq=False)
@@ -315,6 +324,15 @@ def is_resume_point(statement: Statement) -> bool:
     return isinstance(statement, Loop | Spawn)
 
 
+def may_suspend(statement: Statement) -> bool:
+    return is_resume_point(statement) or isinstance(statement, ForLoop)
+
+
+def counts_steps(loop: Repetition) -> bool:
+    """Whether each iteration is a step with no `Charge` for it."""
+    return loop.counted if isinstance(loop, Loop) else isinstance(loop, ForLoop)
+
+
 def blocks(statement: Statement) -> list[list[Statement]]:
     if isinstance(statement, If):
         return [statement.then, statement.otherwise]
@@ -329,6 +347,11 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
         yield statement
         for inner in reversed(blocks(statement)):
             stack.extend(reversed(inner))
+
+
+def all_nodes(block: list[Statement]) -> Iterator[Expression]:
+    """Those of every expression in a block."""
+    return (node for statement in walk(block) for value in statement.inputs for node in nodes(value))
 
 
 def written(block: list[Statement]) -> int:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuqueue.core.types import Parameter
+from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.program import Output
 from gpuqueue.units.translate.ir.expressions import Expression, Var
 from gpuqueue.units.translate.ir.number_types import Storage, Type
-from gpuqueue.units.translate.ir.statements import Statement
+from gpuqueue.units.translate.ir.statements import Allocate, Statement, walk
 
 
 class Variables(list[Var]):
@@ -37,4 +38,9 @@ class TypedUnit:
     # For a unit that spawns, what a parent gives its child, and each one's value for a root.
     child: dict[str, Expression] | None = None
     yields: bool = False
-    aligned: frozenset[str] = frozenset()  # the Array parameters that start at a multiple of 16 bytes
+    layouts: Mapping[str, ArrayLayout] = field(default_factory=dict)  # of the constants that are arrays
+
+    @property
+    def used_pools(self) -> list[int]:
+        """The numbers of those that no pass has emptied."""
+        return sorted({part.pool for part in walk(self.body) if isinstance(part, Allocate)})

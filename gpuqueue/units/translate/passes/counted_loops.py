@@ -1,17 +1,33 @@
-"""Turns each `for` loop into one that runs straight through, or into one that can be suspended."""
+"""Turns each `for` loop into one that runs straight through, in stretches, or an iteration at a time."""
 
 from __future__ import annotations
 
+from collections import Counter
+
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, cast, negation, op
+from gpuqueue.units.translate.ir.costs import block_cost, iterations
+from gpuqueue.units.translate.ir.expressions import (
+    Argument,
+    Constant,
+    Expression,
+    cast,
+    is_op,
+    negation,
+    nodes,
+    op,
+)
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 
 # These bound a straight loop's iterations, those of the loops inside it included.
 MOST_STRAIGHT = 1024
 _MOST_STRAIGHT_IF_UNEVEN = 16
+_INNER_STRETCH = 64
+_OUTER_STRETCH = 16
 _MOST_STRAIGHT_ROWS = 16  # every lane needs room for this many, thrice, past the end of a full arena
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
+# The most that a body may cost to be unrolled so far. A dearer one gains nothing from running straight.
+_COPIES = ((60, 4), (120, 2), (400, 1))
 
 
 def straighten_short_loops(unit: TypedUnit) -> None:
@@ -19,8 +35,32 @@ def straighten_short_loops(unit: TypedUnit) -> None:
 
     def rule(loop: ir.Statement) -> list[ir.Statement]:
         if isinstance(loop, ir.ForLoop) and _is_short(loop, loop in inner):
-            return straight(loop, loop.body, cast(loop.count, "i32"), loop.most)
+            unrolled = loop.most <= _MOST_UNROLLED
+            unrolled &= loop.most * _unrolled_size(loop.body) <= _MOST_UNROLLED_STATEMENTS
+            copies = loop.most if unrolled else _copies(loop.body) or 1
+            return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
         return [loop]
+
+    ir.rewrite(unit.body, rule)
+
+
+def cut_loops_into_stretches(unit: TypedUnit) -> None:
+    """A stretch runs unrolled, with no test for a suspension, so that its loads overlap."""
+    inner, uniform = inner_loops(unit.body), _uniform_variables(unit.body)
+
+    def rule(loop: ir.Statement) -> list[ir.Statement]:
+        if not isinstance(loop, ir.ForLoop) or ir.rows_added(loop.body):
+            return [loop]
+        has_exits = bool(ir.exits(loop.body))
+        is_even = loop in inner and not has_exits and _is_uniform(loop.count, uniform)
+        length = MOST_STRAIGHT if is_even else _INNER_STRETCH if loop in inner else _OUTER_STRETCH
+        length //= iterations(loop.body)
+        pays = loop in inner or (not has_exits and _loads(loop.body) and not _draws(loop.body))
+        if pays and length > 1 and _can_run_straight(loop.body) and (copies := _copies(loop.body)):
+            if loop.most <= length and loop in inner:
+                return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
+            return _in_stretches(unit, loop, length, copies, is_even)
+        return _suspendable(unit, loop, is_even=True) if is_even else [loop]
 
     ir.rewrite(unit.body, rule)
 
@@ -29,17 +69,33 @@ def suspend_other_loops(unit: TypedUnit) -> None:
     ir.rewrite(unit.body, lambda part: _suspendable(unit, part) if isinstance(part, ir.ForLoop) else [part])
 
 
+def charge_steps_at_once(unit: TypedUnit) -> None:
+    """Not where that would change which failure comes first, or what others have seen by then."""
+
+    def rule(loop: ir.Statement) -> list[ir.Statement]:
+        if not isinstance(loop, ir.StraightLoop) or not isinstance(first := loop.body[0], ir.Charge):
+            return [loop]
+        if first.count != Constant("i32", 1) or ir.exits(loop.body):
+            return [loop]
+        if any(ir.may_fail(part) or part.SHARED for part in ir.walk(loop.body)):
+            return [loop]
+        del loop.body[0]
+        return [ir.Charge(loop.count, place=loop.place), loop]
+
+    ir.rewrite(unit.body, rule)
+
+
 def inner_loops(block: list[ir.Statement]) -> set[ir.Statement]:
     loops = (part for part in ir.walk(block) if isinstance(part, ir.Repetition))
     return {part for loop in loops for part in ir.walk(loop.body) if isinstance(part, ir.Repetition)}
 
 
-def can_run_straight(body: list[ir.Statement]) -> bool:
-    return not any(ir.is_resume_point(part) or isinstance(part, ir.ForLoop) for part in ir.walk(body))
+def _can_run_straight(body: list[ir.Statement]) -> bool:
+    return not any(map(ir.may_suspend, ir.walk(body)))
 
 
 def _is_short(loop: ir.ForLoop, is_inner: bool) -> bool:
-    if not can_run_straight(loop.body) or loop.most * iterations(loop.body) > MOST_STRAIGHT:
+    if not _can_run_straight(loop.body) or loop.most * iterations(loop.body) > MOST_STRAIGHT:
         return False
     if loop.most * ir.rows_added(loop.body) > _MOST_STRAIGHT_ROWS:
         return False
@@ -48,24 +104,40 @@ def _is_short(loop: ir.ForLoop, is_inner: bool) -> bool:
     return is_inner and loop.most <= _MOST_STRAIGHT_IF_UNEVEN
 
 
-def iterations(block: list[ir.Statement]) -> int:
-    """The most times that the innermost loops of a block run, and at least one."""
-
-    def count(statements: list[ir.Statement]) -> int:
-        return sum(
-            part.most * iterations(part.body)
-            if isinstance(part, ir.StraightLoop)
-            else sum(map(count, ir.blocks(part)))
-            for part in statements
-        )
-
-    return max(count(block), 1)
+def _copies(body: list[ir.Statement]) -> int:
+    cost = block_cost(body)
+    return next((copies for most, copies in _COPIES if cost <= most), 0)
 
 
 def _unrolled_size(block: list[ir.Statement]) -> int:
-    copies = (statement.most if isinstance(statement, ir.StraightLoop) else 1 for statement in block)
+    copies = (statement.copies if isinstance(statement, ir.StraightLoop) else 1 for statement in block)
     sizes = (1 + sum(map(_unrolled_size, ir.blocks(statement))) for statement in block)
     return sum(times * size for times, size in zip(copies, sizes, strict=True))
+
+
+def _loads(body: list[ir.Statement]) -> bool:
+    return any(is_op(node, "load") for node in ir.all_nodes(body))
+
+
+def _draws(body: list[ir.Statement]) -> bool:
+    return any(isinstance(part, ir.Draw) for part in ir.walk(body))
+
+
+def _uniform_variables(block: list[ir.Statement]) -> int:
+    """Those that are set once, to the same value for every item."""
+    settings = Counter(var for statement in ir.walk(block) for var in statement.targets)
+    uniform = 0
+    for part in ir.walk(block):
+        if isinstance(part, ir.Assign) and settings[part.target] == 1 and _is_uniform(part.value, uniform):
+            uniform |= part.target.bit
+    return uniform
+
+
+def _is_uniform(value: Expression, uniform: int) -> bool:
+    by_item = (
+        is_op(node, "index") or (isinstance(node, Argument) and not node.simple) for node in nodes(value)
+    )
+    return not value.reads & ~uniform and not any(by_item)
 
 
 def advance(loop: ir.ForLoop) -> ir.Assign:
@@ -73,20 +145,30 @@ def advance(loop: ir.ForLoop) -> ir.Assign:
     return ir.Assign(loop.counter, moved, place=loop.place)
 
 
-def straight(loop: ir.ForLoop, body: list[ir.Statement], count: Expression, most: int) -> list[ir.Statement]:
+def _straight(loop: ir.ForLoop, count: Expression, most: int, copies: int) -> ir.StraightLoop:
     """The next `count` iterations of `loop`, with their steps."""
-    unroll = most <= _MOST_UNROLLED and most * _unrolled_size(body) <= _MOST_UNROLLED_STATEMENTS
-    result = ir.StraightLoop([*body, advance(loop)], count, most, most if unroll else 0, place=loop.place)
-    # Paying at once must not change which failure comes first, or what others have seen by then.
-    if ir.exits(body) or any(ir.may_fail(part) or part.SHARED for part in ir.walk(body)):
-        result.body.insert(0, ir.Charge(Constant("i32", 1)))
-        return [result]
-    return [ir.Charge(count, place=loop.place), result]
+    body = [ir.Charge(Constant("i32", 1)), *loop.body, advance(loop)]
+    return ir.StraightLoop(body, count, most, min(copies, most), place=loop.place)
 
 
-def _suspendable(unit: TypedUnit, loop: ir.ForLoop) -> list[ir.Statement]:
+def _in_stretches(
+    unit: TypedUnit, loop: ir.ForLoop, length: int, copies: int, is_even: bool
+) -> list[ir.Statement]:
+    left, stretch = unit.variables.new(loop.count.type, "left"), unit.variables.new("i32", "stretch")
+    ended = ir.Label("ended")
+    body = [
+        ir.Assign(stretch, cast(op("smaller", left, length), "i32")),
+        _straight(loop, stretch, length, copies),
+        ir.Assign(left, op("-", left, cast(stretch, left.type))),
+        ir.If(op("==", left, 0), [ir.Jump(ended)]),
+    ]
+    stretches = ir.Loop(body, counted=False, even=is_even, place=loop.place)
+    return [ir.Assign(left, loop.count, place=loop.place), stretches, ended]
+
+
+def _suspendable(unit: TypedUnit, loop: ir.ForLoop, is_even: bool = False) -> list[ir.Statement]:
     before: list[ir.Statement] = []
-    body = [*loop.body, advance(loop)]
+    body = [*([ir.Charge(Constant("i32", 1))] if is_even else []), *loop.body, advance(loop)]
     if loop.stop is None:
         left = unit.variables.new(loop.count.type, "left")
         before.append(ir.Assign(left, loop.count, place=loop.place))
@@ -96,4 +178,4 @@ def _suspendable(unit: TypedUnit, loop: ir.ForLoop) -> list[ir.Statement]:
         more = op("<" if loop.rising else ">", loop.counter, loop.stop)
     ended = ir.Label("ended")
     body.append(ir.If(negation(more), [ir.Jump(ended)]))
-    return [*before, ir.Loop(body, place=loop.place), ended]
+    return [*before, ir.Loop(body, counted=not is_even, even=is_even, place=loop.place), ended]

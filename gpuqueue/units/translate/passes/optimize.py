@@ -6,14 +6,39 @@ from collections.abc import Callable
 
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
-from gpuqueue.units.translate.passes.counted_loops import straighten_short_loops, suspend_other_loops
+from gpuqueue.units.translate.passes.counted_loops import (
+    charge_steps_at_once,
+    cut_loops_into_stretches,
+    straighten_short_loops,
+    suspend_other_loops,
+)
+from gpuqueue.units.translate.passes.draw_phases import mark_draw_phases
+from gpuqueue.units.translate.passes.hoisting import hoist_invariants
+from gpuqueue.units.translate.passes.indexed_blocks import keep_indexed_blocks_in_memory
+from gpuqueue.units.translate.passes.lifted_checks import lift_checks
+from gpuqueue.units.translate.passes.local_memory import move_small_pools
+from gpuqueue.units.translate.passes.ranges import use_ranges
+from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_checks
 from gpuqueue.units.translate.passes.selects import make_selects
 
 Pass = Callable[[TypedUnit], None]
 
-PASSES: list[Pass] = [straighten_short_loops, suspend_other_loops, make_selects]
+PASSES: list[Pass] = [
+    move_small_pools,
+    remove_repeated_checks,
+    hoist_invariants,
+    use_ranges,
+    straighten_short_loops,
+    cut_loops_into_stretches,
+    suspend_other_loops,
+    lift_checks,
+    charge_steps_at_once,
+    keep_indexed_blocks_in_memory,
+    mark_draw_phases,
+    make_selects,
+]
 # The others are only for speed, and the tests leave out each in turn.
-REQUIRED: set[Pass] = {suspend_other_loops}
+REQUIRED: set[Pass] = {suspend_other_loops, keep_indexed_blocks_in_memory}
 # The tests put the verifier here.
 AFTER_EACH: list[Pass] = []
 

@@ -15,7 +15,7 @@ def remove_unreachable(unit: list[ir.Statement]) -> None:
 
 def _sweep(block: list[ir.Statement], reachable: bool, jumped_to: set[ir.Label]) -> bool:
     """Returns whether the block's end can be reached."""
-    kept = []
+    kept: list[ir.Statement] = []
     for statement in block:
         if isinstance(statement, ir.Label):
             if statement in jumped_to:

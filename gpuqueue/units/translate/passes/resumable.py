@@ -4,6 +4,8 @@ Each of the three is the part of the unit that can be reached from its entries. 
 `step` at a resume point (a loop's head or a spawn), and `finish` at an ending: the first statement from which
 no resume point can be reached. Entering is by forward jumps, and a loop is entered only at its head, from
 where the next jump goes deeper. So the flow stays reducible, and a warp's lanes meet again after each branch.
+
+Where a unit has several outermost loops, each gets a `step` of its own, so that a queue can run it alone.
 """
 
 from __future__ import annotations
@@ -17,6 +19,9 @@ from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, op
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
+from gpuqueue.units.translate.passes.counted_loops import inner_loops
+
+_MOST_STAGES = 7  # kMostLoops
 
 
 @dataclass(eq=False)
@@ -31,6 +36,8 @@ class Suspend(ir.Statement):
 class Turn(Suspend):
     """Suspends an inner loop, but only if the queue wants its turn."""
 
+    even: bool = False
+
 
 @dataclass(eq=False)
 class Push(Suspend):
@@ -42,9 +49,18 @@ class Push(Suspend):
 
 @dataclass(eq=False)
 class Leave(ir.Statement):
-    """Ends the item's last step. `finish` goes on at `ending`."""
+    """Ends a loop's last step. `finish` goes on at `ending`; if that is negative, `leave` does."""
 
     ending: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The code for the items in one outermost loop, or for all items."""
+
+    first_point: int
+    step: list[ir.Statement]
+    leave: list[ir.Statement]  # from the loop's exits to the next loop; empty for a unit's only stage
 
 
 @dataclass(frozen=True)
@@ -52,24 +68,33 @@ class Resumable:
     """A unit in the three parts that a queue calls."""
 
     start: list[ir.Statement]
-    step: list[ir.Statement]
+    stages: list[Stage]
     finish: list[ir.Statement]
     kept: int  # the variables that live from one call to another
     point: Var | None  # where `step` goes on, if there is a choice
     ending: Var | None  # where `finish` does
-    loops: tuple[int, ...]  # the first resume point of each outermost loop
 
 
 def lower(unit: TypedUnit) -> Resumable:
     liveness.analyse(unit.body)
     cutter = _Cutter(unit)
-    start, step, finish = (cutter.cut(section) for section in _Section)
+    start, loops = cutter.cut(_Section.START), _separate_loops(unit.body)
+    stages = [*map(cutter.stage, loops)] or [Stage(0, cutter.cut(_Section.STEP), [])]
+    finish = cutter.cut(_Section.FINISH)
     point = cutter.point if len(cutter.points) > 1 else None
-    ending = cutter.ending if len(cutter.endings) > 1 else None
+    ending = cutter.ending if len(cutter.endings) > 1 or loops else None
     kept = sum(var.bit for var in (point, ending) if var)
-    for entry in (*cutter.points, *cutter.endings):
+    for entry in (*cutter.points, *cutter.endings, *cutter.exits):
         kept |= entry.live
-    return Resumable(start, step, finish, kept & ~liveness.UNFINISHED, point, ending, tuple(cutter.loops))
+    return Resumable(start, stages, finish, kept & ~liveness.UNFINISHED, point, ending)
+
+
+def _separate_loops(block: list[ir.Statement]) -> list[ir.Loop]:
+    """The outermost loops, if each is to have a step of its own."""
+    inner = inner_loops(block)
+    loops = [part for part in ir.walk(block) if isinstance(part, ir.Loop) and part not in inner]
+    has_rows = any(isinstance(part, ir.Spawn | ir.AddRow) for part in ir.walk(block))
+    return loops if 1 < len(loops) <= _MOST_STAGES and not has_rows else []
 
 
 class _Section(enum.Enum):
@@ -86,7 +111,7 @@ class _Cutter:
     def __init__(self, typed: TypedUnit) -> None:
         self._unit = unit = typed.body
         self.point, self.ending = typed.variables.new("i32", "point"), typed.variables.new("i32", "ending")
-        self.loops: list[int] = []
+        self.exits: list[ir.Label] = []
         points = [part for part in ir.walk(unit) if ir.is_resume_point(part)]
         self.points: dict[ir.Statement, int] = {point: number for number, point in enumerate(points)}
         self.endings: dict[ir.Statement, int] = {}
@@ -106,13 +131,25 @@ class _Cutter:
             for inner in ir.blocks(statement):
                 self._link(inner, following if isinstance(statement, ir.If) else statement)
 
+    def _begin(self, section: _Section, reachable: bool = False) -> None:
+        self._section, self._reachable, self._jumped_to, self._entries = section, reachable, set(), []
+
+    def stage(self, loop: ir.Loop) -> Stage:
+        self._begin(_Section.STEP)
+        step = self._loop(loop)
+        step = [*_dispatch(self.point, self._entries), *step]
+        exits = [*dict.fromkeys(jump.label for jump in ir.exits(step))]
+        self.exits += exits
+        leave: list[ir.Statement] = []
+        for number, label in enumerate(exits, 1):
+            step += [label, Leave(-number)]
+            leave.append(ir.If(op("==", self.ending, -number), [ir.Jump(label)]))
+        self._begin(_Section.START)  # which also runs as far as the next loop
+        self._jumped_to.update(exits)
+        return Stage(self.points[loop], step, [*leave, ir.End(), *self._block(self._unit)])
+
     def cut(self, section: _Section) -> list[ir.Statement]:
-        self._section, self._reachable, self._jumped_to, self._entries = (
-            section,
-            section is _Section.START,
-            set(),
-            [],
-        )
+        self._begin(section, reachable=section is _Section.START)
         body = self._block(self._unit)
         tests: list[ir.Statement]
         if section is _Section.FINISH:
@@ -125,6 +162,7 @@ class _Cutter:
 
     def _block(self, block: list[ir.Statement]) -> list[ir.Statement]:
         lowered: list[ir.Statement] = []
+        is_doomed = bool(block) and ir.always_fails(block[-1])  # its variables need not be kept for `finish`
         for statement in block:
             if isinstance(statement, ir.Label):
                 if statement in self._jumped_to:
@@ -134,11 +172,7 @@ class _Cutter:
             if self._section is _Section.FINISH:
                 if statement in self.endings:
                     lowered.append(self._entry(self.endings[statement], "finish"))
-            elif (
-                self._reachable
-                and not statement.live & liveness.UNFINISHED
-                and not ir.always_fails(statement)
-            ):
+            elif self._reachable and not (statement.live & liveness.UNFINISHED or is_doomed):
                 lowered.append(self._leave(statement))
             lowered += self._statement(statement)
         return lowered
@@ -198,14 +232,13 @@ class _Cutter:
                 return lowered
             if self._section is _Section.STEP:
                 lowered.append(self._entry(point, "resume"))
-                self.loops.append(point)
             self._loop_depth += 1
             lowered += self._block(loop.body)
             self._loop_depth -= 1
             lowered += [Suspend(point, loop.counted)] if self._reachable else []
             self._reachable = False
             return lowered
-        take_step = Turn(point, loop.counted)
+        take_step = Turn(point, loop.counted, loop.even)
         entered = self._reachable
         lowered = [take_step] if entered and loop.counted else []
         outer, self._entries = self._entries, []

@@ -1,0 +1,36 @@
+"""What a translation may assume of an array's shape. It is coarse, so that few jobs need a new one."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+_LONGEST_FIXED = 1024
+# The margin lets an index run a little past the end, and still have 32 bits.
+_MOST_SMALL_VALUES = 2**31 - 2**20
+_MOST_VALUES = 2**56
+
+
+class ArrayLayout(NamedTuple):
+    """The first axis is never fixed, since it is the one that differs between jobs."""
+
+    later_axes: tuple[int | None, ...]  # None for a long one
+    most_values: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> ArrayLayout:
+        is_small = math.prod(max(length, 1) for length in shape) <= _MOST_SMALL_VALUES
+        later = tuple(length if length <= _LONGEST_FIXED else None for length in shape[1:])
+        return cls(later, _MOST_SMALL_VALUES if is_small else _MOST_VALUES)
+
+    def loosened(self) -> ArrayLayout:
+        return self._replace(later_axes=(None,) * len(self.later_axes))
+
+    def extent(self, axis: int) -> tuple[int, int]:
+        """The shortest and the longest that an axis may be."""
+        if 0 < axis <= len(self.later_axes) and (length := self.later_axes[axis - 1]) is not None:
+            return length, length
+        return 0, self.most_values // math.prod(length or 1 for length in self.later_axes)
+
+
+Layouts = tuple[tuple[str, ArrayLayout], ...]  # by the parameter's name
