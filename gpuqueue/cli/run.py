@@ -115,6 +115,7 @@ def run(
         # The unit, the input and the output are checked before a cluster starts.
         unit = load_unit(target)
         constants = parse_constants(settings, unit.parameters)
+        stream = parse_grid(axes, unit.parameters) if axes else stream
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
         run_options.check_count(source.count)
         work = prepare(unit, source.column_names, constants, run_options, source.quotients)
@@ -141,11 +142,12 @@ def run(
 def _stream(
     input_path: str | None, count: int | None, axes: Sequence[str], csv_options: dict[str, Any]
 ) -> Any:
+    """None for a grid, whose values are read once the unit's parameters are known."""
     if (input_path is not None) + (count is not None) + bool(axes) != 1:
         raise click.UsageError("give either an INPUT file or --count N, or else --grid NAME=VALUES")
     given = {name: value for name, value in csv_options.items() if value is not None}
     if not given:
-        return parse_grid(axes) if axes else count if input_path is None else input_path
+        return count if input_path is None else input_path
     if input_path is None:
         option = min(given).replace("quotes", "no_quotes").replace("_", "-")
         raise click.UsageError(f"--{option} describes a CSV file, but there is no INPUT")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 import reprlib
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ import numpy as np
 from gpuqueue.core.casts import cast_scalar, parse_number
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Parameter, Role
+from gpuqueue.streams.columns.binding import loosely
 from gpuqueue.streams.npy import load_npy
 from gpuqueue.streams.shaped.grid import grid
 from gpuqueue.streams.shaped.stream import ShapedStream
@@ -44,7 +46,8 @@ def seed_number(text: str | int) -> int | None:
     return None if str(text).lower() in ("random", "none") else whole_number(text)
 
 
-def parse_grid(settings: Sequence[str]) -> ShapedStream:
+def parse_grid(settings: Sequence[str], parameters: Sequence[Parameter]) -> ShapedStream:
+    by_name = {loosely(parameter.name): parameter for parameter in parameters}
     axes = {}
     for setting in settings:
         name, _, text = (part.strip() for part in setting.partition("="))
@@ -52,16 +55,19 @@ def parse_grid(settings: Sequence[str]) -> ShapedStream:
             raise InputError(f"--grid {setting} is no axis; write --grid a=1,2,5 or --grid a=0:1:101")
         if name in axes:
             raise InputError(f"--grid gives {name!r} twice; give it once")
-        axes[name] = _axis(text, name)
+        axes[name] = _axis(text, name, by_name.get(loosely(name)))
     return grid(**axes)
 
 
-def _axis(text: str, name: str) -> Any:
+def _axis(text: str, name: str, parameter: Parameter | None) -> Any:
     if text.lower().endswith(".npy"):
         return load_npy(Path(text).expanduser())
-    if ":" in text:
+    takes_text = parameter is not None and parameter.role is Role.RAGGED
+    if ":" in text and not takes_text:
         try:
             first, last, count = text.split(":")
+            if not math.isfinite(float(last) - float(first)):
+                raise ValueError("its length is not finite")
             return np.linspace(float(first), float(last), whole_number(count))
         except (ValueError, MemoryError) as error:
             raise InputError(
@@ -70,13 +76,16 @@ def _axis(text: str, name: str) -> Any:
     words = [word.strip() for word in text.removeprefix("[").removesuffix("]").split(",")]
     if not all(words):
         raise InputError(f"--grid {name}={text} has an empty value; write one such as 1,2,5")
+    is_label = parameter is None and any(re.match("0[0-9]", word) for word in words)  # as 007 is
+    if takes_text or is_label:
+        return words
     if {word.lower() for word in words} <= {"true", "false"}:
         return [word.lower() == "true" for word in words]
     try:
         # Whole numbers stay exact, even beside a fraction.
         return [int(word) if re.fullmatch(r"[-+]?[0-9_]+", word) else float(word) for word in words]
     except ValueError:
-        return words  # for a Ragged parameter, or only to be kept
+        return words
 
 
 def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) -> dict[str, Any]:

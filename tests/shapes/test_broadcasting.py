@@ -91,6 +91,29 @@ def test_a_ragged_parameter_takes_the_last_axis(device):
     np.testing.assert_array_equal(result["dot"], [cube[0, :, 0], cube[0, :, :2] @ [2, 3], np.zeros(4)])
 
 
+class HostTensor:
+    """As PyTorch's on the CPU, whose dtype is not NumPy's."""
+
+    dtype = "torch.float64"
+
+    def __init__(self, array):
+        self._array, self.shape, self.ndim = array, array.shape, array.ndim
+        self.__dlpack__ = array.__dlpack__
+
+    def __array__(self, dtype=None, copy=None):
+        return self._array
+
+    def __len__(self):
+        return len(self._array)
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (3, 4, 5)])
+def test_a_tensor_on_the_host_gives_rows(shape):
+    rows = np.random.default_rng(0).integers(9, size=shape).astype(float)
+    result = WorkQueue(device="python").consume(dot, {"t": HostTensor(rows), "row": HostTensor(rows)})
+    np.testing.assert_array_equal(result["dot"], (rows * rows).sum(-1))
+
+
 def test_failures_and_nulls_count_in_c_order(device):
     queue = WorkQueue(device=device)
     with pytest.raises(ItemError, match="y is negative") as raised:
@@ -115,6 +138,24 @@ def test_a_cuda_unit_reads_a_broadcast_column_like_any_other(compiled_device):
     unit = gpuqueue.CudaUnit(source, "Sum", {"a": int, "b": int}, int)
     result = WorkQueue(device=compiled_device).consume(unit, grid(a=[10, 20], b=Y))
     assert result["Sum"].tolist() == [[10, 11, 12, 13, 14], [20, 21, 22, 23, 24]]
+
+
+def branch(depth: int, weight: int, sums: gpuqueue.Tally[int], calls: gpuqueue.Atomic[int]):
+    calls.add(0, 1)
+    if depth:
+        gpuqueue.spawn(depth=depth - 1)
+        gpuqueue.spawn(depth=depth - 1)
+    else:
+        sums[weight] += 1
+
+
+def test_a_child_inherits_its_root_s_place_on_a_grid(device):
+    constants = {"sums": [0] * 4, "calls": [0]}
+    result = WorkQueue(device=device).consume(
+        branch, grid(depth=range(4), weight=[1, 3, 3]), constants=constants
+    )
+    assert result["sums"].tolist() == [0, 15, 0, 30]
+    assert result["calls"].tolist() == [3 * (1 + 3 + 7 + 15)]
 
 
 def test_a_chunk_carries_only_the_values_that_it_uses():

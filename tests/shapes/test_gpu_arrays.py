@@ -1,11 +1,16 @@
 """The GPU arrays of other libraries."""
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
 
+import gpuqueue
 from gpuqueue import InputError, WorkQueue, grid
 from gpuqueue.core.batch import is_cupy
 from gpuqueue.streams import gpu_arrays
+from tests.cluster.support import threaded_cluster
 from tests.shapes.units import count_hits, dot, see
 
 pytestmark = pytest.mark.gpu
@@ -69,6 +74,23 @@ def test_tensors_serve_as_rows_constants_and_axes(torch, consume, uploads):
 def test_a_tensor_works_on_every_device(torch, device):
     result = WorkQueue(device=device).consume(see, torch.tensor(np.c_[X, Y], device="cuda"))
     np.testing.assert_array_equal(result["mixed"].get(), 1000 * X + Y)
+
+
+def test_a_job_takes_tensors_and_map_takes_cupy_blocks(torch):
+    import cupy
+
+    x, y = torch.tensor(X, device="cuda")[:, None], torch.tensor(Y[:3], device="cuda")
+    with (
+        dask.config.set({"gpuqueue.device": "cpu"}),
+        threaded_cluster(1) as cluster,
+        Client(cluster) as client,
+    ):
+        result = gpuqueue.Service(client).submit(see, {"x": x, "y": y}).result()
+    np.testing.assert_array_equal(result["mixed"].get(), 1000 * X[:, None] + Y[:3])
+    np.testing.assert_array_equal(result.to_xarray()["mixed"], 1000 * X[:, None] + Y[:3])
+    blocks = da.from_array(cupy.asarray(X), 300, asarray=False)
+    lazy = gpuqueue.map(see, {"x": blocks[:, None], "y": Y[:3]}, device="gpu")
+    np.testing.assert_array_equal(lazy["mixed"].compute().get(), 1000 * X[:, None] + Y[:3])
 
 
 def test_a_type_that_numpy_lacks_is_refused(torch, consume):

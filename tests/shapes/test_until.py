@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gpuqueue
-from gpuqueue import InputError, WorkQueue, grid
+from gpuqueue import DeviceMemoryError, InputError, WorkQueue, grid
+from gpuqueue.engine import early_stop
+from gpuqueue.engine.native.memory import HostMemory
 from tests.shapes.units import assert_same, count_hits, echo, no_best, no_hits, see
 
 
@@ -76,6 +78,29 @@ def test_children_count_with_their_root(device):
         halve, {"size": [5] * 1000}, constants={"leaves": [0]}, until=lambda r: r["leaves"][0] > 500
     )
     assert 500 < result["leaves"][0] == 5 * result.stats.items < 5000
+
+
+def test_rows_that_outgrow_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(early_stop, "SURELY_FREE_BYTES", 0)
+    monkeypatch.setattr(HostMemory, "available_bytes", lambda _: 10**6)
+    with pytest.raises(DeviceMemoryError, match=r"until was still false after .* items.*Tally"):
+        WorkQueue(device="cpu").consume(see, {"x": range(10**12), "y": range(10**12)}, until=lambda _: False)
+
+
+@pytest.mark.gpu
+def test_rows_stay_on_the_gpu_and_until_cannot_change_them():
+    import cupy
+
+    consume, x = WorkQueue(device="gpu").consume, cupy.arange(1000.0)
+
+    def until(result):
+        result["mixed"].fill(0)
+        return result.stats.items > 1000
+
+    result = consume(see, {"x": x[:, None], "y": cupy.arange(100)}, until=until)
+    at = np.arange(result.stats.items)
+    assert 1000 < len(at) < 100_000
+    np.testing.assert_array_equal(result["mixed"].get(), at // 100 * 1000 + at % 100)
 
 
 def test_an_empty_stream_gives_an_empty_result():

@@ -8,7 +8,7 @@ from gpuqueue.core.types import AnyArray
 from gpuqueue.engine.native.memory import Allocator
 from gpuqueue.units.work import Work
 
-_SURELY_FREE_BYTES = 256 << 20
+SURELY_FREE_BYTES = 256 << 20
 
 
 def allocate_columns(work: Work, items: int, memory: Allocator) -> dict[str, AnyArray]:
@@ -17,7 +17,7 @@ def allocate_columns(work: Work, items: int, memory: Allocator) -> dict[str, Any
         return {}
     size_bytes = items * work.row_bytes
     # The host would grant the address space, and kill the process once the items had filled it.
-    if size_bytes > _SURELY_FREE_BYTES and size_bytes > (available := memory.available_bytes()):
+    if size_bytes > SURELY_FREE_BYTES and size_bytes > (available := memory.available_bytes()):
         raise DeviceMemoryError(
             f"the results of {items:,} items of {work.program.name} take {format_bytes(size_bytes)}, and "
             f"{memory.name} has {format_bytes(available)} free; run fewer items at once, return less, or "

@@ -98,4 +98,6 @@ def holds_numbers(values: Any) -> bool:
         values = list(values.flat[:1])
     if isinstance(values, list | tuple | range):
         return bool(values) and isinstance(values[0], numbers.Number | np.bool_)
-    return getattr(getattr(values, "dtype", None), "kind", "O") not in "OSUT"
+    # A tensor's dtype has no kind, but DLPack carries only numbers.
+    is_tensor = hasattr(values, "ndim") and hasattr(values, "__dlpack__")
+    return getattr(getattr(values, "dtype", None), "kind", "f" if is_tensor else "O") not in "OSUT"
