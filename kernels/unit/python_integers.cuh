@@ -44,7 +44,10 @@ GPUQUEUE_FN int bit_length(u64 a) { return a ? 64 - __builtin_clzll(a) : 0; }
 GPUQUEUE_FN bool outside(i64 a, i64 low, i64 high) { return u64(a) - u64(low) > u64(high) - u64(low); }
 
 // Python's index `at` along an axis of `size`.
-template <class T> GPUQUEUE_FN T place(T at, T size) { return at < 0 ? add(at, size) : at; }
+template <class T> GPUQUEUE_FN T place(T at, T size) {
+  if constexpr (GPUQUEUE_WARPS && sizeof(T) == 4) return T(smaller(u32(at), u32(add(at, size))));
+  else return GPUQUEUE_UNLIKELY(at < 0) ? add(at, size) : at;
+}
 template <class T> GPUQUEUE_FN bool misses(T at, T size) { return Unsigned<T>(place(at, size)) >= Unsigned<T>(size); }
 
 template <class T> GPUQUEUE_FN T floor_divide(T a, T b) {

@@ -103,6 +103,9 @@ class Index(Statement):
         usual = Assign(target, cast(self.at, target.type), place=place)
         if not self.wraps:
             return [Check(self.outside(self.at), self.message, place=place), usual]
+        if self.at.type == self.size.type == "i32":  # then wrapping is one instruction, and beats a branch
+            found = Assign(target, self.place_meant, place=place)
+            return [found, Check(self.outside(cast(target, "i32")), self.message, place=place)]
         wrapped = op("add", self.at, self.size)
         slow = [Check(self.outside(wrapped), self.message), Assign(target, cast(wrapped, target.type))]
         return [usual, If(op("unlikely", self.outside(self.at)), slow, place=place)]
