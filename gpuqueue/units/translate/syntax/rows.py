@@ -13,13 +13,13 @@ from gpuqueue.units.formula import Formula
 from gpuqueue.units.program import Output
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.values import Scalar, Value
+from gpuqueue.units.translate.ir import fixed_values
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Expression, cast
+from gpuqueue.units.translate.ir.fixed_values import Fixed
 from gpuqueue.units.translate.ir.number_types import Type, type_of
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
-from gpuqueue.units.translate.passes import fixed_values, rows_in_place
-from gpuqueue.units.translate.passes.fixed_values import Fixed
-from gpuqueue.units.translate.syntax import array_rows
+from gpuqueue.units.translate.syntax import array_rows, rows_in_place
 from gpuqueue.units.translate.syntax.array_rows import ArrayCopy, DeclaredArray
 
 _UNEVEN = (
