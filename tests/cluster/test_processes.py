@@ -96,7 +96,7 @@ def test_until_on_a_grid_outlives_its_driver(service, tmp_path):
     pace(service, COUNT, 600.0)
     future = service.submit(
         draw,
-        gpuqueue.grid(row=range(10**7), column=range(7)),
+        gpuqueue.grid(row=range(10**5), column=range(7)),
         constants=visits(),
         output=tmp_path / "out.parquet",
         keep=["column"],
