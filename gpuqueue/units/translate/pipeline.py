@@ -16,6 +16,7 @@ from gpuqueue.units.translate.ir.statements import rows_added
 from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.measure import measuring_code
 from gpuqueue.units.translate.passes.optimize import optimize
+from gpuqueue.units.translate.passes.placement import place_arrays
 from gpuqueue.units.translate.passes.resumable import lower
 from gpuqueue.units.translate.python.freeze import freeze
 from gpuqueue.units.translate.source.check import TOO_DEEP
@@ -42,7 +43,8 @@ def translate(
         call = UnitCall(function, name, parameters, column_names, fastmath, namespace)
         typed, built = infer(call, environment)
         extremes = tally_extremes.kinds(built)
-        measure = measuring_code(typed.body) if typed.pools else None
+        place_arrays(typed)
+        measure = measuring_code(typed) if typed.pools else None
         typed.layouts = layouts
         optimize(typed)
         cut = lower(typed)

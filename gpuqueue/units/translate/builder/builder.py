@@ -56,9 +56,9 @@ class Knowledge:
     maybe_unbound: set[Hashable] = field(default_factory=set)
     ranks: dict[str, int] = field(default_factory=dict)
     least_ranks: dict[str, int] = field(default_factory=dict)
-    register_arrays: dict[Hashable, int] = field(default_factory=dict)
     inner_functions: dict[Hashable, Any] = field(default_factory=dict)  # by the place that defines each
     looped: set[ast.AST] = field(default_factory=set)  # the reductions that are loops, and not unrolled
+    array_steps: set[ast.AST] = field(default_factory=set)  # the operations on arrays that take steps
     spawned: set[str] = field(default_factory=set)  # the parameters that some spawn sets
     spawns: bool = False
     draws: bool = False

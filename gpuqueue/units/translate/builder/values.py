@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
+import enum
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +21,7 @@ from gpuqueue.units.translate.ir.expressions import (
     Expression,
     Placeholder,
     cast,
+    op,
 )
 from gpuqueue.units.translate.ir.number_types import (
     BOOL,
@@ -29,6 +33,8 @@ from gpuqueue.units.translate.ir.number_types import (
     promote,
     type_of,
 )
+
+LONGEST_ARRAY = 2**48
 
 
 class RefusalError(Exception):
@@ -106,27 +112,6 @@ class ArrayParameter:
 
 
 @dataclass(frozen=True)
-class MemoryArray:
-    """Elements in memory: a row, a slice or a table, or, if writable, an item's slot of a pool."""
-
-    element: Type
-    pointer: Scalar
-    shape: tuple[Scalar, ...]
-    writable: bool = False
-
-
-@dataclass(frozen=True)
-class Registers:
-    """A handle to one of some small working arrays; `which` is its number."""
-
-    element: Type
-    shape: tuple[int, ...]
-    candidates: frozenset[int]
-    which: Scalar
-    made_in_loop: bool
-
-
-@dataclass(frozen=True)
 class Lazy:
     """A range, zip, enumerate or reversed: something to loop over, which no variable can hold."""
 
@@ -168,7 +153,82 @@ class Composite(abc.ABC):
         return joined if joined == rebuild(other, iter(both)) else None
 
 
-Value = Scalar | Tuple | Static | ArrayParameter | MemoryArray | Registers | Lazy | Composite
+class AxisOrder(enum.IntEnum):
+    """How NumPy would lay an array's axes out in memory. It decides whether a reshape is a view."""
+
+    C = enum.auto()
+    PERMUTED = enum.auto()  # as the strides say
+    UNKNOWN = enum.auto()  # it was computed from a permuted one
+
+
+ANYWHERE: frozenset[Hashable] = frozenset([None])
+
+
+@dataclass(frozen=True)
+class MemoryArray(Composite):
+    """An array, or a view of one. If writable it is the item's own; otherwise a row, an Array or a table."""
+
+    element: Type
+    pointer: Scalar
+    shape: tuple[Scalar, ...]
+    writable: bool = False
+    strides: tuple[Scalar, ...] = ()  # in elements; they count only where it is not contiguous
+    contiguous: bool = True  # known to lie in C order, with no gaps
+    order: AxisOrder = AxisOrder.C
+    origins: frozenset[Hashable] = ANYWHERE  # the places that may have made a writable one
+
+    def __post_init__(self) -> None:
+        if not self.strides:
+            object.__setattr__(self, "strides", _c_strides(self.shape))
+
+    def leaves(self) -> list[Scalar]:
+        return [self.pointer, *self.shape, *self.strides]
+
+    def rebuild(self, new: Iterator[Scalar]) -> MemoryArray:
+        pointer, *numbers = itertools.islice(new, 1 + 2 * len(self.shape))
+        shape, strides = tuple(numbers[: len(self.shape)]), tuple(numbers[len(self.shape) :])
+        return dataclasses.replace(self, pointer=pointer, shape=shape, strides=strides)
+
+    def describe(self) -> str:
+        return f"a {len(self.shape)}-D {'working' if self.writable else 'read-only'} array of {self.element}"
+
+    def join(self, other: Value, what: str) -> Value | None:
+        if not isinstance(other, MemoryArray) or self.describe() != other.describe():
+            return None
+        pairs = zip(self.leaves(), other.leaves(), strict=True)
+        return dataclasses.replace(
+            self.rebuild(outline(x.type, bounds.join(x.bounds, y.bounds)) for x, y in pairs),
+            contiguous=self.contiguous and other.contiguous,
+            order=max(self.order, other.order),
+            origins=self.origins | other.origins,
+        )
+
+
+def _c_strides(shape: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+    return tuple(itertools.accumulate(shape[:0:-1], offset_product, initial=constant(1)))[::-1]
+
+
+def offset_product(x: Scalar, y: Scalar) -> Scalar:
+    """Of lengths, strides or places in an array, which cannot overflow."""
+    if 1 in (x.constant, y.constant):
+        return y if x.constant == 1 else x
+    return _offset("*", x, y, bounds.multiply(x.bounds, y.bounds))
+
+
+def offset_sum(x: Scalar, y: Scalar) -> Scalar:
+    """As `offset_product`."""
+    if 0 in (x.constant, y.constant):
+        return y if x.constant == 0 else x
+    return _offset("+", x, y, bounds.add(x.bounds, y.bounds))
+
+
+def _offset(name: str, x: Scalar, y: Scalar, known: Bounds) -> Scalar:
+    known = known.clip(-LONGEST_ARRAY, LONGEST_ARRAY)
+    held = storage(INT, x.bounds, y.bounds, known)
+    return expression(INT, op(name, x.code_as(held), y.code_as(held)), known)
+
+
+Value = Scalar | Tuple | Static | ArrayParameter | Lazy | Composite
 
 
 def storage(type: Type, *known: Bounds) -> Storage:
@@ -209,13 +269,11 @@ def leaves(value: Value) -> list[Scalar]:
         return value.leaves()
     if isinstance(value, Tuple):
         return [leaf for item in value.items for leaf in leaves(item)]
-    if isinstance(value, MemoryArray):
-        return [value.pointer, *value.shape]
     if isinstance(value, Lazy):
         raise RefusalError(
             "range, zip, enumerate and reversed cannot be kept; write them in the for statement"
         )
-    return [value.which] if isinstance(value, Registers) else []
+    return []
 
 
 def rebuild(value: Value, new: Iterator[Scalar]) -> Value:
@@ -226,10 +284,6 @@ def rebuild(value: Value, new: Iterator[Scalar]) -> Value:
         return value.rebuild(new)
     if isinstance(value, Tuple):
         return Tuple(tuple([rebuild(item, new) for item in value.items]), value.named)
-    if isinstance(value, MemoryArray):
-        return MemoryArray(value.element, next(new), tuple([next(new) for _ in value.shape]), value.writable)
-    if isinstance(value, Registers):
-        return Registers(value.element, value.shape, value.candidates, next(new), value.made_in_loop)
     return value
 
 
@@ -252,14 +306,6 @@ def join(a: Value, b: Value, what: str) -> Value:
         return outline(type, known if type.is_whole and known.fits(type) else bounds.of_type(type))
     if isinstance(a, Tuple) and isinstance(b, Tuple) and (len(a.items), a.named) == (len(b.items), b.named):
         return Tuple(tuple(join(x, y, what) for x, y in zip(a.items, b.items, strict=True)), a.named)
-    if isinstance(a, MemoryArray) and isinstance(b, MemoryArray) and describe(a) == describe(b):
-        pairs = zip(leaves(a), leaves(b), strict=True)
-        return rebuild(a, (outline(x.type, bounds.join(x.bounds, y.bounds)) for x, y in pairs))
-    if isinstance(a, Registers) and isinstance(b, Registers) and describe(a) == describe(b):
-        if a.candidates != b.candidates and (a.made_in_loop or b.made_in_loop):
-            raise RefusalError(f"{what} {OUTLIVES_ITERATION}")
-        which = outline(INT, bounds.join(a.which.bounds, b.which.bounds))
-        return Registers(a.element, a.shape, a.candidates | b.candidates, which, a.made_in_loop)
     if isinstance(a, Composite) and (joined := a.join(b, what)) is not None:
         return joined
     if isinstance(a, Static | ArrayParameter) and a == b:
@@ -267,12 +313,6 @@ def join(a: Value, b: Value, what: str) -> Value:
     raise RefusalError(
         f"{what} is both {describe(a)} and {describe(b)}, but can have one type; use two names"
     )
-
-
-OUTLIVES_ITERATION = (
-    "could keep an np.zeros past the loop iteration that made it; "
-    "make the array before the loop, or use a tuple"
-)
 
 
 def describe(value: Value) -> str:
@@ -284,12 +324,6 @@ def describe(value: Value) -> str:
         return f"a {value.named.__name__}" if value.named else f"a tuple of {len(value.items)}"
     if isinstance(value, ArrayParameter):
         return f"the {value.parameter.role.value} {value.parameter.name!r}"
-    if isinstance(value, MemoryArray):
-        return (
-            f"a {len(value.shape)}-D {'working' if value.writable else 'read-only'} array of {value.element}"
-        )
-    if isinstance(value, Registers):
-        return f"np.zeros({value.shape}, {value.element})"
     if isinstance(value, Lazy):
         return "an iterator"
     thing = value.object

@@ -111,8 +111,6 @@ def read(b: Builder, source: Variable) -> Value:
     if source not in flow:
         if source.outline is None:
             raise NotYetKnownError(f"{source.what} is used before it has a value; assign it first")
-        if _holds_array_made_in_loop(source.outline):
-            raise RefusalError(f"{source.what} {values.OUTLIVES_ITERATION}")
         b.maybe_unbound.add(source.key)
         cause = f"UnboundLocalError: {source.what} has no value yet"
         b.fail_if(negation(_bound_flag(b, source)), cause)
@@ -222,9 +220,3 @@ def _set_outline(b: Builder, target: Variable, outline: Value) -> None:
 
 def _bound_flag(b: Builder, source: Variable) -> Var:
     return b.singleton(("bound", source.key), "bool", f"has_{source.name}")
-
-
-def _holds_array_made_in_loop(value: Value) -> bool:
-    if isinstance(value, values.Tuple):
-        return any(map(_holds_array_made_in_loop, value.items))
-    return isinstance(value, values.Registers) and value.made_in_loop

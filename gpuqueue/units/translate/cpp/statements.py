@@ -88,11 +88,14 @@ class StatementPrinter:
     def allocate(self, statement: ir.Allocate) -> None:
         pool, length = f"args.pool{self._pools.index(statement.pool)}", self.text.grouped(statement.length)
         self._unlikely(f"{length} > {pool}.length", self._failing(statement.message))
-        self._line(f"{self.text(statement.target)} = {pool}.zeros(item, {length}).data;")
+        self._line(
+            f"{self.text(statement.target)} = {pool}.zeros(item, {length if statement.zeroed else 0}).data;"
+        )
 
     def length(self, statement: measure.Length) -> None:
         if statement.pool in self._pools:
-            self._line(f"lengths[{self._pools.index(statement.pool)}] = {self.text(statement.length)};")
+            longest = f"lengths[{self._pools.index(statement.pool)}]"
+            self._line(f"{longest} = larger({longest}, {self.text(statement.length)});")
 
     def tally(self, statement: ir.TallyUpdate) -> None:
         arguments = ", ".join(map(self.text, statement.inputs))

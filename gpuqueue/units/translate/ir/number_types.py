@@ -27,6 +27,8 @@ class Block:
     in_memory: bool = False  # and not in registers, which no variable can index
 
 
+MOST_IN_REGISTERS = 32  # elements of a working array
+
 # How a value is held: bool, i8 to u64, f32, f64, RANDOM_STATE, or one of these two.
 Storage = str | Pointer | Block
 RANDOM_STATE = "random"

@@ -144,7 +144,7 @@ class Fill(Write):
 
 @dataclass(eq=False)
 class Allocate(Statement):
-    """Points `target` at the item's slot of a pool, and zeroes `length` elements."""
+    """Points `target` at the item's slot of a pool, with room for `length` elements."""
 
     INPUTS, TARGETS = ("length",), ("target",)
     target: Var
@@ -152,6 +152,7 @@ class Allocate(Statement):
     length: Expression
     message: str  # for a slot that is too short
     refusal: TranslationError  # for a length that cannot be known before launch
+    zeroed: bool = True
 
 
 @dataclass(eq=False)

@@ -23,7 +23,6 @@ from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
     RefusalError,
-    Registers,
     Scalar,
     Tuple,
     Value,
@@ -67,7 +66,7 @@ def binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> V
     if kind not in _OPERATORS:
         raise RefusalError("a unit cannot use @; write the products in a loop")
     for side in (left, right):
-        if isinstance(side, ArrayParameter | MemoryArray | Registers):
+        if isinstance(side, ArrayParameter | MemoryArray):
             raise RefusalError(
                 f"{values.describe(side)} has no arithmetic as a whole; give an index, "
                 "or use tuple(a + b for a, b in zip(first, second))"

@@ -1,14 +1,14 @@
-"""Indexing, storing into and making arrays, and indexing tuples."""
+"""Reading and writing one element of an array, and making a working array."""
 
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 
-from gpuqueue.core.limits import MAX_ARRAY_RANK, MAX_POOLS
+from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import branches, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
@@ -18,34 +18,30 @@ from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
     RefusalError,
-    Registers,
     Scalar,
     Tuple,
     Value,
     describe,
     expression,
 )
-from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
-    TRUE,
     Argument,
     Constant,
     Expression,
     Part,
     Table,
-    Var,
     op,
 )
-from gpuqueue.units.translate.ir.number_types import INT, Block, Type, pointer_to
+from gpuqueue.units.translate.ir.number_types import INT, Type, pointer_to
 from gpuqueue.units.translate.library import arithmetic
 
-SIZES = Bounds(0, 2**48)
+SIZES = Bounds(0, values.LONGEST_ARRAY)
 OUT_OF_RANGE = "IndexError: index out of range"
-_MOST_IN_REGISTERS = 32
+_MOST_PROMISED = 2**24  # a larger bound on a length is only that of its type
 
-ArrayValue = ArrayParameter | MemoryArray | Registers
+ArrayValue = ArrayParameter | MemoryArray
 
 
 def size_field(parameter: str, part: Part, axis: int = 0) -> Scalar:
@@ -82,7 +78,7 @@ def shape(b: Builder, array: ArrayValue) -> tuple[Scalar, ...]:
         if name not in b.knowledge.ranks:
             raise NotYetKnownError(f"nothing says how many dimensions {name!r} has; use {name}.shape[0]")
         return tuple(extent(b, array, axis) for axis in range(b.knowledge.ranks[name]))
-    return array.shape if isinstance(array, MemoryArray) else tuple(map(values.constant, array.shape))
+    return array.shape
 
 
 @ByKind
@@ -91,7 +87,7 @@ def length(b: Builder, value: Value) -> Scalar:
         return values.constant(len(value.items))
     if isinstance(value, ArrayParameter):
         return extent(b, value, 0)
-    if isinstance(value, MemoryArray | Registers):
+    if isinstance(value, MemoryArray):
         return shape(b, value)[0]
     if isinstance(value, values.Lazy):
         return value.count()
@@ -99,10 +95,7 @@ def length(b: Builder, value: Value) -> Scalar:
 
 
 def product(sizes: Sequence[Scalar]) -> Scalar:
-    if all(size.constant is not None for size in sizes):
-        return values.constant(math.prod(size.constant for size in sizes))
-    code = functools.reduce(functools.partial(op, "*"), (size.code_as("i64") for size in sizes))
-    return sizes[0] if len(sizes) == 1 else expression(INT, code, SIZES)
+    return functools.reduce(values.offset_product, sizes, values.constant(1))
 
 
 def position(b: Builder, index: Value, size: Scalar) -> Scalar:
@@ -127,7 +120,7 @@ def position(b: Builder, index: Value, size: Scalar) -> Scalar:
 
 
 def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> Scalar:
-    """The checked place of an element in C order. Unless `whole`, that of a row's first element will do."""
+    """The checked offset of an element. Unless `whole`, that of a row's first element will do."""
     indices = index.items if isinstance(index, Tuple) else (index,)
     if isinstance(array, ArrayParameter):
         use_with_rank(b, array, len(indices))
@@ -136,14 +129,17 @@ def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> S
         raise RefusalError(
             f"{describe(array)} takes {len(sizes)} indices, not {len(indices)}; write them as [i, j]"
         )
-    places = [position(b, at, size) for at, size in zip(indices, sizes, strict=False)]
-    flat = places[0]
-    known = Bounds(0, _MOST_IN_REGISTERS) if isinstance(array, Registers) else SIZES
-    storage = values.storage(INT, known)
-    for at, size in itertools.zip_longest(places[1:], sizes[1:], fillvalue=values.constant(0)):
-        rows = op("*", flat.code_as(storage), size.code_as(storage))
-        flat = expression(INT, op("+", rows, at.code_as(storage)), known)
-    return flat
+    return offset(b, array, [position(b, at, size) for at, size in zip(indices, sizes, strict=False)])
+
+
+def offset(b: Builder, array: ArrayValue, places: Sequence[Scalar]) -> Scalar:
+    """How far the element at these places is from the first. Axes that are left out are at their start."""
+    found = zero = values.constant(0)
+    if isinstance(array, MemoryArray) and not array.contiguous:
+        return functools.reduce(values.offset_sum, map(values.offset_product, places, array.strides), zero)
+    for at, size in itertools.zip_longest(places, shape(b, array), fillvalue=zero):
+        found = values.offset_sum(values.offset_product(found, size), at)
+    return found
 
 
 @ByKind
@@ -162,7 +158,7 @@ def subscript(b: Builder, container: Value, index: Value) -> Value:
     given = len(index.items) if isinstance(index, Tuple) else 1
     if isinstance(container, MemoryArray) and given < len(container.shape):
         return _from(container, locate(b, container, index, whole=False), container.shape[given:])
-    return load(b, container, locate(b, container, index))
+    return read(b, container, locate(b, container, index))
 
 
 def element_at(b: Builder, container: Value, at: Scalar) -> Value:
@@ -172,12 +168,19 @@ def element_at(b: Builder, container: Value, at: Scalar) -> Value:
     assert isinstance(container, ArrayValue)
     if len(shape(b, container)) > 1:
         return subscript(b, container, at)
-    return load(b, container, at)
+    return read(b, container, offset(b, container, [at]))
 
 
 def _from(array: MemoryArray, first: Scalar, new_shape: tuple[Scalar, ...]) -> MemoryArray:
-    pointer = expression(array.pointer.type, op("offset", array.pointer.code, first.code))
-    return MemoryArray(array.element, pointer, new_shape, array.writable)
+    strides = array.strides[len(array.shape) - len(new_shape) :]
+    return dataclasses.replace(array, pointer=moved(array, first), shape=new_shape, strides=strides)
+
+
+def moved(array: MemoryArray, by: Scalar) -> Scalar:
+    """The pointer to the element at an offset."""
+    if by.constant == 0:
+        return array.pointer
+    return expression(array.pointer.type, op("offset", array.pointer.code, by.code))
 
 
 def pick(b: Builder, choices: Tuple, at: Scalar) -> Value:
@@ -267,20 +270,27 @@ def _data(array: ArrayParameter) -> Scalar:
     return expression(type, Argument(type.storage, array.parameter.name, Part.DATA))
 
 
-def _register_vars(b: Builder, array: Registers) -> list[tuple[int, Var]]:
-    block = Block(array.element.storage, math.prod(array.shape))
-    numbers = [number for number in sorted(array.candidates) if array.which.bounds.holds(number)]
-    return [(number, b.singleton(("registers", number), block, "array")) for number in numbers]
-
-
 def load(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
+    """The element at a place in C order."""
+    if isinstance(array, MemoryArray) and not array.contiguous:
+        at = offset(b, array, unravelled(b, at, array.shape))
+    return read(b, array, at)
+
+
+def unravelled(b: Builder, at: Scalar, sizes: Sequence[Scalar]) -> list[Scalar]:
+    """The place on each axis of an element that exists."""
+    places = []
+    for size in sizes[:0:-1]:
+        at, size = b.reusable(at), values.with_bounds(size, size.bounds.clip(1, SIZES.high))
+        places.append(arithmetic.scalar(b, ast.Mod, at, size))
+        at = arithmetic.scalar(b, ast.FloorDiv, at, size)
+    return [at, *reversed(places)]
+
+
+def read(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
+    """The element at an offset."""
     if isinstance(array, MemoryArray):
         code = op("load", array.pointer.code, at.code)
-    elif isinstance(array, Registers):
-        *others, (_, last) = _register_vars(b, array)
-        code = op("load", last, at.code)
-        for number, var in reversed(others):
-            code = op("choose", op("==", array.which.code, number), op("load", var, at.code), code)
     elif array.parameter.role is Role.TALLY:
         raise RefusalError(f"{describe(array)} can only be added to, with +=; use an Atomic to read as well")
     elif array.parameter.role is Role.ATOMIC:
@@ -303,13 +313,7 @@ def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
     # NumPy wraps one of its own integers into an unsigned array, and checks all others.
     wrap = array.element.kind == "u" and isinstance(value, Scalar) and not value.type.weak
     new = store_as(b, value, array.element, "this array", wrap)
-    code = new.code_as(array.element.storage)
-    if isinstance(array, MemoryArray):
-        b.emit(ir.Store(array.pointer.code, at.code, code))
-        return
-    found = _register_vars(b, array)
-    for number, var in found:
-        b.emit(ir.Store(var, at.code, code, op("==", array.which.code, number) if len(found) > 1 else TRUE))
+    b.emit(ir.Store(array.pointer.code, at.code, new.code_as(array.element.storage)))
 
 
 def add_to_shared(b: Builder, array: ArrayParameter, at: Scalar, value: Value, subtract: bool) -> None:
@@ -333,53 +337,41 @@ def atomic(b: Builder, array: ArrayParameter, method: str, at: Scalar, operands:
     return expression(element, found)
 
 
-def zeros(b: Builder, extents: Value, element: Type) -> Registers | MemoryArray:
+def zeros(b: Builder, extents: Value, element: Type, zeroed: bool = True) -> MemoryArray:
     given = extents.items if isinstance(extents, Tuple) else (extents,)
     if not 1 <= len(given) <= MAX_ARRAY_RANK:
         raise RefusalError(f"an array has 1 to {MAX_ARRAY_RANK} dimensions, not {len(given)}")
-    sizes = [convert(b, values.whole_number(size, "an array's length"), INT) for size in given]
-    constants = tuple(size.constant or 0 for size in sizes)
-    if min(constants) > 0 and math.prod(constants) <= _MOST_IN_REGISTERS:
-        known = b.knowledge.register_arrays
-        number = known.setdefault((b.frame.site, b.node, element, constants), len(known))
-        array = Registers(element, constants, frozenset([number]), values.constant(number), b.loop_depth > 0)
-        block = _register_vars(b, array)[0][1]
-        b.emit(ir.Assign(block, Constant(block.type)))
-        return array
-    if b.loop_depth:
-        raise RefusalError(
-            f"inside a loop, np.zeros takes a constant size of at most {_MOST_IN_REGISTERS}; "
-            "make it before the loop"
-        )
-    return _allocate(b, sizes, element)
-
-
-def fill(b: Builder, array: Registers | MemoryArray, value: Scalar) -> None:
-    """Sets every element of an array that has just been made."""
-    target = _register_vars(b, array)[0][1] if isinstance(array, Registers) else array.pointer.code
-    size, value = b.keep(product(shape(b, array))), b.keep(value)
-    b.emit(ir.Fill(target, Constant("i32"), size.code, value.code_as(array.element.storage)))
-
-
-def _allocate(b: Builder, sizes: list[Scalar], element: Type) -> MemoryArray:
-    if len(b.pools) == MAX_POOLS:
-        raise RefusalError(f"a unit has at most {MAX_POOLS} large working arrays; join some into a 2-D one")
+    sizes, total = [], values.constant(1)
     too_large = "MemoryError: the working array is too large"
-    total = values.constant(1)
-    for axis, size in enumerate(sizes):
+    for part in given:
+        size = convert(b, values.whole_number(part, "an array's length"), INT)
         size = require_within(b, size, 0, INT.highest, "ValueError: negative dimensions are not allowed")
-        size = sizes[axis] = b.keep(require_within(b, size, 0, SIZES.high, too_large))
+        size = b.keep(require_within(b, size, 0, SIZES.high, too_large))
         if total.bounds.high * size.bounds.high > SIZES.high:
             b.fail_if(op(">", op("*", total.code_as("f64"), size.code_as("f64")), SIZES.high), too_large)
-        code = op("multiply", total.code_as("i64"), size.code)
-        known = bounds.multiply(total.bounds, size.bounds).clip(0, SIZES.high)
-        total = b.keep(expression(INT, code, known)) if axis else size
+        sizes.append(size)
+        total = b.keep(values.offset_product(total, _with_its_bound(size)))
     type = pointer_to(element, writable=True)
     var = b.var(type.storage, "memory")
     refusal = b.error(
-        "the size of np.zeros must be known before the item runs; compute it from parameters that no spawn "
-        "sets, constants and len(), with no loop, random number or Atomic on the way"
+        "a bound on the size of this array must be known before the item runs; compute the size from "
+        "parameters that no spawn sets, constants, len() and the counters of for loops, or first state a "
+        "bound, as in assert n <= 1000"
     )
-    b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal))
+    b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal, zeroed))
     b.pools.append(element)
-    return MemoryArray(element, expression(type, var), tuple(sizes), True)
+    origins = frozenset([(b.frame.site, b.node)])
+    return MemoryArray(element, expression(type, var), tuple(sizes), True, origins=origins)
+
+
+def _with_its_bound(size: Scalar) -> Scalar:
+    """The same number, in a form that shows its bound to the passes."""
+    if size.constant is not None or size.bounds.high > _MOST_PROMISED:
+        return size
+    return size._replace(code=op("smaller", size.code, size.bounds.high))
+
+
+def fill(b: Builder, array: MemoryArray, value: Scalar) -> None:
+    """Sets every element of an array that has just been made."""
+    size, value = b.keep(product(array.shape)), b.keep(value)
+    b.emit(ir.Fill(array.pointer.code, Constant("i32"), size.code, value.code_as(array.element.storage)))

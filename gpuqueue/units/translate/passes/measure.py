@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Argument, Expression, Part
+from gpuqueue.units.translate.ir.expressions import Argument, Constant, Expression, Part, Var
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit, Variables
 from gpuqueue.units.translate.passes import liveness
+from gpuqueue.units.translate.passes.length_bounds import LengthBounds
 
 
 @dataclasses.dataclass(eq=False)
@@ -18,10 +21,10 @@ class Length(ir.Statement):
     length: Expression
 
 
-def measuring_code(unit: list[ir.Statement]) -> list[ir.Statement]:
-    unit = ir.duplicate(unit)
+def measuring_code(typed: TypedUnit) -> list[ir.Statement]:
+    unit = ir.duplicate(typed.body)
     ir.rewrite(unit, lambda part: part.spelt_out() if isinstance(part, ir.Index) else [part])
-    block = [*_LengthFinder(unit).block(unit), ir.End()]
+    block = [*_LengthFinder(unit, typed.variables).code(), ir.End()]
     liveness.analyse(block)
     return block
 
@@ -30,7 +33,8 @@ class _LengthFinder:
     """Leaves out loops, effects and all that hangs on them. A length may come out for an item that never
     makes the array, but must come out for each that does."""
 
-    def __init__(self, unit: list[ir.Statement]) -> None:
+    def __init__(self, unit: list[ir.Statement], variables: Variables) -> None:
+        self._unit, self._variables = unit, variables
         labels = [statement for statement in ir.walk(unit) if isinstance(statement, ir.Label)]
         self._copies = {label: ir.Label(label.name) for label in labels}
         self._order = {label: place for place, label in enumerate(labels)}
@@ -38,9 +42,34 @@ class _LengthFinder:
         self._lost_a_test = False  # so a load or a division may no longer be safe
         # The labels that left-out code may have jumped to, each with the variables assigned on the way there.
         self._open: dict[ir.Label, int] = {}
+        self._kept: dict[ir.Statement, ir.Assign] = {}
+        self._noted: dict[ir.Assign, Var] = {}  # the kept assignments whose values a bound needs
+
+    def code(self) -> list[ir.Statement]:
+        block = self.block(self._unit)
+        notes: dict[ir.Statement, list[ir.Statement]] = {
+            part: [ir.Assign(var, part.target)] for part, var in self._noted.items()
+        }
+        ir.rewrite(block, lambda part: [part, *notes.get(part, ())])
+        return [*(ir.Assign(var, Constant(var.type)) for var in self._noted.values()), *block]
 
     def block(self, block: list[ir.Statement]) -> list[ir.Statement]:
-        return [kept for statement in block if (kept := self._keep(statement)) is not None]
+        code: list[ir.Statement] = []
+        for statement in block:
+            kept = self._keep(statement)
+            code += [kept] if kept else self._leave_out(statement)
+        return code
+
+    @functools.cached_property
+    def _bounds(self) -> LengthBounds:
+        return LengthBounds(self._unit, self._variables, self._value_of)
+
+    def _value_of(self, statement: ir.Statement) -> Var | None:
+        if (kept := self._kept.get(statement)) is None:
+            return None
+        if kept not in self._noted:
+            self._noted[kept] = self._variables.new(kept.target.type, kept.target.name)
+        return self._noted[kept]
 
     def _keep(self, statement: ir.Statement) -> ir.Statement | None:
         from_parent = any(
@@ -50,7 +79,7 @@ class _LengthFinder:
             if isinstance(statement, ir.Assign) and not (statement.value.guarded and self._lost_a_test):
                 for label in self._open:
                     self._open[label] |= statement.target.bit
-                return dataclasses.replace(statement)
+                return self._kept.setdefault(statement, dataclasses.replace(statement))
             if isinstance(statement, ir.Allocate):
                 self._unknown |= statement.target.bit
                 return Length(statement.pool, statement.length)
@@ -65,19 +94,22 @@ class _LengthFinder:
             if isinstance(statement, ir.Label):
                 self._unknown |= self._open.pop(statement, 0)
                 return self._copies[statement]
-        self._leave_out(statement)
         return None
 
-    def _leave_out(self, statement: ir.Statement) -> None:
+    def _leave_out(self, statement: ir.Statement) -> list[ir.Statement]:
+        """Gives the code that bounds the lengths of the arrays in it."""
+        code: list[ir.Statement] = []
         for part in ir.walk([statement]):
             if isinstance(part, ir.Allocate):
-                raise part.refusal
+                before, longest = self._bounds.longest(part)
+                code += [*before, Length(part.pool, longest)]
             if isinstance(part, ir.Jump):
                 self._open.setdefault(part.label, 0)
             elif isinstance(part, ir.Label):
                 self._open.pop(part, 0)
             self._unknown |= part.writes
             self._lost_a_test |= isinstance(part, ir.Jump | ir.Check)
+        return code
 
     def _jump(self, wanted: ir.Label | None) -> ir.Jump:
         """No jump passes an open label, since the item itself may have gone there."""

@@ -84,7 +84,8 @@ def copy(b: Builder, value: Value, column: int, row: Expression | None) -> Array
 
 def _whole_pointer(array: arrays.ArrayValue) -> Expression | None:
     """The address of a working array whose elements lie in C order."""
-    return array.pointer.code if isinstance(array, values.MemoryArray) and array.writable else None
+    is_whole = isinstance(array, values.MemoryArray) and array.writable and array.contiguous
+    return values.leaves(array)[0].code if is_whole else None
 
 
 def _copy_numbers(b: Builder, array: arrays.ArrayValue, size: Scalar, element: Type, target: Var) -> None:

@@ -10,10 +10,8 @@ from collections.abc import Iterator, Sequence
 from gpuqueue.units.formula import Formula
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, nodes, substituted
-from gpuqueue.units.translate.ir.number_types import Pointer
+from gpuqueue.units.translate.ir.number_types import MOST_IN_REGISTERS, Pointer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
-
-_MOST_IN_REGISTERS = 32
 
 
 def is_product(length: Formula, extents: Sequence[Formula]) -> bool:
@@ -34,7 +32,7 @@ def _flattened(product: Sequence[Formula]) -> Iterator[Formula]:
 
 def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, message: str) -> bool:
     """Puts the item's row of `column` in place of the array `made`, if that is safe and fast."""
-    if isinstance(made.length, Constant) and made.length.value <= _MOST_IN_REGISTERS:
+    if isinstance(made.length, Constant) and made.length.value <= MOST_IN_REGISTERS:
         return False
     pointers = _pointers_into(unit, made)
     depths = dict(_loop_depths(unit.body))
@@ -64,7 +62,6 @@ def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, me
         return [statement]
 
     ir.rewrite(unit.body, rule)
-    _drop_pool(unit, made.pool)
     return True
 
 
@@ -110,11 +107,3 @@ def _loop_depths(block: list[ir.Statement], depth: int = 0) -> Iterator[tuple[ir
         yield statement, depth
         for inner in ir.blocks(statement):
             yield from _loop_depths(inner, depth + isinstance(statement, ir.Repetition))
-
-
-def _drop_pool(unit: TypedUnit, pool: int) -> None:
-    others = [part for part in ir.walk(unit.body) if isinstance(part, ir.Allocate)]
-    if all(other.pool != pool for other in others):
-        del unit.pools[pool]
-        for other in others:
-            other.pool -= other.pool > pool

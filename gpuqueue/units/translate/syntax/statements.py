@@ -78,7 +78,7 @@ def update_item(
             raise RefusalError(f"{describe(array)} is updated only with += and -=")
         arrays.add_to_shared(b, array, at, operand(), subtract=kind is ast.Sub)
     else:
-        old = arrays.load(b, array, at)
+        old = arrays.read(b, array, at)
         arrays.store(b, array, at, arithmetic.binary(b, kind, old, operand()))
 
 
