@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuqueue.core.batch import is_cupy, to_host
+from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.nulls import holds_null
 from gpuqueue.core.types import AnyArray
@@ -42,10 +43,18 @@ def cast_scalar(value: Any, dtype: DTypeLike, what: str) -> np.generic:
     return dtype.type(_plain(value, dtype))
 
 
-def parse_number(text: str, dtype: np.dtype[Any]) -> bool | float | Decimal | str:
+def widest(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Of floats and complex numbers, the type with 64 bits in each part. Any other type is its own."""
+    return np.result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
+def parse_number(text: str, dtype: np.dtype[Any]) -> bool | complex | Decimal | str:
     """What `text` spells, for `cast_scalar` to check against `dtype`. What is no number stays text."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
+    if dtype.kind == "c" and text.rstrip(")").lower().endswith("j"):
+        with suppress(ValueError):
+            return complex(text)
     try:
         number = Decimal(text)
     except ArithmeticError:
@@ -53,7 +62,7 @@ def parse_number(text: str, dtype: np.dtype[Any]) -> bool | float | Decimal | st
     if "_" in text:  # Python would read 2026_01 as a number
         return text
     # Programs print a float with the fewest digits that tell it, so 1e12 is a float and not a whole number.
-    if dtype.kind != "f" or not number.is_finite() or math.isinf(rounded := float(number)):
+    if dtype.kind not in "fc" or not number.is_finite() or math.isinf(rounded := float(number)):
         return number
     return rounded if "e" in text.lower() or ("." in text and rounded == number) else number
 
@@ -108,6 +117,10 @@ def _convert(array: AnyArray, dtype: np.dtype[Any], what: str, first_row: int) -
         return _convert_objects(array, dtype, what, first_row)
     if array.dtype.kind in "SUT":
         raise _refusal(array, _first_non_number(array, 0), dtype, what, first_row)
+    if dtype.kind == "c" and array.dtype.kind in _NUMBER_KINDS + "c":
+        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+            _convert(part, part_dtype(dtype), what, first_row)  # refuses what would be lost
+        return array.astype(dtype, order="C")
     if array.dtype.kind not in _NUMBER_KINDS or dtype.kind not in _NUMBER_KINDS:
         raise InputError(
             f"{what} has the type {array.dtype}, which cannot be read as {dtype}; convert it first"
@@ -167,13 +180,16 @@ def _first_non_number(texts: NDArray[Any], default: int) -> int:
 
 
 def _plain(value: Any, dtype: np.dtype[Any]) -> Any:
-    return float(value) if dtype.kind == "f" else int(value)
+    return {"f": float, "c": complex}.get(dtype.kind, int)(value)
 
 
 def _problem(value: Any, dtype: np.dtype[Any]) -> str | None:
     """Why `dtype` cannot hold `value`, with the remedy, as the end of a sentence."""
     if isinstance(value, str | bytes):
         return f"is text, not a number; give numbers that {dtype} can hold"
+    if dtype.kind == "c":
+        parts = (value.real, value.imag) if isinstance(value, complex | np.complexfloating) else (value,)
+        return next(filter(None, (_problem(part, part_dtype(dtype)) for part in parts)), None)
     if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Real | np.bool_ | Decimal):
         return f"is not a real number; give one that {dtype} can hold"
     if isinstance(value, Decimal) and (value.is_snan() or (value and value.adjusted() > _MOST_DIGITS)):

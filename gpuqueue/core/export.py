@@ -55,7 +55,7 @@ def _pandas_column(pd: Any, values: NDArray[Any], failed: NDArray[np.bool_] | No
         return cells if failed is None else np.where(failed, np.array(None), cells)
     if failed is None:
         return values
-    if values.dtype.kind == "f":
+    if values.dtype.kind in "fc":
         return np.where(failed, np.nan, values)
     # pandas would make floats of masked integers, and round the large ones.
     nullable = pd.arrays.BooleanArray if values.dtype.kind == "b" else pd.arrays.IntegerArray

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.core.batch import to_host
+from gpuqueue.core.complex_parts import arrow_array, arrow_type, numpy_array
 from gpuqueue.core.types import AnyArray
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class OutputColumn:
         while pa.types.is_fixed_size_list(kind):
             shape.append(kind.list_size)
             kind = kind.value_type
-        return cls(field.name, pa.array([], kind).to_numpy(zero_copy_only=False).dtype, tuple(shape))
+        return cls(field.name, numpy_array(pa.array([], kind)).dtype, tuple(shape))
 
     @property
     def row_values(self) -> int:
@@ -63,7 +64,7 @@ class OutputColumn:
     def field(self) -> pa.Field:
         import pyarrow as pa
 
-        kind = pa.from_numpy_dtype(self.dtype)
+        kind = arrow_type(self.dtype)
         for length in reversed(self.shape):
             kind = pa.list_(kind, length)
         return pa.field(self.name, kind)
@@ -76,7 +77,7 @@ class OutputColumn:
         import pyarrow as pa
 
         values = to_host(values)
-        column = pa.array(values.reshape(-1), mask=None if failed is None else failed.repeat(self.row_values))
+        column = arrow_array(values.reshape(-1), None if failed is None else failed.repeat(self.row_values))
         for axis in reversed(range(1, values.ndim)):
             kind = pa.list_(column.type, values.shape[axis])
             column = pa.Array.from_buffers(kind, math.prod(values.shape[:axis]), [None], children=[column])

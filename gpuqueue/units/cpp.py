@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.core.types import Parameter, Role
 
 PREAMBLE = """\
@@ -43,7 +44,9 @@ def field_type(parameter: Parameter, column_names: frozenset[str]) -> str:
         template = "Column" if parameter.name in column_names else "Constant"
     else:
         template = "RaggedColumn" if parameter.role is Role.RAGGED else parameter.role.value
-    plain = f"{template}<{cpp_type(parameter.dtype)}>"
+    # A complex tally has two cells for each element, the real part's first.
+    element = part_dtype(parameter.dtype) if parameter.role is Role.TALLY else parameter.dtype
+    plain = f"{template}<{cpp_type(element)}>"
     return f"BroadcastColumn<gpuqueue::{plain}, {parameter.quotients}>" if parameter.quotients else plain
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.core.complex_parts import part_dtype
+
 # The operations of the translator's IR that a formula may hold, by their names there.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("+", "add"), operator.add),
@@ -55,7 +57,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 CHOICES = ("choose", "select", "and", "or")
 _READERS: dict[str, Callable[..., Any]] = {
     "constant": lambda value: value.item(),
-    "numbers": lambda array: array,
+    "member": lambda value, name: getattr(value, name).item(),
+    "numbers": lambda array: np.ravel(array).view(part_dtype(array.dtype)),
     "size": lambda array: array.size,
     "extent": lambda array, axis: array.shape[axis],
 }

@@ -16,10 +16,13 @@ from gpuqueue.core.limits import MAX_OUTPUTS, MAX_PARAMETERS
 from gpuqueue.core.types import Array, Atomic, Parameter, Quotients, Ragged, Role, Tally
 from gpuqueue.units.program import Output
 
-NUMBER_TYPES = "int, float, bool, np.int8 to np.int64, np.uint8 to np.uint64, np.float32 or np.float64"
+NUMBER_TYPES = (
+    "int, float, complex, bool, np.int8 to np.int64, np.uint8 to np.uint64, np.float32, np.float64, "
+    "np.complex64 or np.complex128"
+)
 
-_PYTHON_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
-_DTYPES = {np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
+_PYTHON_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_DTYPES = set(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")))
 _ROLES: dict[Any, Role] = {Ragged: Role.RAGGED, Array: Role.ARRAY, Tally: Role.TALLY, Atomic: Role.ATOMIC}
 
 
@@ -45,7 +48,11 @@ def make_parameter(name: str, annotation: object, default: object = None) -> Par
     if role is Role.TALLY:
         if dtype.kind == "b":
             raise InputError(f"parameter {name!r} cannot sum booleans; use Tally[int]")
-        dtype = np.dtype(f"{dtype.kind}8")
+        dtype = np.dtype("c16" if dtype.kind == "c" else f"{dtype.kind}8")
+    if role is Role.ATOMIC and dtype.kind == "c":
+        raise InputError(
+            f"parameter {name!r} cannot be a complex Atomic; use a Tally, or an Atomic for each part"
+        )
     if role is Role.ATOMIC and dtype.itemsize < 4:
         raise InputError(f"parameter {name!r} cannot be an Atomic of {dtype}; use a type of 32 or 64 bits")
     return Parameter(name, role, dtype, weak, default)

@@ -21,7 +21,7 @@ from gpuqueue.units.prelude import (
     special,
 )
 
-_NUMBA_TYPES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float32 float64"
+_NUMBA_TYPES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float32 float64 complex64 complex128"
 
 
 def _public(module: ModuleType) -> dict[str, Any]:

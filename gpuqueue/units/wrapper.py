@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuqueue.core.types import Array
 
-_PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float}
+_PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
 
 
 class Wrapper:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "unit/atomic_array.cuh"
+#include "unit/complex.cuh"
 #include "unit/item.cuh"
 #include "unit/outputs.cuh"
 #include "unit/tally.cuh"
@@ -14,7 +15,7 @@ template <class T> struct Column {
   const T* data;
   u64 first, stride;
   GPUQUEUE_FN T operator[](i64 row) const {
-    if constexpr (kIsFloat<T>) return data[row];
+    if constexpr (kIsFloat<T> || kIsComplex<T>) return data[row];
     else return data ? data[row] : T(first + stride * u64(row));
   }
 };

@@ -79,7 +79,7 @@ def assert_same(actual, expected, rtol=0.0):
     for name in expected:
         got, wanted = np.ma.getdata(actual[name]), np.ma.getdata(expected[name])
         assert got.dtype == wanted.dtype
-        if rtol and wanted.dtype.kind == "f":
+        if rtol and wanted.dtype.kind in "fc":
             np.testing.assert_allclose(got, wanted, rtol=rtol, atol=rtol, err_msg=name)
         else:
             np.testing.assert_array_equal(got, wanted, err_msg=name)

@@ -41,7 +41,6 @@ BODIES = {
     "y = np.int64(n)\ny = w if y else y": "no integer holds both",
     "return x & 1": "& needs integers",
     "return n + 2**64": "does not fit in an int's 64 bits",
-    "return 1j": "complex",
     "return data[x]": "an index must be an integer",
     "return data[0] + data[0, 0]": "with 2 and with 1 dimensions",
     "return data[0, 0, 0, 0, 0]": "1 to 4 dimensions",

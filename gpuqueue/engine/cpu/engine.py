@@ -15,6 +15,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from gpuqueue.core.batch import Batch, to_host
+from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.core.errors import DeviceError, DeviceMemoryError
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.outcome import Outcome, join_outcomes
@@ -198,15 +199,20 @@ def _run_interruptibly(run: Callable[[], None], request_stop: Callable[[], None]
 
 
 def _replicate(start: AnyArray, threads: int) -> Replicas:
-    count, stride = replica_layout(start.size, threads, _REPLICA_BUDGET_BYTES)
+    count, stride = replica_layout(start.nbytes // 8, threads, _REPLICA_BUDGET_BYTES)
     return Replicas(
-        start, np.zeros(count * stride, start.dtype), count, stride, 0, 0 if count >= threads else SHARED
+        start,
+        np.zeros(count * stride, part_dtype(start.dtype)),
+        count,
+        stride,
+        0,
+        0 if count >= threads else SHARED,
     )
 
 
 def _fold(replicas: Replicas, kind: TallyKind) -> AnyArray:
-    table = replicas.cells.reshape(replicas.count, replicas.stride)[:, : replicas.start.size]
+    table = replicas.cells.reshape(replicas.count, replicas.stride)[:, : replicas.start.nbytes // 8]
     if kind is TallyKind.SUM:
-        return table.sum(axis=0).reshape(replicas.start.shape)
+        return table.sum(axis=0).view(replicas.start.dtype).reshape(replicas.start.shape)
     keys = table.view(np.uint64).max(axis=0).view(table.dtype)
     return read_extremes(keys, kind).reshape(replicas.start.shape)

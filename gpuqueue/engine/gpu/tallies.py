@@ -7,6 +7,7 @@ import struct
 import cupy
 import numpy as np
 
+from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import AnyArray, Role
 from gpuqueue.engine.gpu.kernel import Kernel
@@ -34,17 +35,17 @@ class GpuTallies:
         starts = {tally.name: work.constants[tally.name] for tally in work.program.having(Role.TALLY)}
         self._lane_sums = cupy.zeros(_LANE_CELL_REPLICAS * _LANE_CELLS, np.uint64) if starts else None
         self._kinds = {name: work.program.tally_kind(name) for name in starts}
-        by_size = sorted(starts, key=lambda name: starts[name].size)
+        by_size = sorted(starts, key=lambda name: starts[name].nbytes)
         placed = {name: self._place(starts[name], self._kinds[name]) for name in by_size}
         self.replicas = {name: placed[name] for name in starts}
 
     def _place(self, start: AnyArray, kind: TallyKind) -> Replicas:
-        first = self.lane_cells
-        if first + start.size > _LANE_CELLS or kind is not TallyKind.SUM:
-            count, stride = replica_layout(start.size, _MOST_REPLICAS, _REPLICA_BUDGET_BYTES)
-            return Replicas(start, cupy.zeros(count * stride, start.dtype), count, stride)
-        self.lane_cells += start.size
-        if start.dtype.kind == "f":
+        first, cells = self.lane_cells, start.nbytes // 8
+        if first + cells > _LANE_CELLS or kind is not TallyKind.SUM:
+            count, stride = replica_layout(cells, _MOST_REPLICAS, _REPLICA_BUDGET_BYTES)
+            return Replicas(start, cupy.zeros(count * stride, part_dtype(start.dtype)), count, stride)
+        self.lane_cells += cells
+        if start.dtype.kind in "fc":
             self._lane_float_cells |= (1 << self.lane_cells) - (1 << first)
         return Replicas(start, self._lane_sums, _LANE_CELL_REPLICAS, _LANE_CELLS, first, first)
 
@@ -57,17 +58,17 @@ class GpuTallies:
     def fold(self, name: str, sums: AnyArray, kernel: Kernel, stream_slot: StreamSlot) -> None:
         """Write the tally's values to `sums`. Any kernel of the program will do."""
         replicas, kind = self.replicas[name], self._kinds[name]
-        if sums.size:
+        if cells := sums.nbytes // 8:
             fields = (
                 replicas.address,
                 address(sums),
-                sums.size,
+                cells,
                 replicas.stride,
                 replicas.count,
-                sums.dtype.kind == "f",
+                sums.dtype.kind in "fc",
                 kind.value,
             )
-            blocks = -(-sums.size * WARP_LANES // _FOLD_BLOCK_THREADS)
+            blocks = -(-cells * WARP_LANES // _FOLD_BLOCK_THREADS)
             kernel.launch(
                 "gpuqueue_fold",
                 blocks,

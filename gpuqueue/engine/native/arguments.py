@@ -43,7 +43,9 @@ def constant_words(work: Work, place: Place) -> dict[str, list[Word]]:
             continue
         value = work.constants[parameter.name]
         if parameter.role is Role.SCALAR:
-            fields[parameter.name] = fixed(int.from_bytes(value.tobytes(), "little"))
+            fields[parameter.name] = fixed(
+                *np.frombuffer(value.tobytes().ljust(8, b"\0"), np.uint64).tolist()
+            )
         elif parameter.role is Role.ARRAY:
             fields[parameter.name] = array_words(place(value))
         elif parameter.role is Role.RAGGED:

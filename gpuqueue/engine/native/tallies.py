@@ -18,7 +18,10 @@ _LINE_CELLS = 16  # replicas start on cache lines of their own
 
 @dataclass(frozen=True)
 class Replicas:
-    """`count` copies of a tally, `stride` cells apart, from `first_cell` of the flat array `cells`."""
+    """`count` copies of a tally, `stride` cells apart, from `first_cell` of the flat array `cells`.
+
+    A cell has 8 bytes, so a complex number takes two.
+    """
 
     start: AnyArray  # the tally's starting value, for its shape and type
     cells: AnyArray

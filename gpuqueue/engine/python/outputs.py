@@ -103,6 +103,6 @@ def _converted(value: Any, column: OutputColumn) -> Any:
     array = np.asarray(value)
     if array.shape != column.shape:
         raise ValueError(f"the array {column.name!r} has the shape {array.shape}, not {column.shape}")
-    if np.can_cast(array.dtype, column.dtype) or column.dtype.kind == "f":
+    if np.can_cast(array.dtype, column.dtype) or column.dtype.kind in "fc":
         return array
     return np.reshape([cast(number, column.dtype) for number in array.flat], array.shape)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpuqueue.core.batch import to_host
+from gpuqueue.core.complex_parts import PARTS, arrow_array, is_complex, numpy_array
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.values import Nulls, check_takes_text, library_of, range_array
 
@@ -34,6 +35,10 @@ def unpack_scalars(column: Any, what: str) -> tuple[NDArray[Any], Nulls]:
     if pa.types.is_decimal(kind) or pa.types.is_null(kind) or is_text(kind):
         values = np.array([0 if value is None else value for value in column.to_pylist()], object)
         return values, _nulls(column)
+    if is_complex(kind):
+        missing = pc.or_(*(pc.struct_field(column, part).is_null() for part in PARTS))
+        either = missing.to_numpy(zero_copy_only=False)
+        return np.where(either, 0, numpy_array(column)), either
     if not is_number(kind):
         remedy = "annotate the parameter as Ragged" if isinstance(kind, LIST_TYPES) else "convert it first"
         raise InputError(f"{what} has the type {kind}, but its parameter takes one number an item; {remedy}")
@@ -107,6 +112,9 @@ def to_arrow(values: Any, name: str) -> Any:
         return decoded(values)
     values = range_array(values) if isinstance(values, range) else to_host(values)
     if isinstance(values, np.ndarray):
+        if values.ndim == 1 and values.dtype.kind == "c":
+            numbers = np.asarray(values, values.dtype.newbyteorder("="))
+            return arrow_array(numbers, np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
         if values.ndim > 1 or values.dtype.kind == "T":
             values = values.tolist()
         elif not values.dtype.isnative:

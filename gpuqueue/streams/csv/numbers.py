@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuqueue.core.casts import cast_array, cast_scalar
+from gpuqueue.core.complex_parts import PARTS, part_dtype
 from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.values import first_refused
 
@@ -21,6 +22,10 @@ _OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _NULLS = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null"])
+_UNSIGNED = r"(?:[\d.,]+(?:e[+-]?\d+)?|inf|nan)"
+# As Python, NumPy, R and spreadsheets write them: (1+2j), 1.5e3-2i, -j.
+_COMPLEX = rf"(?i)^\s*\(?(?P<real>[+-]?{_UNSIGNED})? *(?P<sign>[+-]) *(?P<imag>{_UNSIGNED}?)[ij]\)?\s*$"
+_BARE_IMAGINARY = rf"(?i)^\s*({_UNSIGNED}?[ij])\s*$"
 _WHOLE_DIGITS = 20  # no 64-bit integer has more
 
 
@@ -56,6 +61,9 @@ class NumberReader:
 
     def read(self, texts: pa.Array, dtype: np.dtype[Any], name: str, lines: Sequence[int]) -> pa.Array:
         """Values that `dtype` can hold. Floats stay 64 bits wide, since the column may also be kept."""
+        if dtype.kind == "c":
+            parts = [self.read(part, part_dtype(dtype), name, lines) for part in _complex_parts(texts)]
+            return pa.StructArray.from_arrays(parts, PARTS, mask=parts[0].is_null())
         try:
             return self._parse(texts, dtype)
         except ValueError:
@@ -117,6 +125,15 @@ class NumberReader:
 def _blanks_as_nulls(texts: pa.Array) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
     return pc.if_else(pc.is_in(texts, _NULLS), None, texts)
+
+
+def _complex_parts(texts: pa.Array) -> list[pa.Array]:
+    """The texts of the two parts. Whatever is not written as a complex number stands as the real part."""
+    signed = pc.replace_substring_regex(pc.replace_substring(texts, "\u2212", "-"), _BARE_IMAGINARY, r"+\1")
+    found = pc.extract_regex(signed, _COMPLEX)
+    real, sign, imag = (pc.struct_field(found, name) for name in ("real", "sign", "imag"))
+    imag = pc.binary_join_element_wise(sign, pc.if_else(pc.equal(imag, ""), "1", imag), "")
+    return [pc.coalesce(pc.if_else(pc.equal(real, ""), "0", real), texts), imag.fill_null("0")]
 
 
 def _holds_any(texts: pa.Array, characters: bytes) -> bool:

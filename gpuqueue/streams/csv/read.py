@@ -18,6 +18,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuqueue.core.casts import widest
+from gpuqueue.core.complex_parts import arrow_type
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_CSV_ROW_CHARACTERS, MAX_HEADER_LINE
 from gpuqueue.core.types import Parameter, Role
@@ -124,7 +126,7 @@ class _Columns:
         self._numbers = NumberReader(header.delimiter, options.decimal)
         self._scalars = {name: p for p, name in binding.columns if p.role is Role.SCALAR}
         self._ids: set[str] = set()  # kept columns in which a number such as 007 would lose its zeros
-        self._sums = dict.fromkeys(self._scalars, 0.0)
+        self._sums = {name: 0.0 for name, p in self._scalars.items() if p.dtype.kind != "c"}
         self._rows = 0
         self._last: tuple[RowBlock, pa.Table] | None = None
         fields = [(parameter.name, _stored_type(parameter, name)) for parameter, name in binding.columns]
@@ -145,9 +147,9 @@ class _Columns:
             if name in self._scalars and pc.any(pc.match_substring_regex(texts[name], r"^\s*0\d")).as_py():
                 self._ids.add(name)
         table = pa.table(arrays or [pa.nulls(len(block.lines), pa.bool_())], schema=self.schema)
-        for name, parameter in self._scalars.items():
+        for name in self._sums:
             self._sums[name] += pc.sum(
-                table[parameter.name].cast(pa.float64(), safe=False), min_count=0
+                table[self._scalars[name].name].cast(pa.float64(), safe=False), min_count=0
             ).as_py()
         self._rows += len(table)
         self._last = block, table
@@ -160,8 +162,8 @@ class _Columns:
         block, table = self._last
         if not any(map(_TOTAL_LABEL.match, block.last_row)):
             return
-        for name, parameter in self._scalars.items():
-            last = table[parameter.name][-1].as_py()
+        for name in self._sums:
+            last = table[self._scalars[name].name][-1].as_py()
             if last and math.isclose(last, self._sums[name] - last, rel_tol=1e-3):
                 raise InputError(
                     f"line {block.lines[-1]} is a row of totals, not an item: its {name!r} is the sum of "
@@ -183,7 +185,7 @@ def _text_name(kept_name: str) -> str:
 
 def _stored_type(parameter: Parameter, name: str) -> pa.DataType:
     if parameter.role is Role.SCALAR:
-        return pa.float64() if parameter.dtype.kind == "f" else pa.from_numpy_dtype(parameter.dtype)
+        return arrow_type(widest(parameter.dtype))
     if parameter.dtype.kind not in "iu" or parameter.dtype.itemsize != 1:
         raise InputError(
             f"column {name!r} is text, but its parameter is Ragged[{parameter.dtype}]; use Ragged[np.uint8] "

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
+from gpuqueue.core.complex_parts import PARTS, is_complex, numpy_array
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_COLUMNS
 from gpuqueue.core.output_column import OutputColumn
@@ -101,7 +102,7 @@ class ParquetWriter(FileWriter):
 
 
 class CsvWriter(FileWriter):
-    """Writes a header and rows of text. An array takes a column for each of its numbers."""
+    """Writes a header and rows of text. An array takes a column for each number, and a complex number two."""
 
     def __init__(self, path: Path, schema: pa.Schema, count: int) -> None:
         self._names = _flat_names(schema)
@@ -113,11 +114,13 @@ class CsvWriter(FileWriter):
     @staticmethod
     def holds(kind: pa.DataType) -> bool:
         plain = pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
-        return (plain and not pa.types.is_interval(kind)) or is_number(kind) or is_text(kind)
+        return (
+            (plain and not pa.types.is_interval(kind)) or is_number(kind) or is_text(kind) or is_complex(kind)
+        )
 
     @staticmethod
     def check(schema: pa.Schema) -> None:
-        count = sum(column.row_values if column else 1 for column in map(_array_column, schema))
+        count = sum(len(_endings(field.type)) * _row_values(field) for field in schema)
         if count > MAX_COLUMNS:
             raise InputError(
                 f"a .csv file would have {count:,} columns, one for each number of the unit's arrays, and "
@@ -127,7 +130,7 @@ class CsvWriter(FileWriter):
             if uses > 1:
                 raise InputError(
                     f"two columns of a .csv file would be named {name!r}, since an array takes a column for "
-                    "each of its numbers; rename one, or write .parquet or .npy"
+                    "each of its numbers, and a complex number two; rename one, or write .parquet or .npy"
                 )
 
     def append(self, table: pa.Table) -> None:
@@ -153,17 +156,31 @@ def _flat_names(schema: pa.Schema) -> list[str]:
     names: list[str] = []
     for field in schema:
         array = _array_column(field)
-        names += array.flat_names() if array else [field.name]
+        stems, endings = array.flat_names() if array else [field.name], _endings(field.type)
+        names += [stem + ending for stem in stems for ending in endings]
     return names
+
+
+def _row_values(field: pa.Field) -> int:
+    return array.row_values if (array := _array_column(field)) else 1
+
+
+def _endings(kind: pa.DataType) -> list[str]:
+    """What each CSV column of one number adds to its name."""
+    while pa.types.is_fixed_size_list(kind):
+        kind = kind.value_type
+    return [f"_{part}" for part in PARTS] if is_complex(kind) else [""]
 
 
 def _csv_columns(column: pa.ChunkedArray) -> list[pa.ChunkedArray]:
     array = _array_column(pa.field("", column.type))
+    if is_complex(column.type):
+        return [pc.struct_field(column, part) for part in PARTS]
     if array is None:
         return [_as_text(column) if is_text(column.type) else column]
     rows, width = len(column), array.row_values
     by_place = _numbers(column).take(np.arange(rows * width).reshape(rows, width).T.reshape(-1))
-    return [by_place.slice(place * rows, rows) for place in range(width)]
+    return [part for place in range(width) for part in _csv_columns(by_place.slice(place * rows, rows))]
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -196,7 +213,7 @@ class NpyWriter(FileWriter):
 
     @staticmethod
     def holds(kind: pa.DataType) -> bool:
-        return is_number(kind)
+        return is_number(kind) or is_complex(kind)
 
     @staticmethod
     def check(schema: pa.Schema) -> None:
@@ -214,9 +231,9 @@ class NpyWriter(FileWriter):
             if column.null_count:
                 self._has_nulls = True
                 valid &= column.is_valid().to_numpy().reshape(len(table), -1).all(axis=1)
-                if not pa.types.is_floating(column.type):
+                if not (pa.types.is_floating(column.type) or is_complex(column.type)):
                     column = column.fill_null(pa.scalar(0).cast(column.type))
-            rows[name] = column.to_numpy().reshape(rows[name].shape)
+            rows[name] = numpy_array(column).reshape(rows[name].shape)
         self._file.write(rows.view(np.uint8).data)
         self._valid.write(valid.data)
 

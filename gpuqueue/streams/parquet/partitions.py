@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from gpuqueue.core.casts import cast_scalar, parse_number
+from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.streams.parquet.parts import Part, reading
 
 
@@ -31,12 +32,12 @@ def partition_texts(parts: Sequence[Part]) -> dict[str, pa.Array]:
 
 def partition_numbers(texts: pa.Array, dtype: np.dtype[Any], name: str, parts: Sequence[Part]) -> pa.Array:
     """The column for a parameter of `dtype`. Floats stay 64 bits wide, since it may also be kept."""
-    stored = np.dtype(np.float64) if dtype.kind == "f" else dtype
+    stored = np.dtype(np.float64) if dtype.kind in "fc" else dtype
     numbers: dict[str | None, Any] = {None: None}
     for text, part in zip(words := texts.to_pylist(), parts, strict=True):
         if text not in numbers:
             what, number = f"column {name!r} of {part.location}", parse_number(text, dtype)
-            cast_scalar(number, dtype, what)
+            cast_scalar(number, part_dtype(dtype), what)
             numbers[text] = cast_scalar(number, stored, what).item()
     return pa.array([numbers[text] for text in words], pa.from_numpy_dtype(stored))
 

@@ -42,3 +42,8 @@ def sample(function: Callable[..., Any], size: Any, *parameters: Any) -> Any:
 def refuse(reason: str) -> Any:
     """A unit that can reach this call is refused, so the python device never runs it."""
     raise TypeError(reason)
+
+
+def is_checked() -> bool:
+    """False under fastmath, which drops the arithmetic checks."""
+    return True

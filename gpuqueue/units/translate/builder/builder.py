@@ -14,6 +14,7 @@ from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.prelude import is_in_prelude
 from gpuqueue.units.program import failure_message
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import (
     RefusalError,
     Scalar,
@@ -119,7 +120,9 @@ class Builder:
     variables: dict[Hashable, Any] = field(default_factory=dict)
     arrays: dict[int, Value] = field(default_factory=dict)  # the tables that are NumPy arrays, by id
     pools: list[Type] = field(default_factory=list)
-    inherited: dict[str, Scalar] = field(default_factory=dict)  # the arguments that a child takes over
+    inherited: dict[str, Scalar | Complex] = field(
+        default_factory=dict
+    )  # the arguments that a child takes over
     hooks: dict[ast.AST, str] = field(default_factory=dict)  # how CPython is held to 64 bits, and where
     unit_name: str = ""  # after which its columns are named
     # For each Tally that keeps extremes, the refusal in case it takes another operation too.

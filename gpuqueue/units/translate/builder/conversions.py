@@ -12,6 +12,7 @@ from gpuqueue.units.signature import is_named_tuple, number_type
 from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     MemoryArray,
@@ -44,15 +45,15 @@ EXACT_IN_FLOAT = 2**53
 
 
 def from_python(b: Builder, thing: Any) -> Value:
+    if isinstance(thing, np.generic) and number_type(thing.dtype) is None:
+        raise RefusalError(f"a unit cannot use a {thing.dtype}; use an integer, np.float32 or np.float64")
+    if isinstance(thing, complex | np.complexfloating):
+        return Complex.of_constant(thing)
     if isinstance(thing, np.generic):
-        if number_type(thing.dtype) is None:
-            raise RefusalError(f"a unit cannot use a {thing.dtype}; use an integer, np.float32 or np.float64")
         return values.constant(thing)
     if isinstance(thing, int | float):
         wide = isinstance(thing, int) and not INT.lowest <= thing <= INT.highest
         return Static(thing) if wide else values.constant(thing)
-    if isinstance(thing, complex):
-        raise RefusalError("a unit cannot use complex numbers; keep the two parts in floats")
     if isinstance(thing, np.ndarray):
         return _from_array(b, thing)
     if isinstance(thing, tuple | list | bytes):
@@ -74,14 +75,16 @@ def _from_array(b: Builder, array: np.ndarray[Any, Any]) -> Value:
         raise RefusalError(f"{array.size:,} values are over {MAX_TABLE_VALUES:,}; pass them as an Array")
     b.environment.watch_contents(array)
     if array.ndim == 0:
-        return values.constant(array[()])
+        return from_python(b, array[()])
     if id(array) not in b.arrays:
         b.arrays[id(array)] = table(b, type_of(dtype), np.ravel(array).tolist(), array.shape)
     return b.arrays[id(array)]
 
 
 def table(b: Builder, element: Type, numbers: Sequence[Any], shape: Sequence[int]) -> MemoryArray:
-    pointer = expression(pointer_to(element, writable=False), Table(element.storage, tuple(numbers)))
+    if element.kind == "c":
+        numbers = [part for number in numbers for part in (number.real, number.imag)]
+    pointer = expression(pointer_to(element, writable=False), Table(element.part.storage, tuple(numbers)))
     return MemoryArray(element, pointer, tuple(map(values.constant, shape)))
 
 
@@ -91,7 +94,7 @@ def fold(b: Builder, function: Callable[..., Any], operands: Sequence[Value]) ->
     for operand in operands:
         if isinstance(operand, Static) and values.is_wide(operand):
             numbers.append(operand.object)
-        elif isinstance(operand, Scalar) and operand.constant is not None:
+        elif isinstance(operand, Scalar | Complex) and operand.constant is not None:
             numbers.append(operand.constant)
         else:
             return None
@@ -173,6 +176,13 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
         wrapped = (int(value.constant) - to.lowest) % (1 << to.bits) + to.lowest
         known = bounds.Bounds(wrapped, wrapped)
     return expression(to, value.code, known)
+
+
+def to_complex(b: Builder, value: Value, to: Type) -> Complex:
+    """Any number, as one of the complex type `to`."""
+    zero = values.constant(0.0)
+    real, imag = value.leaves() if isinstance(value, Complex) else (beside(value, zero), zero)
+    return Complex(convert(b, real, to.part), convert(b, imag, to.part))
 
 
 def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:

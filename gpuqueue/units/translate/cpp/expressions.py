@@ -90,6 +90,7 @@ class ExpressionPrinter:
         self.names = Names()
         self._fields = Names()
         self._aligned = {part.name for part in unit.parameters if part.role is Role.ARRAY}
+        self._complex = {parameter.name for parameter in unit.parameters if parameter.dtype.kind == "c"}
         for parameter in unit.parameters:
             self.field(parameter.name)
 
@@ -119,6 +120,10 @@ class ExpressionPrinter:
             return self.tables.setdefault(expression, f"kTable{len(self.tables)}")
         assert isinstance(expression, Argument)
         text = _PARTS[expression.part].format(field=self.field(expression.parameter), axis=expression.axis)
+        if expression.member:
+            return f"{text}.{expression.member}"
+        if isinstance(expression.type, Pointer) and expression.parameter in self._complex:
+            text = f"parts({text})"
         return (
             f"aligned({text})"
             if expression.part is Part.DATA and expression.parameter in self._aligned

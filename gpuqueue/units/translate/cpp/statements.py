@@ -120,12 +120,14 @@ class StatementPrinter:
         return f"{self._column(statement)}[{self.text(statement.row) if statement.row else 'item.row'}]"
 
     def output(self, statement: ir.Output) -> None:
-        self._line(f"{self._row(statement)} = {self.text(statement.value)};")
+        member = statement.member and f".{statement.member}"
+        self._line(f"{self._row(statement)}{member} = {self.text(statement.value)};")
 
     def array_row(self, statement: ir.ArrayRow) -> None:
         differs = f"{self.text.grouped(statement.size)} != {self._column(statement)}.size"
         self._unlikely(differs, self._failing(statement.message))
-        self._line(f"{self.text(statement.target)} = {self._row(statement)};")
+        row, is_complex = self._row(statement), self._unit.outputs[statement.column].dtype.kind == "c"
+        self._line(f"{self.text(statement.target)} = {f'parts({row})' if is_complex else row};")
 
     def add_row(self, statement: ir.AddRow) -> None:
         self._line(f"{self.text(statement.target)} = args.yields.add_row(item);")

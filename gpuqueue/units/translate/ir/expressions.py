@@ -99,11 +99,12 @@ _BY_ITEM = (Part.COLUMN, Part.ROW_DATA, Part.ROW_SIZE, Part.SPAWNED)
 class Argument(_Tree):
     """A part of one of the unit's parameters."""
 
-    def __init__(self, type: Storage, parameter: str, part: Part, axis: int = 0) -> None:
+    def __init__(self, type: Storage, parameter: str, part: Part, axis: int = 0, member: str = "") -> None:
         self.type, self.parameter, self.part, self.axis = type, parameter, part, axis
+        self.member = member  # "real" or "imag", of a complex number
         self.simple = part not in _BY_ITEM
         self.cost = 0 if self.simple else 4
-        self._identify(type, parameter, part, axis)
+        self._identify(type, parameter, part, axis, member)
 
 
 class Operation(_Tree):

@@ -50,6 +50,8 @@ class Fixed:
         if isinstance(expression, Argument) and expression.parameter not in self.column_names:
             if expression.part is Part.EXTENT:
                 return Formula("extent", details=(expression.parameter, expression.axis))
+            if expression.member:
+                return Formula("member", details=(expression.parameter, expression.member))
             if expression.part in _PARTS:
                 return Formula(_PARTS[expression.part], details=(expression.parameter,))
         return self._of_operation(expression) if isinstance(expression, Operation) else None

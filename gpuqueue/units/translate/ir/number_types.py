@@ -58,7 +58,7 @@ class Type(NamedTuple):
     """A type as Python sees it."""
 
     storage: Any
-    kind: str  # NumPy's b, i, u or f; p for a pointer
+    kind: str  # NumPy's b, i, u or f; p for a pointer; c for a complex number, which only the front end knows
     bits: int
     weak: bool = False  # Python's own bool, int or float
 
@@ -83,9 +83,14 @@ class Type(NamedTuple):
         return self._replace(weak=False)
 
     @property
+    def part(self) -> Type:
+        """The type of a complex number's parts. Any other type is its own."""
+        return type_of(f"f{self.bits // 16}", self.weak) if self.kind == "c" else self
+
+    @property
     def python(self) -> Any:
         """The class of this type's values."""
-        return {"b": bool, "i": int, "f": float}[self.kind] if self.weak else self.dtype.type
+        return {"b": bool, "i": int, "f": float, "c": complex}[self.kind] if self.weak else self.dtype.type
 
     def __str__(self) -> str:
         return self.python.__name__ if self.weak else f"np.{self.dtype}"
@@ -98,11 +103,12 @@ def type_of(dtype: Any, weak: bool = False) -> Type:
 
 
 def pointer_to(element: Type, writable: bool) -> Type:
-    return Type(Pointer(element.storage, writable), "p", 64)
+    return Type(Pointer(element.part.storage, writable), "p", 64)
 
 
 BOOL, INT, FLOAT = type_of(bool, True), type_of(np.int64, True), type_of(float, True)
 INT32, UINT64 = type_of(np.int32), type_of(np.uint64)
+COMPLEX = type_of(complex, True)
 FLOAT32, FLOAT64 = type_of(np.float32), type_of(np.float64)
 
 
@@ -111,5 +117,5 @@ def promote(a: Type, b: Type) -> Type:
     if a == b:
         return a
     if a.weak and b.weak:
-        return max(a, b, key=lambda type: "bif".index(type.kind))
+        return max(a, b, key=lambda type: "bifc".index(type.kind))
     return type_of(np.result_type(*(type.python(0) if type.weak else type.dtype for type in (a, b))))

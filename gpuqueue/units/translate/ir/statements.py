@@ -203,6 +203,7 @@ class Output(Statement):
     column: int
     value: Expression
     row: Expression | None = None  # from an AddRow; None for the item's own
+    member: str = ""  # "real" or "imag", of a complex column
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import branches, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
-from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, table
+from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, table, to_complex
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
@@ -316,7 +316,18 @@ def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
     b.emit(ir.Store(array.pointer.code, at.code, new.code_as(array.element.storage)))
 
 
+def part_places(b: Builder, at: Scalar) -> tuple[Scalar, Scalar]:
+    """Where the two floats of the complex element `at` lie."""
+    real = b.keep(expression(INT, op("*", at.code_as("i64"), 2), SIZES))
+    return real, expression(INT, op("+", real.code, 1), SIZES)
+
+
 def add_to_shared(b: Builder, array: ArrayParameter, at: Scalar, value: Value, subtract: bool) -> None:
+    if array.element.kind == "c":
+        for place, part in zip(part_places(b, at), to_complex(b, value, array.element).leaves(), strict=True):
+            signed = op("neg", part.code) if subtract else part.code
+            b.emit(ir.TallyUpdate(array.parameter.name, "add", place.code, signed))
+        return
     is_tally = array.parameter.role is Role.TALLY
     amount = store_as(b, value, array.element, describe(array), wrap=is_tally)
     if subtract:

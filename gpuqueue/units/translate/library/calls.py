@@ -16,6 +16,7 @@ from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
@@ -65,15 +66,21 @@ def add_rules(rules: Mapping[Any, Callable[..., Value]]) -> None:
 @ByKind
 def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
     rule = _FOLDABLE.get(function) or _OTHERS[function]
-    try:
-        _signature(rule).bind(b, *positional, **keywords)
-    except TypeError as error:
-        raise RefusalError(f"a unit cannot call {function.__name__} like this: {error}") from None
+    check_arguments(function, rule, positional, keywords)
     if function in _FOLDABLE and not keywords:
         folded = fold(b, function, positional)
         if isinstance(folded, Scalar):
             return folded._replace(literal=False)
     return rule(b, *positional, **keywords)
+
+
+def check_arguments(
+    function: Any, rule: Callable[..., Value], positional: Sequence[Value], keywords: Mapping[str, Value]
+) -> None:
+    try:
+        _signature(rule).bind(None, *positional, **keywords)
+    except TypeError as error:
+        raise RefusalError(f"a unit cannot call {function.__name__} like this: {error}") from None
 
 
 _signature = functools.cache(inspect.signature)
@@ -148,15 +155,19 @@ def _extreme(name: str, b: Builder, first: Value, /, *others: Value) -> Scalar:
 
 
 def _product(b: Builder, iterable: Value, /, *, start: Value = iterables.ONE) -> Value:
+    return _reduced(b, ast.Mult, iterables.spread(b, iterable), start)
+
+
+def _reduced(b: Builder, kind: type[ast.operator], terms: Sequence[Value], start: Value) -> Value:
     return functools.reduce(
-        lambda total, factor: b.keep(arithmetic.scalar(b, ast.Mult, total, factor)),
-        iterables.spread(b, iterable),
-        start,
+        lambda total, term: b.keep_all(arithmetic.binary(b, kind, total, term)), terms, start
     )
 
 
 def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
     """One turn of `sum` as a loop: the new total, and what rounding has taken from it."""
+    if isinstance(total, Complex) or isinstance(term, Complex):
+        return Tuple((arithmetic.binary(b, ast.Add, total, term), lost))
     x, y = b.reusable(values.number(total)), b.reusable(values.number(term))
     if _carries_errors(b, x, y):
         lost = arithmetic.scalar(b, ast.Add, lost, _sum_error(x, y))
@@ -164,6 +175,8 @@ def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
 
 
 def end_sum(b: Builder, total: Value, lost: Value, /) -> Value:
+    if isinstance(total, Complex):
+        return total
     x, error = values.number(total), values.number(lost)
     return _with_lost(x, error) if x.type == error.type == FLOAT else x
 
@@ -178,8 +191,11 @@ def _sum_error(total: Scalar, term: Scalar) -> Scalar:
 
 
 def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value:
+    terms = iterables.spread(b, iterable)
+    if any(isinstance(term, Complex) for term in (start, *terms)):
+        return _reduced(b, ast.Add, terms, start)
     total, lost = values.number(start), None
-    for term in map(values.number, iterables.spread(b, iterable)):
+    for term in map(values.number, terms):
         if _carries_errors(b, total, term):
             total, term = b.reusable(total), b.reusable(term)
             error = _sum_error(total, term)

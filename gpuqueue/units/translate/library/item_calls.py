@@ -7,7 +7,7 @@ from gpuqueue.core.types import Role
 from gpuqueue.units.signature import NUMBER_TYPES, number_type
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.conversions import hand_over
+from gpuqueue.units.translate.builder.conversions import hand_over, to_complex
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Value
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
@@ -67,8 +67,13 @@ def spawn(b: Builder, /, **arguments: Value) -> Static:
         knowledge.spawned |= arguments.keys()
     fields = []
     for name, inherited in b.inherited.items():
-        value = b.keep(hand_over(b, arguments.get(name, inherited), inherited.type, f"parameter {name!r}"))
-        fields.append(value.code_as(inherited.type.storage))
+        given, type = arguments.get(name, inherited), inherited.type
+        value = (
+            to_complex(b, given, type)
+            if type.kind == "c"
+            else hand_over(b, given, type, f"parameter {name!r}")
+        )
+        fields += [b.keep(part).code_as(type.part.storage) for part in values.leaves(value)]
     if knowledge.draws:
         fields.append(op("child_key", random_key(b), op("index"), children(b)))
     b.emit(ir.Spawn(tuple(fields)))

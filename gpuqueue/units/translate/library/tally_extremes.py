@@ -24,6 +24,8 @@ def _keep(
     tally = owner.parameter.name
     if keywords or len(given) != 2:
         raise RefusalError(f"a Tally's {name} takes an index and a value; write {tally}.{name}(0, value)")
+    if owner.element.kind == "c":
+        raise RefusalError(f"complex numbers have no order, so no {name}; keep abs(z) in a Tally[float]")
     at = arrays.locate(b, owner, given[0])
     value = hand_over(b, given[1], owner.element, describe(owner))
     b.emit(ir.TallyUpdate(tally, name, at.code, value.code_as(owner.element.storage)))

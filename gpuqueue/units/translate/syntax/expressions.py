@@ -35,7 +35,7 @@ from gpuqueue.units.translate.ir.number_types import BOOL
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
-from gpuqueue.units.translate.syntax import closures, inline, prelude_calls, reductions  # noqa: F401
+from gpuqueue.units.translate.syntax import closures, complex_calls, complex_operators, inline, reductions  # noqa: F401
 from gpuqueue.units.wrapper import Wrapper
 
 # Their functions may be written in Python, but an error inside one would not help the user.
@@ -152,6 +152,8 @@ def _attribute(b: Builder, node: ast.Attribute) -> Value:
 def attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(owner, Tuple) and owner.named and name in owner.named._fields:
         return owner.items[owner.named._fields.index(name)]
+    if name in ("real", "imag") and complex_operators.is_number(owner):
+        return complex_operators.part_of(b, owner, name)
     if isinstance(owner, arrays.ArrayValue):
         if name == "shape":
             return Tuple(arrays.shape(b, owner))

@@ -17,10 +17,12 @@ from gpuqueue.units.translate.builder.builder import (
     Knowledge,
     Target,
 )
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
     RefusalError,
+    Scalar,
     Value,
     expression,
 )
@@ -123,10 +125,18 @@ def _argument(b: Builder, request: UnitCall, parameter: Parameter, child: dict[s
         return MemoryArray(type, data, (arrays.size_field(name, Part.ROW_SIZE),))
     if parameter.role is not Role.SCALAR:
         return ArrayParameter(parameter)
-    given = Argument(type.storage, name, Part.COLUMN if name in request.column_names else Part.CONSTANT)
+    part = Part.COLUMN if name in request.column_names else Part.CONSTANT
+
+    def number(member: str = "") -> Scalar:
+        given = Argument(type.part.storage, name, part, member=member)
+        if name in b.knowledge.spawned:
+            field = f"{name} {member}".strip()
+            child[field] = given
+            return b.keep(expression(type.part, Argument(given.type, field, Part.SPAWNED)))
+        value = expression(type.part, given)
+        return value if part is Part.COLUMN else values.with_bounds(value, value.bounds.named(given))
+
+    value = Complex(number("real"), number("imag")) if type.kind == "c" else number()
     if name in b.knowledge.spawned:
-        child[name] = given
-        b.inherited[name] = b.keep(expression(type, Argument(type.storage, name, Part.SPAWNED)))
-        return b.inherited[name]
-    value = expression(type, given)
-    return value if name in request.column_names else values.with_bounds(value, value.bounds.named(given))
+        b.inherited[name] = value
+    return value

@@ -15,7 +15,8 @@ from gpuqueue.core.types import Array
 from gpuqueue.units.signature import NUMBER_TYPES, evaluate, is_named_tuple, number_type
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.conversions import hand_over
+from gpuqueue.units.translate.builder.complex_value import Complex
+from gpuqueue.units.translate.builder.conversions import hand_over, to_complex
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.number_types import type_of
@@ -42,7 +43,8 @@ def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value 
         return Static(None)
     if (number := number_type(annotation)) is not None:
         type = type_of(*number)
-        return values.outline(type, bounds.of_type(type))
+        part = values.outline(type.part, bounds.of_type(type.part))
+        return Complex(part, part) if type.kind == "c" else part
     kind = typing.get_origin(annotation) or annotation
     if kind in (Array, np.ndarray):
         return _declared_array(annotation)
@@ -94,6 +96,8 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
         return array_rows.conform(declared, value)
     if isinstance(value, Tuple) and isinstance(declared, DeclaredArray):
         raise RefusalError("the annotation says an array, but this gives a column each; use np.array(...)")
+    if isinstance(declared, Complex):
+        return to_complex(b, value, declared.type)
     if isinstance(declared, Scalar):
         return hand_over(b, value, declared.type, "the return annotation")
     if isinstance(value, Tuple) and declared is None:
@@ -104,7 +108,7 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
             tuple(conform(b, part, namespace, item) for part, item in pairs), declared.named or value.named
         )
     if declared is None:
-        return value if value == Static(None) else values.number(value)
+        return value if value == Static(None) or isinstance(value, Complex) else values.number(value)
     if declared != value:
         raise RefusalError(f"this gives {describe(value)}, but the annotation says {describe(declared)}")
     return value
@@ -116,7 +120,7 @@ def columns(value: Value, name: str, top: bool = True) -> Iterator[tuple[str, Va
         for place, item in enumerate(value.items):
             part = value.named._fields[place] if value.named else place
             yield from columns(item, str(part) if top and value.named else f"{name}_{part}", top=False)
-    elif isinstance(value, arrays.ArrayValue | DeclaredArray):
+    elif isinstance(value, arrays.ArrayValue | DeclaredArray | Complex):
         yield name, value
     elif not (top and value == Static(None)):
         yield name, values.number(value)

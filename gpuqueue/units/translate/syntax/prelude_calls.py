@@ -93,6 +93,7 @@ calls.add_rules(
         primitives.ufunc: _ufunc,
         primitives.sample: _sample,
         primitives.refuse: _refuse,
+        primitives.is_checked: lambda b: values.constant(not b.fastmath),
         math.frexp: math_calls.of_one(_of_floats, scalars.frexp),
         math.ulp: math_calls.of_one(_of_floats, scalars.ulp),
         np.logaddexp: math_calls.of_two(_of_numpy_floats, scalars.logaddexp),

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuqueue.core.complex_parts import PARTS
 from gpuqueue.core.errors import TranslationError
 from gpuqueue.units.formula import Formula
 from gpuqueue.units.program import Output
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import fixed_values
 from gpuqueue.units.translate.ir import statements as ir
@@ -51,7 +53,12 @@ def write(b: Builder, columns: Sequence[tuple[str, Value]], row: Expression | No
             raise b.error(f"two parts of the result would be named {name!r}; rename one")
         if isinstance(value, Scalar):
             b.emit(ir.Output(column, value.code_as(value.type.storage), row))
-        parts[name] = value.type if isinstance(value, Scalar) else array_rows.copy(b, value, column, row)
+        elif isinstance(value, Complex):
+            for member, part in zip(PARTS, value.leaves(), strict=True):
+                b.emit(ir.Output(column, part.code, row, member))
+        parts[name] = (
+            value.type if isinstance(value, Scalar | Complex) else array_rows.copy(b, value, column, row)
+        )
     b.emit(Row(parts, functools.partial(b.frame.function.source.error, b.node)))
 
 
@@ -59,10 +66,10 @@ def unwritten(columns: Sequence[tuple[str, Value]]) -> tuple[Output, ...]:
     """The columns of a unit that never gets to write a row, from its annotation."""
     return tuple(
         Output(name, value.type.dtype)
-        if isinstance(value, Scalar)
+        if isinstance(value, Scalar | Complex)
         else Output(name, np.dtype(value.element.dtype if value.element else float), (0,))
         for name, value in columns
-        if isinstance(value, Scalar | DeclaredArray)
+        if isinstance(value, Scalar | Complex | DeclaredArray)
     )
 
 
@@ -89,9 +96,16 @@ def settle(unit: TypedUnit) -> None:
         else:
             outputs.append(Output(name, _common_type(name, rows)))
     unit.outputs = tuple(outputs)
-    for statement in ir.walk(unit.body):
-        if isinstance(statement, ir.Output):
-            statement.value = cast(statement.value, type_of(outputs[statement.column].dtype).storage)
+    ir.rewrite(unit.body, lambda part: _as_column(part, outputs) if isinstance(part, ir.Output) else [part])
+
+
+def _as_column(written: ir.Output, outputs: Sequence[Output]) -> list[ir.Statement]:
+    type = type_of(outputs[written.column].dtype)
+    written.value = cast(written.value, type.part.storage)
+    if type.kind != "c" or written.member:
+        return [written]
+    written.member = "real"
+    return [written, ir.Output(written.column, cast(0, type.part.storage), written.row, "imag")]
 
 
 def _is_watched(statement: ir.Statement) -> bool:
