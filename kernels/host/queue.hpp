@@ -29,6 +29,12 @@ GPUQUEUE_FN void flush_on_host(const Launch& launch, u64 steps_sum, u64 steps_ma
   atomic::max(&launch.counters->totals[0].steps_max, steps_max);
 }
 
+// One thread that parks stops all, or it would stand idle until the stream was dry.
+template <class Unit, class Args> GPUQUEUE_FN bool must_park_on_host(Runner<Unit, Args>& runner, const Launch& launch) {
+  if constexpr (kYields<Unit>) runner.found_full |= atomic::load(&launch.counters->parked) != 0;
+  return runner.is_full();
+}
+
 // A Runner that lasts from one item to the next, for a unit whose item may have to wait for a later launch.
 template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
  public:
@@ -55,54 +61,54 @@ template <class Unit, class Args> class HostThread : public Runner<Unit, Args> {
   GPUQUEUE_FN void watch() {
     horizon = watch_on_host(launch_);
     this->drop_from(horizon);
-    // One thread that parks stops all, or it would stand idle until the stream was dry.
-    if constexpr (kYields<Unit>) this->found_full |= atomic::load(&launch_.counters->parked) != 0;
+    must_park_on_host(*this, launch_);
   }
 };
 
 // Each item has a new Runner, and nothing else is live here, so that a CPU's few registers are left to the unit.
 // The arguments are copies. The compiler can then see that no store changes them.
+// Returns false if the thread has parked, with the rest of its claim.
 template <class Unit, bool kGuarded, class Args>
-__attribute__((noinline)) void run_rows(const Args args, Launch launch, u32 place, i64 row, i64 end, Totals& totals) {
+__attribute__((noinline)) bool run_rows(const Args args, Launch launch, u32 place, i64 row, i64 end, i64 claim_end,
+                                        Totals& totals) {
   if constexpr (!kGuarded) launch.max_steps = kNoStepLimit, launch.nulls = nullptr;
   LaneLocals<Unit> locals;
   for (; row < end; ++row) {
     Runner<Unit, Args> runner(args, launch, place, locals);
     runner.start(row);
     do runner.advance(kHostBurst);
-    while (GPUQUEUE_UNLIKELY(runner.busy) && row < (end = smaller(end, watch_on_host(launch))));
+    while (GPUQUEUE_UNLIKELY(runner.busy) && row < (end = smaller(end, watch_on_host(launch))) &&
+           !must_park_on_host(runner, launch));
     totals.steps += runner.steps_sum;
     if (GPUQUEUE_UNLIKELY(runner.steps_max > totals.steps_max)) totals.steps_max = runner.steps_max;
+    if (GPUQUEUE_UNLIKELY(runner.is_full())) {
+      park(runner, launch, place, row + 1, claim_end);
+      return false;
+    }
   }
+  return true;
 }
 
 template <class Unit, bool kGuarded, class Args> void run_ranges(const Args& args, const Launch& launch, u32 place) {
   Totals totals = {};
   i64 row = 0, end = 0;
+  LaneLocals<Unit> locals;
+  HostThread<Unit, Args> thread(args, launch, place, locals);  // only for an item that an earlier launch parked
+  if constexpr (kYields<Unit>) {
+    if (unpark(thread, launch, place, row, end)) thread.run_to_end();
+    thread.flush();
+  }
   for (;;) {
     if (row >= end) claim_on_host(launch, row, end);
     const i64 stop = smaller(smaller(end, row + kHostItemsPerWatch), watch_on_host(launch));
-    if (row >= stop) break;
-    run_rows<Unit, kGuarded>(args, launch, place, row, stop, totals);
+    if (must_park_on_host(thread, launch) || row >= stop) {
+      park(thread, launch, place, row, end);
+      break;
+    }
+    if (!run_rows<Unit, kGuarded>(args, launch, place, row, stop, end, totals)) break;
     row = stop;
   }
   flush_on_host(launch, totals.steps, totals.steps_max);
-}
-
-template <class Unit, class Args> void run_yielding_ranges(const Args args, const Launch launch, u32 place) {
-  LaneLocals<Unit> locals;
-  HostThread<Unit, Args> thread(args, launch, place, locals);
-  i64 row = 0, end = 0;
-  if (unpark(thread, launch, place, row, end)) thread.run_to_end();
-  while (row < thread.horizon && !thread.is_full()) {
-    if (row >= end) claim_on_host(launch, row, end);  // a thread that has parked may have rows left
-    for (; row < end && row < thread.horizon && !thread.is_full(); ++row) {
-      thread.start(row);
-      thread.run_to_end();
-    }
-  }
-  park(thread, launch, place, row, end);
-  thread.flush();
 }
 
 template <class Unit, class Args> void run_passes(const Args args, const Launch launch, u32 place, Team& team) {
@@ -128,7 +134,6 @@ bool run_on_host(const Args& args, const Launch& launch) {
   Team team;
   return team.run(launch.capacity, [&](u32 place) {
     if constexpr (kSpawns) run_passes<Unit>(args, launch, place, team);
-    else if constexpr (kYields<Unit>) run_yielding_ranges<Unit>(args, launch, place);
     else run_ranges<Unit, kGuarded>(args, launch, place);
   });
 }

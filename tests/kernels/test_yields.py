@@ -16,6 +16,7 @@ from gpuqueue.engine.native.arguments import Arguments, address, column_words
 from gpuqueue.engine.native.launch import WARP_LANES, Counters, Sizes, new_launch
 from gpuqueue.engine.native.memory import HostMemory
 from gpuqueue.units import cpp
+from gpuqueue.units.prepare import prepare
 from gpuqueue.units.program import Output, Program
 from gpuqueue.units.work import Work
 from tests.kernels.emulator.cupy import BLOCKS_PER_MULTIPROCESSOR, MULTIPROCESSORS
@@ -99,7 +100,35 @@ def small_arena(monkeypatch):
     ],
 )
 def test_parked_lanes_lose_and_repeat_nothing(emulator, kind, place):
-    work, steps = make_work(place), make_steps(place, 2500)
+    steps = make_steps(place, 2500)
+    rows, counted_steps = run_emulated(emulator, make_work(place), kind, steps)
+    check_rows(place, steps, rows.items, rows.columns["value"])
+    assert counted_steps == steps.sum()
+
+
+def everywhere(n: int):
+    """Yields before, in, between and after its loops, and from a short inner one."""
+    yield np.full(2, -1)
+    for i in range(n):
+        yield np.full(2, i)
+    yield np.full(2, -2)
+    while n > 1:
+        n //= 2
+        for j in range(2):
+            yield np.array((n, j))
+    yield np.full(2, -3)
+
+
+@pytest.mark.parametrize("kind", ["inplace", "threads"])
+def test_a_translated_unit_parks_in_any_of_its_loops(emulator, kind):
+    steps, work = make_steps("steps", 1000), prepare(everywhere, frozenset("n"), {}, RunOptions())
+    rows, _ = run_emulated(emulator, work, kind, steps)
+    expected = [(item, *row) for item, n in enumerate(steps) for row in everywhere(n)]
+    np.testing.assert_array_equal(np.column_stack([rows.items, rows.columns["everywhere"]]), expected)
+
+
+def run_emulated(emulator, work, kind, steps):
+    """The rows, and the steps that were counted."""
     batch = Batch(0, len(steps), {"n": steps})
     run = emulator.RawModule(
         code=kernel_source(work.program, kind), options=(f"-I{gpuqueue.include_dir()}",)
@@ -119,7 +148,7 @@ def test_parked_lanes_lose_and_repeat_nothing(emulator, kind, place):
         HostMemory(), work, batch, lambda: causes.nonzero()[0], segments=1, lanes=RESIDENT_BLOCKS * THREADS
     )
     arena.attach(launch, blocks * THREADS, ROOMY)
-    arguments = Arguments(work, column_words(batch, np.asarray), [])
+    arguments = Arguments(work, column_words(work.program, batch, np.asarray), [])
 
     launches = 0
     while not launches or arena.renew_if_full(counters, launch):
@@ -127,9 +156,8 @@ def test_parked_lanes_lose_and_repeat_nothing(emulator, kind, place):
         run((blocks,), (THREADS,), [np.frombuffer(data, np.uint8) for data in (packed, launch)])
         launches += 1
 
-    rows = arena.finish(causes.nonzero()[0])
-    check_rows(place, steps, rows.items, rows.columns["value"])
-    assert launches > 3 and counters.figures(len(steps))["steps"] == steps.sum()
+    assert launches > 3
+    return arena.finish(causes.nonzero()[0]), counters.figures(len(steps))["steps"]
 
 
 @pytest.mark.parametrize("place", PLACES)
