@@ -22,12 +22,15 @@ from gpuqueue.streams.npy import load_npy
 from gpuqueue.streams.shaped.grid import grid
 from gpuqueue.streams.shaped.stream import ShapedStream
 
+_SHAPE = "[0-9]+(?:x[0-9]+)*"
+
 set_option = click.option(
     "--set",
     "settings",
     multiple=True,
     metavar="NAME=VALUE",
-    help="A constant: a number, true or false, a list such as [1,2,3], zeros:SHAPE, or a .npy file.",
+    help="A constant: a number, true or false, a list such as [1,2,3], zeros:SHAPE, full:SHAPE:NUMBER, "
+    "or a .npy file.",
 )
 
 
@@ -110,9 +113,12 @@ def _value(text: str, parameter: Parameter) -> Any:
         return load_npy(Path(text).expanduser())
     if parameter.role is Role.SCALAR:
         return _number(text, parameter)
-    if shape := re.fullmatch(r"zeros:([0-9]+(x[0-9]+)*)", text):
+    if filled := re.fullmatch(f"zeros:({_SHAPE})", text) or re.fullmatch(f"full:({_SHAPE}):(.+)", text):
+        lengths, *given = filled.groups()
+        shape, dtype = [int(length) for length in lengths.split("x")], parameter.dtype
+        fill = [cast_scalar(_number(word, parameter), dtype, f"--set {parameter.name}") for word in given]
         try:
-            return np.zeros([int(length) for length in shape[1].split("x")], parameter.dtype)
+            return np.full(shape, fill[0]) if fill else np.zeros(shape, dtype)
         except (ValueError, MemoryError) as error:
             raise InputError(
                 f"--set {parameter.name}={text} is too large ({error}); make it smaller"
@@ -124,7 +130,7 @@ def _value(text: str, parameter: Parameter) -> Any:
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise InputError(
             f"--set {parameter.name}: {reprlib.repr(text)} is not an array; give a list such as [1,2,3], "
-            "zeros:100, zeros:64x64 or a .npy file"
+            "zeros:100, zeros:64x64, full:100:-inf or a .npy file"
         ) from None
 
 

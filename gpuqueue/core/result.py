@@ -101,7 +101,7 @@ class Result(Mapping[str, AnyArray]):
 
     def _table(self) -> tuple[export.Arrays, NDArray[np.bool_] | None]:
         """The columns of a table of the rows, and which rows failed if any were allowed to."""
-        if not self._column_names:
+        if not self._column_names and self._yielded_by is None:
             raise InputError(
                 "the result has no rows, since its unit returns nothing or its rows went to an output; read "
                 "the rows from that output, and a tally by its name or with to_xarray()"
@@ -110,6 +110,9 @@ class Result(Mapping[str, AnyArray]):
         if self._yielded_by is not None:
             return {INDEX_NAME: to_host(self.index), **columns}, None
         return columns, ~self.valid.ravel() if self._is_masked or len(self._failed_rows) else None
+
+    def _shown(self) -> Mapping[str, AnyArray]:
+        return self if self._yielded_by is None else {f".{INDEX_NAME}": self.index, **self}
 
     def _host_rows(self, name: str) -> NDArray[Any]:
         column = np.ma.getdata(to_host(self._arrays[name]))
@@ -143,10 +146,10 @@ class Result(Mapping[str, AnyArray]):
         )
 
     def __repr__(self) -> str:
-        return result_text(self, self.stats, self.failures)
+        return result_text(self._shown(), self.stats, self.failures)
 
     def _repr_html_(self) -> str:
-        return result_html(self, self.stats, self.failures)
+        return result_html(self._shown(), self.stats, self.failures)
 
     # Mapping's comparison would ask NumPy for the truth of an array.
     __eq__ = object.__eq__

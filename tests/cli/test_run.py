@@ -78,8 +78,8 @@ def test_constants_of_each_form(run, folder):
     np.save(folder / "w.npy", np.array([1, 2], np.int8))
     line = "units.py:weigh --count 1e2 --set scale=0.5"
     assert "sums = [25., 50.]" in run(f"{line} --set weights=w.npy --set sums=zeros:2").stdout
-    run(f"{line} --set weights=[1,2] --set sums=1,0 --set odd=true -o sums.npy")
-    assert np.load("sums.npy").tolist() == [76, 100]
+    run(f"{line} --set weights=1,2 --set sums=full:2:-1.5 --set odd=true -o sums.npy")
+    assert np.load("sums.npy").tolist() == [73.5, 98.5]
 
 
 def test_the_seed_and_a_folder_of_parts(run):

@@ -180,7 +180,10 @@ def hits(n: int) -> Iterator[None]:
 
 
 def test_a_bare_yield_gives_only_the_index(device):
-    assert consume(device, hits, {"n": range(7)}).index.tolist() == [0, 3, 6]
+    result = consume(device, hits, {"n": range(7)})
+    assert result.to_arrow().to_pydict() == {"index": [0, 3, 6]} and ".index  int64[3]  0, 3, 6" in repr(
+        result
+    )
 
 
 def test_a_unit_that_never_gets_to_yield_still_has_its_columns():
