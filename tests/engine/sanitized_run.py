@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from gpuqueue import WorkQueue
-from tests.engine.units import edit_distance, tree, visit
+from tests.engine.units import edit_distance, three_loops, tree, visit
 
 cupy.cuda.set_allocator(None)  # a pool's spare bytes would hide a small overrun
 
@@ -18,6 +18,10 @@ for kind in ("inplace", "warps", "threads", "multipass"):
     pairs = {"query": ["AA"] * len(lengths), "target": ["C" * length for length in lengths]}
     result = WorkQueue(device="gpu", kind=kind, capacity=5_003).consume(edit_distance, pairs)
     assert result["edit_distance"].tolist() == [max(length, 2) for length in lengths]
+
+    starts = np.arange(count) % 99  # under `threads` these are regrouped by loop
+    result = WorkQueue(device="gpu", kind=kind).consume(three_loops, {"n": starts})
+    assert (result["three_loops"] == np.array([three_loops(n) for n in range(99)])[starts]).all()
 
 constants = {"depth": 2, "width": 520, "leaves": np.zeros(520**2, int)}
 assert (WorkQueue(device="gpu").consume(tree, {"node": [0]}, constants=constants)["leaves"] == 1).all()

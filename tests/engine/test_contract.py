@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from gpuqueue import ItemError, WorkQueue
-from tests.engine.units import collatz, countdown, edit_distance, logistic, scaled, visit, walk
+from tests.engine.units import collatz, countdown, edit_distance, logistic, scaled, three_loops, visit, walk
 
 LARGE_ODD = {"python": 1_001, "cpu": 100_003, "gpu": 1_000_003}
 
@@ -42,6 +42,13 @@ def test_answers_are_pythons(queue, starts):
     expected = [collatz(int(start)) for start in starts]
     assert result["collatz"].tolist() == expected
     assert result.stats.steps_mean == pytest.approx(np.mean(expected))
+
+
+def test_items_pass_through_several_loops(queue):
+    count = LARGE_ODD[queue.device] // 3
+    result = queue.consume(three_loops, {"n": np.arange(count) % 3000}, on_error="skip")
+    expected = [None if n % 100 == 99 else three_loops(n) for n in range(3000)]
+    assert result["three_loops"].tolist() == [expected[at % 3000] for at in range(count)]
 
 
 def test_float32_times_a_constant(queue):

@@ -112,3 +112,20 @@ def logistic(c: np.float32) -> np.float32:
         x = x * x + c
         steps += 1
     return x
+
+
+@gpuqueue.unit
+def three_loops(n: int) -> int:
+    """An item may skip any of the loops, and fails between the last two if `n` ends in 99."""
+    x, y, z = n % 37, n * 7 % 53, n * 11 % 29
+    while x > 1:
+        x = x // 2 if x % 2 == 0 else 3 * x + 1
+        n += 100
+    while y > 9:
+        y -= 1 + y % 3
+        n += 10_000
+    share = 1000 // (99 - n % 100)
+    while z > 5:
+        z -= 1 + z % 2
+        n += share
+    return n

@@ -43,16 +43,26 @@ def shuffle_memory(size: int) -> int:
     return old[size] + left[0] + 7 * right[1]
 
 
+def in_stages(size: int) -> int:
+    """Carries all of that through three loops in turn, and an array that variables index."""
+    marks = np.zeros(20, np.int64)
+    marks[size % 20] = digit_sum(size**5)
+    total = shuffle_memory(size)
+    return total + digit_sum(total) + marks[size % 20] + marks[total % 20]
+
+
 def as_argument(data):
     return np.frombuffer(data, np.uint8)
 
 
-@pytest.mark.parametrize("kind", ["threads", "multipass"])
-def test_a_moved_item_gives_pythons_answer(emulator, kind):
+@pytest.mark.parametrize(
+    ("function", "kind"), [(shuffle_memory, "threads"), (shuffle_memory, "multipass"), (in_stages, "regroup")]
+)
+def test_a_moved_item_gives_pythons_answer(emulator, function, kind):
     sizes = np.random.default_rng(0).choice([0, 1, 2, 5, 24], 400, p=[0.2, 0.3, 0.2, 0.2, 0.1])
-    expected = gpuqueue.WorkQueue(device="python").consume(shuffle_memory, {"size": sizes})["shuffle_memory"]
+    expected = gpuqueue.WorkQueue(device="python").consume(function, {"size": sizes})[function.__name__]
 
-    work = prepare(gpuqueue.unit(shuffle_memory), frozenset({"size"}), None, RunOptions())
+    work = prepare(gpuqueue.unit(function), frozenset({"size"}), None, RunOptions())
     module = emulator.RawModule(
         code=kernel_source(work.program, kind), options=(f"-I{gpuqueue.include_dir()}",)
     )
