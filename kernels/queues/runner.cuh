@@ -221,8 +221,9 @@ template <class Unit, class Args> class Runner {
       for (int copy = 0; copy < kUnroll; ++copy) {
         ++item.steps;
         if constexpr (kUnroll == 1) hide_from_optimizer(item.steps);
-        if (!step<kLoop>(item)) return;
-        if (kYields<Unit> && item.blocked) return void(ended_ = false);
+        const bool goes_on = step<kLoop>(item);
+        // A full arena sets `suspend_steps` to zero. One branch serves both ways out.
+        if (!goes_on | (kYields<Unit> && item.suspend_steps == 0)) return void(ended_ = !goes_on);
       }
     } while (item.steps < item.suspend_steps);
     ended_ = false;

@@ -43,7 +43,7 @@ struct YieldArena {
   GPUQUEUE_FN i64 add_row(Item& item) const {
 #if GPUQUEUE_WARPS
     const u64 first = 0;
-    u64 position = reserve_one(sizes);
+    u64 position = atomic::add(sizes, u64(1));  // ptxas makes it one atomic for the warp
 #else
     const u64 first = item.slot * segment_rows;
     u64 position = sizes[item.slot * kSizeStride]++;
