@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +24,6 @@ _LOG_2, _LOG_10 = math.log(2.0), math.log(10.0)
 _EXP_400, _HALF_PI = math.exp(400.0), np.float64(math.pi / 2)
 # Beside an infinity or a NaN, only the sign of a finite part matters, or else its quadrant as an angle.
 _SAMPLES = (1.0, 2.0, -1.0, -2.0, 0.0, -0.0, math.inf, -math.inf, math.nan)
-_UNDERFLOW_RAISES = sys.version_info < (3, 12, 5)  # in cmath.phase
 _ENTRY = 3  # the two parts, and whether the function raises ValueError
 
 
@@ -205,8 +203,9 @@ def rect(size: Any, angle: Any) -> Parts:
 
 
 def phase(z: complex) -> float:
+    """CPython takes an angle that underflows for an overflow."""
     angle = math.atan2(z.imag, z.real)
-    if _UNDERFLOW_RAISES and is_checked() and angle == 0.0 and z.imag != 0.0 and math.isfinite(z.real):
+    if is_checked() and angle == 0.0 and z.imag != 0.0 and math.isfinite(z.real):
         raise OverflowError("math range error")
     return angle
 

@@ -24,7 +24,7 @@ def scalar_type(dtype: Any) -> Any:
     return dtype if dtype is int or dtype is bool else np.dtype(dtype).type
 
 
-def ufunc(function: Callable[[Any], Any], x: Any, narrow: bool = False) -> Any:
+def ufunc(function: Callable[[Any], Any], x: Any, narrow: bool) -> Any:
     """`function` of an np.float64, with the dtype of SciPy's result.
 
     `narrow` ones give float32 for the integers that it holds.

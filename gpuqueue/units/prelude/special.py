@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,52 +17,65 @@ _LARGEST_GAMMA = 171.6243769563027  # the last argument whose result is finite
 _LEAST_LOG_GAMMA, _LARGEST_LOG_GAMMA = 2.0**-1024, 2.556348e305  # outside these, SciPy gives infinity
 
 
+class _Narrows:
+    """Says for each function whether a small integer gives float32, which differs among SciPy's releases.
+
+    Only the translator asks, for a unit that has imported SciPy.
+    """
+
+    def __getattr__(self, name: str) -> bool:
+        return getattr(sys.modules["scipy.special"], name)(np.int8(1)).dtype == np.float32
+
+
+_NARROWS = _Narrows()
+
+
 def erf(x: Any, /) -> Any:
-    return ufunc(math.erf, x)
+    return ufunc(math.erf, x, _NARROWS.erf)
 
 
 def erfc(x: Any, /) -> Any:
-    return ufunc(math.erfc, x)
+    return ufunc(math.erfc, x, _NARROWS.erfc)
 
 
 def erfinv(y: Any, /) -> Any:
-    return ufunc(_erfinv, y, narrow=True)
+    return ufunc(_erfinv, y, _NARROWS.erfinv)
 
 
 def ndtr(x: Any, /) -> Any:
-    return ufunc(_ndtr, x)
+    return ufunc(_ndtr, x, _NARROWS.ndtr)
 
 
 def ndtri(p: Any, /) -> Any:
-    return ufunc(_ndtri, p, narrow=True)
+    return ufunc(_ndtri, p, _NARROWS.ndtri)
 
 
 def gamma(x: Any, /) -> Any:
-    return ufunc(_gamma, x)
+    return ufunc(_gamma, x, _NARROWS.gamma)
 
 
 def gammaln(x: Any, /) -> Any:
-    return ufunc(_gammaln, x)
+    return ufunc(_gammaln, x, _NARROWS.gammaln)
 
 
 def expit(x: Any, /) -> Any:
-    return ufunc(_expit, x)
+    return ufunc(_expit, x, _NARROWS.expit)
 
 
 def logit(p: Any, /) -> Any:
-    return ufunc(_logit, p)
+    return ufunc(_logit, p, _NARROWS.logit)
 
 
 def j0(x: Any, /) -> Any:
-    return ufunc(_j0, x)
+    return ufunc(_j0, x, _NARROWS.j0)
 
 
 def j1(x: Any, /) -> Any:
-    return ufunc(_j1, x)
+    return ufunc(_j1, x, _NARROWS.j1)
 
 
 def i0(x: Any, /) -> Any:
-    return ufunc(_i0, x)
+    return ufunc(_i0, x, _NARROWS.i0)
 
 
 def _fitted(x: np.float64, fit: fits.Fit) -> np.float64:
@@ -122,14 +136,16 @@ def _j0(x: np.float64) -> np.float64:
     size = abs(x)
     if size <= 5.0:
         return _near_zero(size, fits.J0_ZERO, fits.J0_NEAR) if size > 1e-8 else np.float64(1.0)
-    return _wave(size, math.pi / 4, fits.J0_EVEN, fits.J0_ODD)
+    cosine, sine = np.cos(size), np.sin(size)
+    return _wave(size, cosine + sine, sine - cosine, fits.J0_EVEN, fits.J0_ODD)
 
 
 def _j1(x: np.float64) -> np.float64:
     size = abs(x)
     if size <= 5.0:
         return x * _near_zero(size, fits.J1_ZERO, fits.J1_NEAR)
-    return np.sign(x) * _wave(size, 3 * math.pi / 4, fits.J1_EVEN, fits.J1_ODD)
+    cosine, sine = np.cos(size), np.sin(size)
+    return np.sign(x) * _wave(size, sine - cosine, -(sine + cosine), fits.J1_EVEN, fits.J1_ODD)
 
 
 def _near_zero(x: np.float64, zero: tuple[float, float], fit: fits.Fit) -> np.float64:
@@ -137,11 +153,11 @@ def _near_zero(x: np.float64, zero: tuple[float, float], fit: fits.Fit) -> np.fl
     return (x - zero[0] - zero[1]) * (x + zero[0]) * _fitted(x * x, fit)
 
 
-def _wave(x: np.float64, lag: float, even: fits.Fit, odd: fits.Fit) -> np.float64:
-    """Hankel's form. The phase is rounded to a float, as SciPy's is."""
-    phase, inverse = x - lag, 1.0 / x
+def _wave(x: np.float64, cosine: np.float64, sine: np.float64, even: fits.Fit, odd: fits.Fit) -> np.float64:
+    """Hankel's form, from the phase's cosine and sine times sqrt(2). The phase itself would lose digits."""
+    inverse = 1.0 / x
     cosine_part, sine_part = _fitted(inverse, even), inverse * _fitted(inverse, odd)
-    return (cosine_part * np.cos(phase) - sine_part * np.sin(phase)) / np.sqrt(x)
+    return (cosine_part * cosine - sine_part * sine) * _SQRT_HALF / np.sqrt(x)
 
 
 def _i0(x: np.float64) -> np.float64:

@@ -13,7 +13,7 @@ from gpuqueue.units.prelude import primitives, scalars
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
-from gpuqueue.units.translate.builder.values import RefusalError, Static, Tuple, Value
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import FLOAT, FLOAT32, FLOAT64, INT32
 from gpuqueue.units.translate.library import arithmetic, calls, item_calls, iterables, math_calls
 from gpuqueue.units.translate.syntax import inline
@@ -38,9 +38,9 @@ def _polynomial(b: Builder, x: Value, coefficients: Value) -> Value:
     return total
 
 
-def _ufunc(b: Builder, function: Static, x: Value, narrow: Value = _FALSE) -> Value:
+def _ufunc(b: Builder, function: Static, x: Value, narrow: Scalar) -> Value:
     number = values.number(x)
-    single = np.can_cast(number.type.dtype, np.float32) and (narrow != _FALSE or number.type.kind == "f")
+    single = np.can_cast(number.type.dtype, np.float32) and (narrow.constant or number.type.kind == "f")
     result = call(b, function.object, convert(b, number, FLOAT64))
     return convert(b, values.number(result), FLOAT32 if single else FLOAT64)
 
