@@ -134,7 +134,7 @@ def _value(text: str, parameter: Parameter) -> Any:
         ) from None
 
 
-def _number(text: str, parameter: Parameter) -> bool | float | Decimal:
+def _number(text: str, parameter: Parameter) -> bool | complex | Decimal:
     number = parse_number(text.replace("_", ""), parameter.dtype)
     if isinstance(number, str):
         raise InputError(
