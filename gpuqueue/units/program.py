@@ -19,6 +19,9 @@ from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import Parameter, Role
 
+TOO_LARGE_FOR_COLUMN = (
+    "OverflowError: the float is too large for a float32 column; annotate the result as float"
+)
 TOO_MANY_ROWS = (
     f"the item yields more than {MAX_ITEM_ROWS:,} rows; "
     "check that its loops end, or split it into several items"

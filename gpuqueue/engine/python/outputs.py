@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from gpuqueue.engine.native.memory import HostMemory
 from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.yielded_rows import RowBlock, YieldedRows
 from gpuqueue.engine.python.arrays import cast
-from gpuqueue.units.program import TOO_MANY_ROWS
+from gpuqueue.units.program import TOO_LARGE_FOR_COLUMN, TOO_MANY_ROWS
 from gpuqueue.units.reference import RaisedError
 from gpuqueue.units.work import Work
 
@@ -99,7 +100,10 @@ def _leaves(result: Any) -> list[Any]:
 
 def _converted(value: Any, column: OutputColumn) -> Any:
     if not column.shape:
-        return cast(value, column.dtype)
+        number = cast(value, column.dtype)
+        if type(value) is float and math.isfinite(value) and math.isinf(number):
+            raise RaisedError(TOO_LARGE_FOR_COLUMN)
+        return number
     array = np.asarray(value)
     if array.shape != column.shape:
         raise ValueError(f"the array {column.name!r} has the shape {array.shape}, not {column.shape}")

@@ -51,6 +51,7 @@ def select(b: Builder, key: object, condition: Scalar, *sides: Callable[[], Valu
 
 
 def jump(b: Builder, target: Target) -> None:
+    variables.publish_types(b)
     b.emit(ir.Jump(target.label))
     target.flow, b.flow = variables.merge(target.flow, b.flow), None
 
@@ -62,6 +63,7 @@ def jump_unless(b: Builder, condition: Scalar, target: Target) -> None:
 def land(b: Builder, target: Target) -> None:
     """Goes on from where the jumps to `target` arrive."""
     if target.flow is not None:
+        variables.publish_types(b)
         b.flow = variables.merge(b.flow, target.flow)
         if b.block and isinstance(last := b.block[-1], ir.Jump) and last.label is target.label:
             b.block.pop()

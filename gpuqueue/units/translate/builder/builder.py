@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,8 @@ class Knowledge:
 
     rounds: int = 0
     outlines: dict[Hashable, Value] = field(default_factory=dict)  # of each variable's values
+    loop_types: dict[Hashable, set[Any]] = field(default_factory=dict)  # a variable's, at a loop's head
+    widening_rounds: set[int] = field(default_factory=set)  # those in which a loop's bounds grew
     maybe_unbound: set[Hashable] = field(default_factory=set)
     ranks: dict[str, int] = field(default_factory=dict)
     least_ranks: dict[str, int] = field(default_factory=dict)
@@ -128,6 +131,7 @@ class Builder:
     # For each Tally that keeps extremes, the refusal in case it takes another operation too.
     mixed_tally_errors: dict[str, TranslationError] = field(default_factory=dict)
     _singletons: dict[Hashable, Var] = field(default_factory=dict)
+    _keys_made: Counter[Hashable] = field(default_factory=Counter)
 
     def error(self, reason: str) -> TranslationError:
         frame, node = self.users_place()
@@ -164,6 +168,12 @@ class Builder:
         if key not in self._singletons:
             self._singletons[key] = self.var(storage, name)
         return self._singletons[key]
+
+    def unique_key(self) -> Hashable:
+        """Names one of the things that this node makes, differently from the others in this round."""
+        place = (self.frame.site, self.node)
+        self._keys_made[place] += 1
+        return (*place, self._keys_made[place])
 
     def target(self, name: str) -> Target:
         return Target(ir.Label(name))

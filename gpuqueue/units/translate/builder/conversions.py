@@ -196,6 +196,7 @@ def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:
     return expression(to, value.code)
 
 
+@ByKind
 def hand_over(b: Builder, value: Value, to: Type, what: str) -> Scalar:
     """As `store_as`, for a value that leaves the item. That is rare, so even fastmath checks its range."""
     if isinstance(value, Scalar) and value.type.is_whole and to.kind in "iu":
@@ -207,6 +208,7 @@ def _out_of_bounds(type: Type) -> str:
     return OVERFLOW if type.weak else f"OverflowError: the number is out of bounds for {type.dtype}"
 
 
+@ByKind
 def store_as(b: Builder, value: Value, to: Type, what: str, wrap: bool = False) -> Scalar:
     """The value for a place whose type is fixed. No fraction is dropped in silence."""
     scalar = beside(value, values.outline(to, bounds.of_type(to)))

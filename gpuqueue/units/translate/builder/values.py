@@ -41,8 +41,12 @@ class RefusalError(Exception):
     """The node being translated cannot be. The message says why, and gives the remedy."""
 
 
-# A variable, and its bounds given that a condition came out one way.
-Facts = tuple[tuple[Any, Bounds], ...]
+class UnlikeError(RefusalError):
+    """Two values cannot share their leaves."""
+
+
+# A variable, and its bounds or the tags of its possible types, given that a condition came out one way.
+Facts = tuple[tuple[Any, Bounds | frozenset[int]], ...]
 
 
 class Scalar(NamedTuple):
@@ -119,6 +123,7 @@ class Lazy:
     at: Callable[[Scalar], Value]
     range: tuple[Scalar, Scalar, Scalar] | None = None
     parallel: bool = False  # a prange
+    kept: Value | None = None  # what a variable holds in its place, if it can be looped over again
 
 
 class Composite(abc.ABC):
@@ -151,6 +156,18 @@ class Composite(abc.ABC):
         both = [outline(x.type, bounds.join(x.bounds, y.bounds)) for x, y in zip(mine, theirs, strict=True)]
         joined = self.rebuild(iter(both))
         return joined if joined == rebuild(other, iter(both)) else None
+
+    def parts(self) -> tuple[Value, ...] | None:
+        """The values inside it, if each may have a type of its own, as a tuple's items do."""
+        return None
+
+    def with_parts(self, new: tuple[Value, ...]) -> Value:
+        """The same with other parts, for a kind that has any."""
+        raise NotImplementedError
+
+    def as_integer(self) -> Scalar | None:
+        """What it is as an index or a count, if it can serve as one."""
+        return None
 
 
 class AxisOrder(enum.IntEnum):
@@ -310,9 +327,19 @@ def join(a: Value, b: Value, what: str) -> Value:
         return joined
     if isinstance(a, Static | ArrayParameter) and a == b:
         return a
-    raise RefusalError(
-        f"{what} is both {describe(a)} and {describe(b)}, but can have one type; use two names"
-    )
+    raise UnlikeError(f"{what} is both {describe(a)} and {describe(b)}; make them alike")
+
+
+def common(a: Value, b: Value, what: str) -> Value | None:
+    """As `join`, but None for values that cannot share their leaves."""
+    try:
+        return join(a, b, what)
+    except UnlikeError:
+        return None
+
+
+def keepable(value: Value) -> Value:
+    return value.kept if isinstance(value, Lazy) and value.kept else value
 
 
 def describe(value: Value) -> str:
@@ -341,6 +368,8 @@ def number(value: Value) -> Scalar:
 
 
 def whole_number(value: Value, what: str) -> Scalar:
+    if isinstance(value, Composite):
+        value = value.as_integer() or value
     if not (isinstance(value, Scalar) and value.type.is_whole):
         raise RefusalError(f"{what} must be an integer, not {describe(value)}; use // or int(...)")
     return value

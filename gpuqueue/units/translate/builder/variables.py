@@ -1,25 +1,23 @@
-"""Python's variables. Each has one type, the join of its assignments, and bounds that follow the flow."""
+"""Python's variables. Each assignment gives one a new type, and its type and bounds follow the flow."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import mixed, outlines, values
 from gpuqueue.units.translate.builder.builder import Builder, Flow, Frame, NotYetKnownError, UnreachableError
-from gpuqueue.units.translate.builder.conversions import convert
-from gpuqueue.units.translate.builder.values import Facts, RefusalError, Scalar, Value, leaves, rebuild
+from gpuqueue.units.translate.builder.mixed import Mixed
+from gpuqueue.units.translate.builder.values import Facts, Scalar, Value, leaves, rebuild
 from gpuqueue.units.translate.ir import bounds
-from gpuqueue.units.translate.ir.expressions import (
-    Var,
-    negation,
-)
-from gpuqueue.units.translate.ir.number_types import FLOAT, INT
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.expressions import Var, negation
 
-# After this many rounds, the bounds of variables that loops change are given up, so that the rest settle.
+# Once bounds have grown in this many rounds, those of the variables that loops change are given up, so
+# that the rest settle. A loop that passes a value down a long row of variables would need a round for each.
 _PATIENT_ROUNDS = 8
-# An argument of None gives its parameter no type, so that `if step is None: step = 1` works.
-_LEFT_OUT = values.Static(None)
+_ROUNDS_WITH_CONSTANTS = 16  # likewise for the floats that have so far had one value
 
 
 @dataclass(eq=False)
@@ -29,11 +27,17 @@ class Variable:
     key: Hashable
     name: str
     what: str  # how a message names it
-    outline: Value | None = None
+    outline: Value | None = None  # of all its assignments
     vars: list[Var] = field(default_factory=list)
-    as_int: Var | None = None  # where a float variable also holds an int that it was given
+    is_mixed: bool = False
     relied_on: bool = False  # some code was built on the outline's bounds
     symbols: int = 0
+
+    @property
+    def home(self) -> Value:
+        assert self.outline is not None
+        pairs = zip(leaves(self.outline), self.vars, strict=True)
+        return rebuild(self.outline, (leaf._replace(code=var) for leaf, var in pairs))
 
 
 def variable(b: Builder, key: Hashable, name: str, what: str, frame: Frame | None = None) -> Variable:
@@ -60,50 +64,56 @@ def start_call(b: Builder, arguments: Mapping[str, Value]) -> None:
         if (b.frame.call, name) in b.knowledge.maybe_unbound:
             b.set(_bound_flag(b, local(b, name)), values.constant(False))
     for name, value in arguments.items():
-        if value == _LEFT_OUT:
-            current_flow(b)[local(b, name)] = _LEFT_OUT
-        else:
-            assign(b, local(b, name), value)
+        assign(b, local(b, name), value)
 
 
 def assign(b: Builder, target: Variable, value: Value) -> None:
-    parts = leaves(value)
-    b.spend(len(parts) // 2)
-    outline = _admit(b, target, value)
-    if len(parts) > 1:
-        overwritten = sum(var.bit for var in target.vars)
-        parts = [b.keep(part) if part.code.reads & overwritten else part for part in parts]
-    stored = []
-    for part, wanted, var in zip(parts, leaves(outline), target.vars, strict=True):
-        _refuse_lost_integer(b, target, part, wanted)
-        if isinstance(value, Scalar) and (part.type, wanted.type) == (INT, FLOAT):
-            # It stays an int, and so stays exact, until its path meets one on which it is a float.
-            part = b.keep(part)
-            b.set(var, convert(b, part, FLOAT))
-            var = _int_var(b, target)
-        else:
-            part = convert(b, part, wanted.type)
-        b.set(var, part)
-        plain = part._replace(literal=False, variable=None, if_true=(), if_false=())
-        stored.append(plain if part.is_fixed else _in_var(var, part))
-    current_flow(b)[target] = rebuild(outline, iter(stored))
+    value = values.keepable(value)
+    b.spend(len(leaves(value)) // 2)
+    outline = _grow(b, target, outlines.unite(target.outline, value, target.what, target.relied_on))
+    home = target.home
+    if isinstance(home, Mixed) and isinstance(value, Scalar):
+        # Its own alternative comes first and the others copy that, so `total += x` stays one statement.
+        own = next(place.code for place in home.numbers if place.type == value.type)
+        assert isinstance(own, Var)
+        b.set(own, value)
+        _publish(b, outlines.held(home, value), home)
+    else:
+        found = zip(target.vars, outlines.needed(b, value, outline), strict=True)
+        stores = [(var, part) for var, part in found if part is not None]
+        if len(stores) > 1:
+            overwritten = sum(var.bit for var in target.vars)
+            stores = [(var, b.keep(part) if part.code.reads & overwritten else part) for var, part in stores]
+        for var, part in stores:
+            b.set(var, part)
+    current_flow(b)[target] = outlines.held(home, value)
     if target.key in b.knowledge.maybe_unbound:
         b.set(_bound_flag(b, target), values.constant(True))
 
 
-def _int_var(b: Builder, target: Variable) -> Var:
-    if target.as_int is None:
-        target.as_int = b.var(INT.storage, target.name)
-    return target.as_int
+def publish_types(b: Builder) -> None:
+    """Sets the tags of the variables whose types are known here, just before this path meets others.
+
+    Their assignments have set them too. Those then go unread, so a loop need not set a tag in each turn.
+    """
+    for source, value in (b.flow or {}).items():
+        if source.is_mixed:
+            _publish(b, value, source.home)
 
 
-def _refuse_lost_integer(b: Builder, target: Variable, part: Scalar, wanted: Scalar) -> None:
-    """A later assignment may yet widen the type, so the refusal waits for the last round."""
-    if part.constant is not None and wanted.type.kind in "iu" and not part.bounds.fits(wanted.type):
-        b.postponed = b.postponed or b.error(
-            f"{target.what} is {wanted.type} elsewhere, which cannot hold {part.constant}; "
-            "convert its other values with int(...)"
-        )
+def _publish(b: Builder, value: Value, home: Value) -> None:
+    if isinstance(value, Mixed):
+        return
+    if not isinstance(home, Mixed):
+        for part, place in zip(outlines.parts(value) or (), outlines.parts(home) or (), strict=True):
+            _publish(b, part, place)
+        return
+    found = zip(leaves(home), outlines.needed(b, value, home), strict=True)
+    # Only a number has copies. Anything else needs its tag alone.
+    for leaf, new in list(found)[: None if isinstance(value, Scalar) else 1]:
+        if new is not None and new.code != leaf.code:
+            assert isinstance(leaf.code, Var)
+            b.set(leaf.code, new)
 
 
 def read(b: Builder, source: Variable) -> Value:
@@ -118,26 +128,54 @@ def read(b: Builder, source: Variable) -> Value:
     value = flow[source]
     if not b.loop_depth:
         value = flow[source] = rebuild(value, (_with_symbol(source, leaf) for leaf in leaves(value)))
+    if isinstance(value, Mixed):
+        return replace(value, variable=source, wide=value.wide and value.wide._replace(variable=source))
     return value._replace(variable=source) if isinstance(value, Scalar) else value
 
 
-def enter_loop(b: Builder, changing: Iterable[str]) -> None:
-    """Forgets what is known of the variables that a loop assigns, beyond what always holds."""
+@contextmanager
+def iteration(b: Builder, loop: Hashable, changing: Iterable[str]) -> Iterator[None]:
+    """Surrounds a loop's body. A variable that it assigns starts with any type that reaches the head."""
     flow = current_flow(b)
-    for name in sorted(changing):
-        if (found := local(b, name)) in flow:
-            _refuse_left_out(found, flow[found])
-            flow[found] = _any_value(b, found)
+    carried = [found for name in sorted(changing) if (found := local(b, name)) in flow]
+    heads = {
+        found: b.knowledge.loop_types.setdefault((b.frame.site, loop, found.key), set()) for found in carried
+    }
+    for found, types in heads.items():
+        types |= _types(found, flow[found])
+        flow[found] = _any_value(b, found, types)
+    yield
+    for found, types in heads.items():
+        if b.flow is not None and found in b.flow and not (later := _types(found, b.flow[found])) <= types:
+            types |= later
+            b.unsettled = b.learned = True
+
+
+def _types(source: Variable, value: Value) -> set[outlines.Path]:
+    assert source.outline is not None
+    return set(outlines.paths(value, source.outline)) if source.is_mixed else set()
 
 
 def assume(flow: Flow, facts: Facts) -> Flow:
     flow = dict(flow)
     for source, known in facts:
-        if isinstance(value := flow.get(source), Scalar) and value.type.is_whole:
-            narrowed = value.bounds.clip(known.low, known.high)
-            at_most = known.at_most or narrowed.at_most
-            flow[source] = values.with_bounds(value, narrowed._replace(at_most=at_most))
+        value = flow.get(source)
+        if isinstance(known, frozenset):
+            if isinstance(value, Mixed):
+                flow[source] = value.among(known)
+        elif isinstance(value, Scalar):
+            flow[source] = _within(value, known)
+        elif isinstance(value, Mixed) and value.only_numbers and value.wide and value.wide.type.is_whole:
+            parts = [(mixed.tag_of(number), _within(number, known)) for number in value.numbers]
+            flow[source] = mixed.gathered(value.tag.code, parts, value.wide)
     return flow
+
+
+def _within(value: Scalar, known: Bounds) -> Scalar:
+    if not value.type.is_whole:
+        return value
+    narrowed = value.bounds.clip(known.low, known.high)
+    return values.with_bounds(value, narrowed._replace(at_most=known.at_most or narrowed.at_most))
 
 
 def merge(a: Flow | None, b: Flow | None) -> Flow | None:
@@ -147,42 +185,22 @@ def merge(a: Flow | None, b: Flow | None) -> Flow | None:
     merged = dict(a)
     for source in [source for source, value in a.items() if b.get(source) is not value]:
         if source in b:
-            _refuse_left_out(source, a[source], b[source])
-            ints = [side for side in (a[source], b[source]) if isinstance(side, Scalar) and side.type == INT]
-            if source.as_int and len(ints) == 2:
-                merged[source] = _merge_leaf(ints[0], ints[1], ints[0], source.as_int)
-                continue
-            pairs = zip(
-                leaves(a[source]), leaves(b[source]), leaves(source.outline), source.vars, strict=True
-            )
-            merged[source] = rebuild(source.outline, (_merge_leaf(*pair) for pair in pairs))
+            merged[source] = outlines.held(source.home, a[source], b[source])
         else:
             del merged[source]
     return merged
 
 
-def _refuse_left_out(source: Variable, *found: Value) -> None:
-    if any(value is _LEFT_OUT for value in found):
-        raise RefusalError(f"{source.what} may or may not still be None here; give it a number to start with")
-
-
-def _merge_leaf(a: Scalar, b: Scalar, outline: Scalar, var: Var) -> Scalar:
-    if not a.type == b.type == outline.type:  # the type has just changed, and another round will follow
-        return _in_var(var, outline)
-    known = bounds.join(a.bounds, b.bounds)
-    return a._replace(bounds=known) if a.code == b.code else _in_var(var, a._replace(bounds=known))
-
-
-def _in_var(var: Var, like: Scalar) -> Scalar:
-    return values.with_bounds(Scalar(like.type, var, like.bounds), like.bounds)
-
-
-def _any_value(b: Builder, source: Variable) -> Value:
-    assert source.outline is not None
+def _any_value(b: Builder, source: Variable, among: Collection[outlines.Path] | None = None) -> Value:
+    outline = source.outline
+    assert outline is not None
     source.relied_on = True
-    if b.knowledge.rounds > _PATIENT_ROUNDS and isinstance(source.outline, Scalar):
-        _admit(b, source, values.outline(source.outline.type, bounds.of_type(source.outline.type)))
-    return rebuild(source.outline, map(_in_var, source.vars, leaves(source.outline)))
+    if len(b.knowledge.widening_rounds) >= _PATIENT_ROUNDS:
+        outline = outlines.each_number(outline, lambda x: values.outline(x.type, bounds.of_type(x.type)))
+    if b.knowledge.rounds > _ROUNDS_WITH_CONSTANTS:
+        forgotten = (values.outline(x.type, x.bounds) if x.type.kind == "f" else x for x in leaves(outline))
+        outline = rebuild(outline, forgotten)
+    return outlines.contents(_grow(b, source, outline), leaves(source.home), among)
 
 
 def _with_symbol(source: Variable, leaf: Scalar) -> Scalar:
@@ -193,21 +211,17 @@ def _with_symbol(source: Variable, leaf: Scalar) -> Scalar:
     return leaf._replace(bounds=leaf.bounds.named((source.key, source.symbols)))
 
 
-def _admit(b: Builder, target: Variable, value: Value) -> Value:
-    """Grows the variable's outline to hold `value`."""
+def _grow(b: Builder, target: Variable, new: Value) -> Value:
     old = target.outline
-    new = values.outline_of(value) if old is None else values.join(old, value, target.what)
     if new != old:
         if old is not None and target.relied_on:
             b.unsettled = True
-            new = rebuild(new, map(_widen, leaves(old), leaves(new)))
+            before, after = ([leaf.bounds for leaf in leaves(outline)] for outline in (old, new))
+            if len(before) == len(after) and before != after:
+                b.knowledge.widening_rounds.add(b.knowledge.rounds)
         b.learned = True
         _set_outline(b, target, new)
     return new
-
-
-def _widen(old: Scalar, new: Scalar) -> Scalar:
-    return values.outline(new.type, bounds.widen(old.bounds, new.bounds, new.type))
 
 
 def _set_outline(b: Builder, target: Variable, outline: Value) -> None:
@@ -216,6 +230,7 @@ def _set_outline(b: Builder, target: Variable, outline: Value) -> None:
         b.unsettled |= target.outline is not None
         target.vars = [b.var(storage, target.name) for _, storage in layout]
     target.outline = b.knowledge.outlines[target.key] = outline
+    target.is_mixed = outlines.is_mixed(outline)
 
 
 def _bound_flag(b: Builder, source: Variable) -> Var:

@@ -12,7 +12,7 @@ from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import branches, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
-from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, table, to_complex
+from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, to_complex
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
@@ -29,13 +29,12 @@ from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
     Argument,
     Constant,
-    Expression,
     Part,
-    Table,
     op,
 )
 from gpuqueue.units.translate.ir.number_types import INT, Type, pointer_to
 from gpuqueue.units.translate.library import arithmetic
+from gpuqueue.units.translate.library.picks import pick
 
 SIZES = Bounds(0, values.LONGEST_ARRAY)
 OUT_OF_RANGE = "IndexError: index out of range"
@@ -183,55 +182,6 @@ def moved(array: MemoryArray, by: Scalar) -> Scalar:
     return expression(array.pointer.type, op("offset", array.pointer.code, by.code))
 
 
-def pick(b: Builder, choices: Tuple, at: Scalar) -> Value:
-    """A tuple's item, at a place that is known only when the unit runs."""
-    at = b.reusable(at)
-    parts = [values.leaves(item) for item in choices.items]
-    b.spend(sum(map(len, parts)) // 4)
-    if (row := _row_of_table(b, choices, at)) is not None:
-        return row
-    outline = choices.items[0]
-    for item in choices.items:
-        outline = values.join(outline, item, "an item of this tuple, whose index is no constant,")
-    picked = []
-    for place, wanted in enumerate(values.leaves(outline)):
-        column = [convert(b, leaves[place], wanted.type) for leaves in parts]
-        if all(leaf.constant is not None for leaf in column):
-            code = op("load", Table(wanted.type.storage, tuple(leaf.constant for leaf in column)), at.code)
-        else:
-            code = _one_of([leaf.code_as(wanted.storage) for leaf in column], at.code)
-        picked.append(b.keep(expression(wanted.type, code, wanted.bounds)))
-    return values.rebuild(outline, iter(picked))
-
-
-def _one_of(choices: list[Expression], at: Expression, first: int = 0) -> Expression:
-    """A balanced tree, so that thousands of choices need no deep stack."""
-    if len(choices) == 1:
-        return choices[0]
-    half = len(choices) // 2
-    lower, upper = _one_of(choices[:half], at, first), _one_of(choices[half:], at, first + half)
-    return op("choose", op("<", at, first + half), lower, upper)
-
-
-def _row_of_table(b: Builder, choices: Tuple, at: Scalar) -> MemoryArray | None:
-    """A row of a constant matrix, whose rows may differ in length as a Butcher tableau's do."""
-    rows = [item.items for item in choices.items if isinstance(item, Tuple) and item.named is None]
-    cells = [cell for row in rows for cell in row if isinstance(cell, Scalar) and cell.constant is not None]
-    sizes = [len(row) for row in rows]
-    if len(rows) < len(choices.items) or not cells or len(cells) < sum(sizes):
-        return None
-    if len(set(sizes)) == 1 and (len({cell.type for cell in cells}) > 1 or sizes[0] <= MAX_ARRAY_RANK):
-        return None  # rows that may be records stay tuples
-    outline: Value = cells[0]
-    for cell in cells:
-        outline = values.join(outline, cell, "a number of this table")
-    element = values.number(outline).type
-    flat = table(b, element, [convert(b, cell, element).constant for cell in cells], [len(cells)])
-    firsts = list(itertools.accumulate(sizes, initial=0))[:-1]
-    first, size = (pick(b, Tuple(tuple(map(values.constant, column))), at) for column in (firsts, sizes))
-    return _from(flat, values.number(first), (values.number(size),))
-
-
 @ByKind
 def slice_of(
     b: Builder, container: Value, lower: Value | None, upper: Value | None, step: Value | None
@@ -300,6 +250,7 @@ def read(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
     return b.keep(expression(array.element, code))
 
 
+@ByKind
 def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
     if isinstance(array, ArrayParameter) and array.parameter.role is Role.ATOMIC:
         atomic(b, array, "store", at, [value])

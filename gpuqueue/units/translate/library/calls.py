@@ -14,9 +14,8 @@ import numpy as np
 
 from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
@@ -51,11 +50,17 @@ from gpuqueue.units.translate.library import (
 )
 
 _EXACT_POWERS_OF_TEN = 22
+_CARRIES_ERRORS = sys.version_info >= (3, 12)  # CPython's sum of floats then does, as Neumaier's
 _ATOMIC_OPERANDS = {"add": 1, "min": 1, "max": 1, "compare_and_swap": 2}
 
 
 def knows(function: object) -> bool:
     return isinstance(function, Hashable) and (function in _FOLDABLE or function in _OTHERS)
+
+
+def is_pure(function: object) -> bool:
+    """Whether it is a function of numbers that has no effects."""
+    return function in _FOLDABLE
 
 
 def add_rules(rules: Mapping[Any, Callable[..., Value]]) -> None:
@@ -147,11 +152,11 @@ def _cast(type: Type, b: Builder, value: Value, /) -> Value:
     return convert(b, x, type, wrap=not x.type.weak)
 
 
-def _extreme(name: str, b: Builder, first: Value, /, *others: Value) -> Scalar:
+def _extreme(name: str, b: Builder, first: Value, /, *others: Value) -> Value:
     candidates = (first, *others) if others else iterables.spread(b, first)
     if not candidates:
         raise RefusalError(f"{name} needs at least one value")
-    return comparisons.extreme(b, name, candidates)
+    return comparisons.python_extreme(b, name, candidates)
 
 
 def _product(b: Builder, iterable: Value, /, *, start: Value = iterables.ONE) -> Value:
@@ -165,45 +170,30 @@ def _reduced(b: Builder, kind: type[ast.operator], terms: Sequence[Value], start
 
 
 def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
-    """One turn of `sum` as a loop: the new total, and what rounding has taken from it."""
-    if isinstance(total, Complex) or isinstance(term, Complex):
-        return Tuple((arithmetic.binary(b, ast.Add, total, term), lost))
-    x, y = b.reusable(values.number(total)), b.reusable(values.number(term))
-    if _carries_errors(b, x, y):
-        lost = arithmetic.scalar(b, ast.Add, lost, _sum_error(x, y))
-    return Tuple((arithmetic.scalar(b, ast.Add, x, y), lost))
+    """One turn of `sum`: the new total, and what rounding has taken from it."""
+    if _CARRIES_ERRORS and not b.fastmath:
+        total, term = b.keep_all(total), b.keep_all(term)
+        x, y = mixed.exact_wide(total), mixed.exact_wide(term)
+        if x and y and x.type == y.type == FLOAT:
+            lost = arithmetic.binary(b, ast.Add, lost, expression(FLOAT, op("sum_error", x.code, y.code)))
+        elif y and not y.type.weak:
+            total, lost = end_sum(b, total, lost), iterables.ZERO
+    return Tuple((arithmetic.binary(b, ast.Add, total, term), lost))
 
 
 def end_sum(b: Builder, total: Value, lost: Value, /) -> Value:
-    if isinstance(total, Complex):
+    error = mixed.exact_wide(lost)
+    if error is None or error.type != FLOAT:
         return total
-    x, error = values.number(total), values.number(lost)
-    return _with_lost(x, error) if x.type == error.type == FLOAT else x
-
-
-def _carries_errors(b: Builder, total: Scalar, term: Scalar) -> bool:
-    """From 3.12, CPython carries the rounding errors of a sum of floats, as Neumaier does."""
-    return sys.version_info >= (3, 12) and total.type == term.type == FLOAT and not b.fastmath
-
-
-def _sum_error(total: Scalar, term: Scalar) -> Scalar:
-    return expression(FLOAT, op("sum_error", total.code, term.code))
+    return splits.each(b, lambda x: _with_lost(x, error) if getattr(x, "type", None) == FLOAT else x, total)
 
 
 def _sum(b: Builder, iterable: Value, /, start: Value = iterables.ZERO) -> Value:
-    terms = iterables.spread(b, iterable)
-    if any(isinstance(term, Complex) for term in (start, *terms)):
-        return _reduced(b, ast.Add, terms, start)
-    total, lost = values.number(start), None
-    for term in map(values.number, terms):
-        if _carries_errors(b, total, term):
-            total, term = b.reusable(total), b.reusable(term)
-            error = _sum_error(total, term)
-            lost = b.keep(error if lost is None else arithmetic.scalar(b, ast.Add, lost, error))
-        elif lost is not None and not term.type.weak:
-            total, lost = _with_lost(total, lost), None
-        total = b.keep(arithmetic.scalar(b, ast.Add, total, term))
-    return total if lost is None else _with_lost(total, lost)
+    total = start
+    lost: Value = iterables.ZERO
+    for term in iterables.spread(b, iterable):
+        total, lost = map(b.keep_all, add_term(b, total, lost, term).items)
+    return end_sum(b, total, lost)
 
 
 def _with_lost(total: Scalar, lost: Scalar) -> Scalar:

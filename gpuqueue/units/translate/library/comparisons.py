@@ -6,11 +6,12 @@ import ast
 import functools
 import operator
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import mixed, outlines, values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold
+from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     Facts,
@@ -55,16 +56,16 @@ _COMMON_TYPES = (INT32, type_of("u4"), INT, UINT64)
 
 
 @ByKind
-def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
+def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Value:
     numbers = all(isinstance(side, Scalar) or values.is_wide(side) for side in (left, right))
     if kind in _ORDERS and numbers:
         return _compare_numbers(b, kind, left, right)
     if kind in _OPPOSITES:
-        return negate(compare(b, _OPPOSITES[kind], left, right))
+        return negate(holds(b, _OPPOSITES[kind], left, right))
     if kind is ast.In and isinstance(right, values.Lazy) and right.range and right.range[2].constant == 1:
         number = b.reusable(values.whole_number(left, "what is looked for in a range"))
         start, stop, _ = right.range
-        return _combine(all_of, [compare(b, ast.LtE, start, number), compare(b, ast.Lt, number, stop)])
+        return _combine(all_of, [holds(b, ast.LtE, start, number), holds(b, ast.Lt, number, stop)])
     if kind is ast.In:
         if not isinstance(right, Tuple):
             text = isinstance(right, Static) and isinstance(right.object, str)
@@ -73,21 +74,45 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sca
                 f"in needs a tuple, an array or a range with no step, not {values.describe(right)}; {remedy}"
             )
         left = b.keep_all(left)
-        return _combine(any_of, [compare(b, ast.Eq, left, item) for item in right.items])
+        return _combine(any_of, [holds(b, ast.Eq, left, item) for item in right.items])
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
         if len(left.items) != len(right.items):
             return values.constant(False)
         return _combine(
-            all_of, [compare(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
+            all_of, [holds(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
         )
+    if kind in _ORDERS and isinstance(left, Tuple) and isinstance(right, Tuple):
+        return _order_tuples(b, kind, left, right)
     if kind in (ast.Is, ast.Eq):
         if Static(None) in (left, right) or (isinstance(left, Static) and isinstance(right, Static)):
             return values.constant(left == right)
         if kind is ast.Is:
-            raise RefusalError("is works only with None; compare numbers with ==")
+            return _is_same_bool(b, left, right)
     text = any(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right))
     remedy = "write a character as ord('A')" if text else "compare their numbers one by one"
     raise RefusalError(f"{values.describe(left)} and {values.describe(right)} cannot be compared; {remedy}")
+
+
+def holds(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
+    """Whether the comparison is true."""
+    return truth(b, compare(b, kind, left, right))
+
+
+def _is_same_bool(b: Builder, left: Value, right: Value) -> Scalar:
+    """`flag is False`. No other number is Python's True or False, not even NumPy's."""
+    are_bool = [isinstance(side, Scalar) and side.type == BOOL for side in (left, right)]
+    if not any(are_bool):
+        raise RefusalError("is works only with None, True and False; compare numbers with ==")
+    return holds(b, ast.Eq, left, right) if all(are_bool) else values.constant(False)
+
+
+def _order_tuples(b: Builder, kind: type[ast.cmpop], left: Tuple, right: Tuple) -> Value:
+    """By the first items that differ, or else by length."""
+    result: Value = values.constant(_ORDERS[kind][1](len(left.items), len(right.items)))
+    for pair in reversed(list(zip(left.items, right.items, strict=False))):
+        x, y = map(b.keep_all, pair)
+        result = outlines.either(b, holds(b, ast.Eq, x, y), result, compare(b, kind, x, y), "this order")
+    return result
 
 
 def negate(condition: Scalar) -> Scalar:
@@ -153,8 +178,54 @@ def _given(own: Bounds, symbol: str, other: Bounds) -> Bounds:
     return own
 
 
+def python_extreme(b: Builder, name: str, candidates: Iterable[Value]) -> Value:
+    """Python's min or max, which gives the first of equal or unordered values, with its own type."""
+    return functools.reduce(functools.partial(_one_of_two, b, name), candidates)
+
+
+def _one_of_two(b: Builder, name: str, x: Value, y: Value) -> Value:
+    if isinstance(x, Scalar) and isinstance(y, Scalar) and x.type == y.type:
+        return _extreme_of_two(b, name, x, y)
+    x, y = (b.reusable(side) if isinstance(side, Scalar) else b.keep_all(side) for side in (x, y))
+    takes_second = holds(b, ast.Lt if name == "min" else ast.Gt, y, x)
+    if takes_second.constant is not None:
+        return y if takes_second.constant else x
+    first, second = (side.wide if isinstance(side, mixed.Mixed) else side for side in (x, y))
+    if not (isinstance(first, Scalar) and isinstance(second, Scalar)):
+        return outlines.either(b, takes_second, y, x, f"the result of {name}")
+    if first.type.is_whole and second.type.is_whole:
+        known = _extreme_bounds(name, first, second)
+        x, y = (_clipped(side, known) for side in (x, y))
+    result = outlines.either(b, takes_second, y, x, f"the result of {name}")
+    if b.fastmath and isinstance(result, mixed.Mixed) and result.wide and not result.wide.type.is_whole:
+        return replace(result, wide=_extreme_of_two(b, name, first, second))
+    return result
+
+
+def _clipped(value: Value, known: Bounds) -> Value:
+    """The value, given that it is the one that is chosen."""
+
+    def clip(number: Scalar) -> Scalar:
+        return number._replace(
+            bounds=number.bounds.clip(known.low, known.high)._replace(at_most=known.at_most)
+        )
+
+    if isinstance(value, mixed.Mixed):
+        parts = ((tag, clip(part) if isinstance(part, Scalar) else part) for tag, part in value.alternatives)
+        return replace(value, alternatives=tuple(parts))
+    return clip(values.number(value))
+
+
+def _extreme_bounds(name: str, x: Scalar, y: Scalar) -> Bounds:
+    pick = min if name == "min" else max
+    at_most = (
+        (x.bounds.at_most or y.bounds.at_most) if name == "min" else bounds.join(x.bounds, y.bounds).at_most
+    )
+    return Bounds(pick(x.bounds.low, y.bounds.low), pick(x.bounds.high, y.bounds.high), None, at_most)
+
+
 def extreme(b: Builder, name: str, candidates: Iterable[Value]) -> Scalar:
-    """Python's min or max, which keeps the first of equal or unordered values."""
+    """As `python_extreme`, in the one type to which the numbers promote."""
     return functools.reduce(functools.partial(_extreme_of_two, b, name), map(values.number, candidates))
 
 
@@ -171,10 +242,7 @@ def _extreme_of_two(b: Builder, name: str, x: Scalar, y: Scalar) -> Scalar:
     # A Python int may be outside the other's type, and still not be the one that is chosen.
     work = type if x.bounds.fits(type) and y.bounds.fits(type) else INT
     x, y = convert(b, x, work), convert(b, y, work)
-    at_most = (
-        (x.bounds.at_most or y.bounds.at_most) if name == "min" else bounds.join(x.bounds, y.bounds).at_most
-    )
-    known = Bounds(pick(x.bounds.low, y.bounds.low), pick(x.bounds.high, y.bounds.high), None, at_most)
+    known = _extreme_bounds(name, x, y)
     storage = values.storage(work, x.bounds, y.bounds)
     code = op(function, x.code_as(storage), y.code_as(storage))
     return convert(b, expression(work, code, known), type)

@@ -297,7 +297,7 @@ def _numpy_sign_operator(kind: type[ast.unaryop], b: Builder, value: Value, /) -
 
 
 def _numpy_comparison(kind: type[ast.cmpop], b: Builder, first: Value, second: Value, /) -> Scalar:
-    return convert(b, comparisons.compare(b, kind, first, second), BOOL.strong)
+    return convert(b, comparisons.holds(b, kind, first, second), BOOL.strong)
 
 
 def _is_infinity(infinity: float, b: Builder, value: Value, /) -> Scalar:

@@ -121,7 +121,7 @@ def _numpy_conjugate(b: Builder, z: Value, /) -> Value:
 
 
 def _has_imaginary_part(kind: type[ast.cmpop], b: Builder, x: Value) -> Value:
-    found = comparisons.compare(b, kind, part_of(b, x, "imag"), _ZERO)
+    found = comparisons.holds(b, kind, part_of(b, x, "imag"), _ZERO)
     is_numpy = kind is ast.NotEq or not found.type.weak
     return convert(b, found, BOOL.strong if is_numpy else BOOL)
 
@@ -132,7 +132,7 @@ def _numpy_operator(kind: type[ast.operator], b: Builder, first: Value, second: 
 
 
 def _numpy_comparison(kind: type[ast.cmpop], b: Builder, first: Value, second: Value) -> Value:
-    return convert(b, comparisons.compare(b, kind, first, second), BOOL.strong)
+    return convert(b, comparisons.holds(b, kind, first, second), BOOL.strong)
 
 
 def _of_prelude(function: Callable[..., Any], b: Builder, z: Value) -> Value:

@@ -11,9 +11,9 @@ from typing import Any
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING
 from gpuqueue.units.signature import is_named_tuple
-from gpuqueue.units.translate.builder import branches, values, variables
+from gpuqueue.units.translate.builder import branches, mixed, splits, values, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
-from gpuqueue.units.translate.builder.conversions import convert, from_python, truth
+from gpuqueue.units.translate.builder.conversions import from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
@@ -29,10 +29,12 @@ from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import (
     Part,
     is_cheap,
+    negation,
     op,
 )
 from gpuqueue.units.translate.ir.number_types import BOOL
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
+from gpuqueue.units.translate.library.table_rows import TableRow
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import closures, complex_calls, complex_operators, inline, reductions  # noqa: F401
@@ -236,7 +238,8 @@ def _boolean(b: Builder, node: ast.BoolOp) -> Value:
     def then(left: Value, right: ast.expr) -> Value:
         if isinstance(left, Scalar) and not left.if_true:
             left = b.reusable(left)
-        sides = (lambda: evaluate(b, right), lambda: left)
+        kept = left if is_and else mixed.without_none(left)
+        sides = (lambda: evaluate(b, right), lambda: kept)
         return branches.select(b, (node, right), truth(b, left), *(sides if is_and else sides[::-1]))
 
     return functools.reduce(then, node.values[1:], evaluate(b, node.values[0]))
@@ -244,22 +247,28 @@ def _boolean(b: Builder, node: ast.BoolOp) -> Value:
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
     operands = [evaluate(b, node.left)]
-    types = []
+    results: list[Value] = []
 
-    def link(kind: ast.cmpop, right: ast.expr) -> Scalar:
+    def link(kind: ast.cmpop, right: ast.expr) -> Value:
         searches = isinstance(kind, ast.In | ast.NotIn)
         value = _tuple(b, right) if searches and isinstance(right, ast.Set) else evaluate(b, right)
         operands.append(b.reusable(value) if isinstance(value, Scalar) and len(node.ops) > 1 else value)
-        if searches and (isinstance(value, arrays.ArrayValue) or right in b.knowledge.looped):
-            result = reductions.contains(b, right, operands[-2], value)
-            result = comparisons.negate(result) if isinstance(kind, ast.NotIn) else result
-        else:
-            result = comparisons.compare(b, type(kind), *operands[-2:])
-        types.append(result.type)
-        return result
+        if searches and (isinstance(value, arrays.ArrayValue | TableRow) or right in b.knowledge.looped):
+            found = reductions.contains(b, right, operands[-2], value)
+            return comparisons.negate(found) if isinstance(kind, ast.NotIn) else found
+        return comparisons.compare(b, type(kind), *operands[-2:])
 
-    links = [functools.partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
-    return convert(b, _logical(b, True, links), types[-1])
+    def test(kind: ast.cmpop, right: ast.expr) -> Scalar:
+        results.append(link(kind, right))
+        return truth(b, results[-1])
+
+    if len(node.ops) == 1:
+        return link(node.ops[0], node.comparators[0])
+    pairs = zip(node.ops, node.comparators, strict=True)
+    outcome = _logical(b, True, [functools.partial(test, *pair) for pair in pairs])
+    # A chain gives its first false link or its last one, and with it that link's kind of bool.
+    kinds = [(negation(truth(b, result).code), mixed.is_numpy(result)) for result in results]
+    return mixed.boolean(b, outcome, mixed.chosen(kinds))
 
 
 def _conditional(b: Builder, node: ast.IfExp) -> Value:
@@ -277,6 +286,10 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
         callee = attribute(b, owner, name)
     else:
         callee = evaluate(b, node.func)
+    return splits.each(b, lambda one: _call_one(b, node, one, used), callee)
+
+
+def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     if not isinstance(callee, Static):
         raise RefusalError(f"{describe(callee)} cannot be called")
     function = callee.object.function if isinstance(callee.object, Wrapper) else callee.object

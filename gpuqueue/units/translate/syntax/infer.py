@@ -38,10 +38,10 @@ from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, t
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import recovery, results
+from gpuqueue.units.translate.syntax import mixed_rules, recovery, results  # noqa: F401
 from gpuqueue.units.translate.syntax.statements import translate_body
 
-_MOST_ROUNDS = 24
+_MOST_ROUNDS = 48
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         if knowledge.rounds == _MOST_ROUNDS:
             raise b.error(
                 f"the variables' types still change after {_MOST_ROUNDS} rounds; "
-                "start each variable with a value of its final type, such as 0.0 for a float"
+                "start each variable with a value of its final type, and let no tuple grow in a loop"
             )
 
 

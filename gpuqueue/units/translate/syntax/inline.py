@@ -71,9 +71,10 @@ def give_back(b: Builder, value: Value | None) -> None:
     """A return statement. `value` is None where it has none."""
     frame = b.frame
     if _gives_value(frame):
-        if value is None:
+        if value is None and frame.conform:
             branches.fail(b, RETURNED_NONE)
             return
+        value = value or Static(None)
         variables.assign(b, _result(b), frame.conform(value) if frame.conform else value)
     branches.jump(b, frame.exit)
 

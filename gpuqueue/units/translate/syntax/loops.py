@@ -67,9 +67,9 @@ def for_loop(b: Builder, node: ast.For, assign: Callable[[Builder, ast.expr, Val
     counts_down = step.bounds.holds(0) or not reach.fits(INT)
     order = ast.Lt if step.bounds.low > 0 else ast.Gt
     if counts_down:
-        branches.jump_unless(b, comparisons.compare(b, ast.Gt, count, iterables.ZERO), ended)
+        branches.jump_unless(b, comparisons.holds(b, ast.Gt, count, iterables.ZERO), ended)
     else:
-        branches.jump_unless(b, comparisons.compare(b, order, start, stop), ended)
+        branches.jump_unless(b, comparisons.holds(b, order, start, stop), ended)
     if b.flow is not None:
         counter = b.var(values.storage(INT, reach, step.bounds), "counter")
         b.set(counter, start)
@@ -86,10 +86,9 @@ def for_loop(b: Builder, node: ast.For, assign: Callable[[Builder, ast.expr, Val
 
 @contextmanager
 def _iteration(b: Builder, node: ast.While | ast.For) -> Iterator[list[ir.Statement]]:
-    variables.enter_loop(b, assigned_names(node))
     b.loop_depth += 1
     try:
-        with b.nested() as body:
+        with b.nested() as body, variables.iteration(b, node, assigned_names(node)):
             yield body
     except UnreachableError:
         b.flow = None

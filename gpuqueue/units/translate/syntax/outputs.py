@@ -13,15 +13,16 @@ import numpy as np
 
 from gpuqueue.core.types import Array
 from gpuqueue.units.signature import NUMBER_TYPES, evaluate, is_named_tuple, number_type
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
-from gpuqueue.units.translate.builder.conversions import hand_over, to_complex
+from gpuqueue.units.translate.builder.conversions import to_complex
+from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.number_types import type_of
 from gpuqueue.units.translate.library import arrays
-from gpuqueue.units.translate.syntax import array_rows
+from gpuqueue.units.translate.syntax import array_rows, column_types
 from gpuqueue.units.translate.syntax.array_rows import DeclaredArray
 
 
@@ -90,6 +91,11 @@ def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]
 
 
 def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], value: Value) -> Value:
+    if not column_types.is_number(value):
+        if isinstance(value, Mixed):
+            return column_types.each_result(b, lambda part: conform(b, declared, namespace, part), value)
+    elif declared is None:
+        return column_types.as_its_variable(b, value)
     if declared is None and isinstance(value, Tuple) and value.named:
         declared = declared_outline(value.named, namespace)
     if isinstance(value, arrays.ArrayValue) and isinstance(declared, DeclaredArray | None):
@@ -97,9 +103,9 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
     if isinstance(value, Tuple) and isinstance(declared, DeclaredArray):
         raise RefusalError("the annotation says an array, but this gives a column each; use np.array(...)")
     if isinstance(declared, Complex):
-        return to_complex(b, value, declared.type)
+        return splits.each(b, lambda part: to_complex(b, part, declared.type), value)
     if isinstance(declared, Scalar):
-        return hand_over(b, value, declared.type, "the return annotation")
+        return column_types.in_column(b, value, declared.type, "the return annotation")
     if isinstance(value, Tuple) and declared is None:
         return Tuple(tuple(conform(b, None, namespace, item) for item in value.items), value.named)
     if isinstance(value, Tuple) and isinstance(declared, Tuple) and len(value.items) == len(declared.items):

@@ -57,7 +57,7 @@ def over_clauses(b: Builder, function: Any, node: ast.GeneratorExp | ast.ListCom
 
 def contains(b: Builder, node: ast.expr, wanted: Value, container: Value) -> Scalar:
     test = ast.Compare(_name("EACH"), [ast.Eq()], [_name("WANTED")])
-    source, wanted = iterables.lazy(b, container), b.keep(values.number(wanted))
+    source, wanted = iterables.lazy(b, container), b.keep_all(wanted)
     clause = (_name("EACH", ast.Store()), node, ())
     return values.number(_run(b, any, node, source, test, [clause], WANTED=wanted))
 

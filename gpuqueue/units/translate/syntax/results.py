@@ -16,7 +16,7 @@ from gpuqueue.units.translate.builder.values import RefusalError, Static, Value
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.source.check import returns_none, walk
 from gpuqueue.units.translate.source.environment import Function
-from gpuqueue.units.translate.syntax import inline, outputs, rows, yields
+from gpuqueue.units.translate.syntax import column_types, inline, outputs, rows, yields
 
 _NOTHING = Static(None)
 
@@ -46,7 +46,7 @@ def run(
             )
         b.node = last_return or b.node
         try:
-            rows.write(b, list(outputs.columns(result, b.unit_name)))
+            rows.write(b, list(outputs.columns(column_types.settled(b, result), b.unit_name)))
         except NotYetKnownError as reason:
             b.postponed = b.postponed or b.error(str(reason))
         b.node = function.source.definition

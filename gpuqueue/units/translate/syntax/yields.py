@@ -11,7 +11,15 @@ from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Constant, Var, op
 from gpuqueue.units.translate.library import iterables
-from gpuqueue.units.translate.syntax import expressions, inline, loops, outputs, reductions, rows
+from gpuqueue.units.translate.syntax import (
+    column_types,
+    expressions,
+    inline,
+    loops,
+    outputs,
+    reductions,
+    rows,
+)
 
 _SOURCE = "<yielded>"
 
@@ -51,7 +59,7 @@ def _add_each(b: Builder, node: ast.YieldFrom, source: Value) -> None:
 def _add_row(b: Builder, value: Value) -> None:
     unit = (*b.frame.callers, b.frame)[1]  # the first only holds the arguments
     assert unit.conform is not None
-    columns = list(outputs.columns(unit.conform(value), b.unit_name))
+    columns = list(outputs.columns(column_types.settled(b, unit.conform(value)), b.unit_name))
     count, row = _count(b), b.var("i64", "row")
     # No handler may catch this, or an item could yield for ever.
     b.emit(ir.Check(op("==", count, MAX_ITEM_ROWS), b.message(TOO_MANY_ROWS)))

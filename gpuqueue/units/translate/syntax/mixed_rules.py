@@ -1,0 +1,182 @@
+"""Splits each operation on a value of several types, so that no other rule ever sees one."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuqueue.units import intrinsics
+from gpuqueue.units.translate.builder import mixed, outlines, splits, values
+from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import convert
+from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.mixed import Mixed
+from gpuqueue.units.translate.builder.values import ArrayParameter, Lazy, Scalar, Static, Tuple, Value
+from gpuqueue.units.translate.ir.number_types import INT
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, iterables, mixed_numbers
+from gpuqueue.units.translate.syntax import expressions, statements
+
+# These go through their operands one by one, with operations that take any type.
+_UNSPLIT = (
+    min,
+    max,
+    sum,
+    math.prod,
+    calls.add_term,
+    calls.end_sum,
+    zip,
+    enumerate,
+    reversed,
+    intrinsics.spawn,
+)
+_TAKE_A_SHAPE = (np.zeros, np.empty, np.ones, np.full)
+
+
+def _split_always(operation: ByKind[..., Any]) -> None:
+    operation.register(Mixed, first=True)(
+        lambda b, *given: splits.each(b, functools.partial(operation, b), *given)
+    )
+
+
+for _operation in (arrays.length, expressions.attribute):
+    _split_always(_operation)
+
+
+def _as_index(b: Builder, index: Value) -> Value:
+    """An index needs no type but int. A float or None in its place fails the item."""
+    if isinstance(index, Tuple):
+        return outlines.with_parts(index, (_as_index(b, item) for item in index.items))
+    if not isinstance(index, Mixed) or not any(number.type.is_whole for number in index.numbers):
+        return index
+    if any(not isinstance(part, Scalar | Static) for part in mixed.alternatives(index)):
+        return index
+    return index.as_integer() or splits.each(
+        b, lambda part: convert(b, values.whole_number(part, "this number"), INT), index
+    )
+
+
+def _has_mixed(*given: Any) -> bool:
+    return any(map(outlines.is_mixed, given))
+
+
+@arrays.subscript.register(Mixed | Tuple, first=True)
+def _subscript(b: Builder, container: Value, index: Value) -> Value:
+    new = _as_index(b, index) if _has_mixed(index) else index
+    if new == index and not isinstance(container, Mixed) and not isinstance(index, Mixed):
+        return NotImplemented
+    return splits.each(b, functools.partial(arrays.subscript, b), container, new)
+
+
+@arrays.slice_of.register(Mixed, first=True)
+def _slice(b: Builder, container: Value, *limits: Any) -> Value:
+    whole = [(limit.as_integer() or limit) if isinstance(limit, Mixed) else limit for limit in limits]
+
+    def rule(container: Value, *limits: Any) -> Value:
+        return arrays.slice_of(b, container, *(None if limit == Static(None) else limit for limit in limits))
+
+    return splits.each(b, rule, container, *whole)
+
+
+@iterables.lazy.register(Mixed, first=True)
+def _lazy(b: Builder, iterable: Value) -> Lazy:
+    kept = b.keep_all(iterable)
+    count = values.number(splits.each(b, lambda part: iterables.lazy(b, part).count(), kept))
+    return Lazy(lambda: count, lambda at: arrays.subscript(b, kept, at))
+
+
+@statements.store_item.register(Mixed | Tuple, first=True)
+def _store_item(b: Builder, container: Value, index: Value, value: Value) -> Any:
+    new_index = _as_index(b, index) if _has_mixed(index) else index
+    is_array = isinstance(container, arrays.ArrayValue)
+    stored = (
+        mixed_numbers.for_place(value, container.element)
+        if isinstance(container, arrays.ArrayValue)
+        else value
+    )
+    operands = (container, new_index, stored)
+    if operands == (container, index, value) and not any(isinstance(part, Mixed) for part in operands):
+        return NotImplemented
+    return splits.each(b, functools.partial(statements.store_item, b), *operands, strict=is_array)
+
+
+@statements.update_item.register(Mixed | Tuple, first=True)
+def _update_item(
+    b: Builder, kind: type[ast.operator], container: Value, index: Value, operand: Callable[[], Value]
+) -> Any:
+    new = _as_index(b, index) if _has_mixed(index) else index
+    if new == index and not isinstance(container, Mixed) and not isinstance(index, Mixed):
+        return NotImplemented
+    return splits.each(b, lambda one, at: statements.update_item(b, kind, one, at, operand), container, new)
+
+
+@arrays.store.register(Mixed, first=True)
+def _store(b: Builder, array: arrays.ArrayValue, at: Scalar, value: Value) -> Any:
+    rule = functools.partial(arrays.store, b, array, at)
+    return splits.each(b, rule, mixed_numbers.for_place(value, array.element), strict=True)
+
+
+@statements.in_place.register(Mixed, first=True)
+def _in_place(b: Builder, kind: type[ast.operator], old: Value, operand: Value) -> Value:
+    if all(isinstance(part, Scalar | Static) for part in mixed.alternatives(old)):
+        return arithmetic.binary(b, kind, old, operand)
+    rule = functools.partial(statements.in_place, b, kind)
+    return splits.each(b, rule, *mixed_numbers.beside_arrays([old, operand]))
+
+
+def _with_keywords(
+    call: Callable[[Sequence[Value], Mapping[str, Value]], Value], count: int, names: Sequence[str]
+) -> splits.Rule:
+    return lambda *given: call(given[:count], dict(zip(names, given[count:], strict=True)))
+
+
+@calls.call_method.register(Mixed, first=True)
+def _call_method(
+    b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    if isinstance(owner, ArrayParameter) and owner.parameter.role.name in ("ATOMIC", "TALLY"):
+        return calls.call_method.default(b, owner, name, given, keywords)
+    if isinstance(owner, Tuple) and owner.named:  # its methods' parameters are variables like any other
+        return NotImplemented
+
+    def call(parts: Sequence[Value], named: Mapping[str, Value]) -> Value:
+        return calls.call_method(b, parts[0], name, parts[1:], named)
+
+    return splits.each(
+        b, _with_keywords(call, 1 + len(given), [*keywords]), owner, *given, *keywords.values()
+    )
+
+
+@calls.call.register(Mixed | Tuple, first=True)
+def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    operands = [*positional, *keywords.values()]
+    rule = _with_keywords(functools.partial(calls.call, b, function), len(positional), [*keywords])
+    if function is range or (function in _TAKE_A_SHAPE and positional):
+        count = len(operands) if function is range else 1
+        whole = [_as_index(b, part) for part in operands[:count]] if _has_mixed(*operands[:count]) else None
+        if whole and whole != operands[:count]:
+            return rule(*whole, *operands[count:])  # type: ignore[return-value]
+    if not any(isinstance(part, Mixed) for part in operands):
+        return NotImplemented
+    if function in _UNSPLIT:
+        numbers = all(isinstance(x, Scalar | Static) for part in operands for x in mixed.alternatives(part))
+        if numbers or function not in (min, max, sum, math.prod):
+            return calls.call.default(b, function, positional, keywords)
+    if calls.is_pure(function):
+        return mixed_numbers.call(b, rule, function, operands)
+    return splits.each(b, rule, *(_as_numpy(part) if _is_numpy(function) else part for part in operands))
+
+
+def _is_numpy(function: Any) -> bool:
+    return function in _TAKE_A_SHAPE
+
+
+def _as_numpy(value: Value) -> Value:
+    """A float and an np.float64, say, make the same array."""
+    if isinstance(value, Mixed) and value.only_numbers and len({x.type.strong for x in value.numbers}) == 1:
+        return value.wide or value
+    return value
