@@ -47,7 +47,6 @@ class Service:
         self._installing: asyncio.Future[None] | None = None
         self._futures: weakref.WeakSet[Future[Result]] = weakref.WeakSet()
         self._is_closed = False
-        self._connection: object = None  # to the scheduler that has our plugins
         if client is None:
             self._processes = LocalProcesses(workers, device, dashboard_address, security)
             atexit.register(self.close)
@@ -91,7 +90,6 @@ class Service:
         await self.client
         await install_plugins(self.client)
         await install_monitor(self.client)
-        self._connection = self.client.scheduler_comm
 
     @property
     def dashboard_link(self) -> str:
@@ -130,6 +128,7 @@ class Service:
         `first_index` and `until` are as for `WorkQueue.consume`.
         """
         from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
+        from gpuqueue.cluster.client.install import has_plugins
         from gpuqueue.cluster.client.submit import submit_job
 
         if self._is_closed:
@@ -141,8 +140,8 @@ class Service:
             raise GpuQueueError(
                 "this Service's client is closed or has lost its scheduler; make a new Service"
             )
-        if self._installing is None and self.client.scheduler_comm is not self._connection:
-            self._start_installing()  # the client has reconnected, perhaps to a new scheduler
+        if self._installing is None and not has_plugins(self.client):
+            self._start_installing()
         timeout_s = _check_timeout(timeout_s)
         job = describe_job(
             self.client.id,
@@ -180,15 +179,15 @@ class Service:
         client = getattr(self, "client", None)
         try:
             if client is not None:
+                from gpuqueue.cluster.client.file_server import FileServer
                 from gpuqueue.monitor.install import close_monitor
 
+                FileServer.of(client).drop_rows()  # no job outlives this cluster
                 close_monitor(client)
                 client.close()
         finally:
             self._processes.close()
             if client is not None:
-                from gpuqueue.cluster.client.file_server import FileServer
-
                 FileServer.of(client).close_all()
 
     def __enter__(self) -> Service:

@@ -16,7 +16,7 @@ LAYERS = ["cli", "service", "monitor", "cluster", "engine", "streams", "units", 
 # Within each of these folders, imports point from left to right.
 SUBFOLDERS = {
     "units/translate": "python cpp passes syntax library builder source ir",
-    "cluster": "processes client scheduler driver worker storage protocol policy",
+    "cluster": "processes client scheduler driver worker storage protocol transport policy",
     "engine": "sync gpu cpu python tuning native",
     "monitor": "terminal page state",
     "streams": "outputs shaped csv parquet columns stores",

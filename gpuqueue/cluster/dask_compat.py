@@ -216,7 +216,12 @@ def connection_of(client: Any) -> object:
 
 
 def is_connected(client: Any) -> bool:
-    return client.status == "running" and not client.scheduler_comm.closed()
+    return client.status == "running" and has_connection(client)
+
+
+def has_connection(client: Any) -> bool:
+    """True also while the client closes."""
+    return client.scheduler_comm is not None and not client.scheduler_comm.closed()
 
 
 def is_scheduler_loss(error: BaseException) -> bool:

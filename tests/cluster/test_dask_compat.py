@@ -188,9 +188,11 @@ def test_a_closing_client_can_still_call_its_scheduler(cluster, scheduler):
     with Client(cluster, set_as_default=False) as other:
         Patches(other).before_close(ask)
         assert dask_compat.is_connected(other)
+        assert dask_compat.has_connection(other)
         assert dask_compat.has_client(scheduler, other.id)
     assert [answer["address"] for answer in answers] == [scheduler.address]
     assert not dask_compat.is_connected(other)
+    assert not dask_compat.has_connection(other)
     wait_until(lambda: not dask_compat.has_client(scheduler, other.id))
 
 

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from distributed import Future
 
 from gpuqueue.cluster import dask_compat
+from gpuqueue.cluster.client.file_server import FileServer
 from gpuqueue.cluster.client.install import has_plugins
+from gpuqueue.cluster.protocol.wire import unpack
+from gpuqueue.cluster.transport.job_rows import RESULT
+from gpuqueue.cluster.transport.row_file import RowFile
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.result import Result
 
@@ -26,14 +30,32 @@ class SchedulerLostError(dask_compat.FutureCancelledError, StoppedError):
 
 
 class JobFuture(Future[Result]):
-    """Dask's future, but Ctrl-C during a wait for it stops the job, where Dask would end only the wait."""
+    """Dask's future, but its rows bypass the scheduler, and Ctrl-C during a wait for it stops the job."""
 
     checkpoint: Path | None = None
 
     def result(self, timeout: Any = None) -> Any:
         with stopping_on_interrupt(self), self._explaining():
-            result = super().result(timeout)
+            rows = self.client and FileServer.of(self.client).rows_of(str(self.key))
+            if rows and RESULT in rows.files:
+                result = self.client.sync(self._fetch, rows.files[RESULT], callback_timeout=timeout)
+            else:
+                result = super().result(timeout)
         return self._awaited(result) if inspect.isawaitable(result) else result
+
+    async def _fetch(self, file: RowFile) -> Any:
+        """Maps the result if the driver left it in `file`, and else asks its worker, directly if it can."""
+        client = self.client
+        await super().exception()
+        if self.status == "finished":
+            with suppress(OSError):  # Dask's own way says what became of the scheduler
+                stored = await dask_compat.ask_scheduler(client, "gpuqueue_result", job=self.key)
+                if stored is not None:
+                    return unpack(stored).load(file)
+                for worker in (await client.who_has([self])).get(self.key, ())[:1]:
+                    if await FileServer.of(client).reach.reaches(client, worker):
+                        return await client.gather(self, direct=True)
+        return await cast(Any, super().result())
 
     async def _awaited(self, result: Awaitable[Result]) -> Result:
         with self._explaining():

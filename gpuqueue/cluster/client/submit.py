@@ -16,6 +16,7 @@ from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.client.file_server import FileServer
 from gpuqueue.cluster.client.future import JobFuture
 from gpuqueue.cluster.client.install import has_plugins
+from gpuqueue.cluster.client.row_files import store_rows
 from gpuqueue.cluster.driver.drive import drive
 from gpuqueue.cluster.driver.job import JobSpec
 from gpuqueue.cluster.protocol import keys
@@ -42,19 +43,28 @@ def submit_job(
     """`installing` is for an asynchronous client whose cluster may not have the plugins yet."""
     plan = job.plan
     files = JobFiles(plan.source if plan.source and plan.source.is_file_backed else None, plan.output)
+    rows = None
     try:
+        if installing is None:  # else the scheduler could not yet be told of the files
+            job, rows = store_rows(job)
         # Pickled here and now: the caller may change its arrays later, and the scheduler need not open it.
         buffer = io.BytesIO()
         pickler = _Pickler(buffer)
         pickler.dump(job)
         payload = np.frombuffer(buffer.getbuffer(), np.uint8)
+        if rows is not None:
+            FileServer.of(client).add_rows(client, plan.key, rows)
         with warnings.catch_warnings(), dask_compat.in_span(keys.SPAN):
-            warnings.filterwarnings("ignore", "Sending large graph")  # there, the rows outlive any worker
+            warnings.filterwarnings("ignore", "Sending large graph")  # if the rows found no room in a file
             future = client.submit(
                 drive, plan.key, payload, key=plan.key, workers=[keys.UNPLACED], priority=plan.priority
             )
     except BaseException:
         files.close()
+        if rows is not None:  # a job that the scheduler does not know is over, and its rows are let go
+            _tell_scheduler(
+                client, None, "gpuqueue-adopt", job=plan.key, timeout_s=None, has_file_server=False
+            )
         raise
     if pickler.future_keys:
         # As the driver's dependencies, they would all be copied to its worker.

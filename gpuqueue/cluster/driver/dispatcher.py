@@ -123,7 +123,7 @@ class Dispatcher:
         if not self._policy.finished(chunk, None if spoilt else stats.wall_s, report.started_at):
             return
         self._policy.chunks.count_rows(chunk, stats.yielded)
-        for added, rows in self._early_stop.add(report):
+        for added, rows in self._early_stop.add(self._link.rows.with_rows(report)):
             self._link.add(self._accepted(added), rows)
         self._policy.chunks.horizon = self._early_stop.horizon()
         if self._partitions:

@@ -17,6 +17,7 @@ from gpuqueue.cluster.driver.job import JobSpec, check_gathered
 from gpuqueue.cluster.driver.partial_result import PartialResult
 from gpuqueue.cluster.driver.partitions import Partitions
 from gpuqueue.cluster.driver.publishing import Publisher
+from gpuqueue.cluster.driver.row_store import RowStore
 from gpuqueue.cluster.driver.scheduler_link import Dismissed, SchedulerLink
 from gpuqueue.cluster.driver.tasks import ChunkTasks
 from gpuqueue.cluster.policy.faults import FaultRules
@@ -33,6 +34,8 @@ from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
 
 CHUNK_BYTES = 32 * 2**20
+MAPPED_CHUNK_GROWTH = 4  # rows that lie in files need no message, so fewer and larger chunks are quicker
+MAPPED_LEAP_PARTS = 128  # such a job is often over in a few round trips, so its chunks grow sooner
 YIELD_BUDGET_BYTES = 2**30  # a chunk that yields more is cut smaller, and run again
 SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
 
@@ -42,9 +45,10 @@ def drive(key: str, pickled_job: Any) -> Result:
     stop = runtime.stop_signal(key)
     secede()
     job: JobSpec = pickle.loads(pickled_job)
-    link = SchedulerLink(runtime.worker, key, stop)
+    link = SchedulerLink(runtime.worker, key, RowStore(runtime, job, stop), stop)
     try:
-        return _run(runtime, job, link, stop)
+        with link.rows:
+            return _run(runtime, link, stop)
     except Exception as error:
         if not (stop.is_set() or isinstance(error, Dismissed)) and _report_failure(link, key, error):
             _abandon(job.plan)
@@ -58,6 +62,7 @@ def drive(key: str, pickled_job: Any) -> Result:
 def _report_failure(link: SchedulerLink, key: str, error: Exception) -> bool:
     """Tells the scheduler that the job has failed. False if this driver has been replaced."""
     status = "stopped" if isinstance(error, StoppedError) else "failed"
+    link.forget_progress()
     link.add(JobEnded(key, link.now_at(), status, str(error), failures=failed_items([error])))
     with suppress(Dismissed, StoppedError):
         link.flush()
@@ -70,9 +75,10 @@ def _abandon(plan: Plan) -> None:
         plan.output.abandon()
 
 
-def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSignal) -> Result:
+def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Result:
     worker = runtime.worker
     handover = link.open()
+    job = link.rows.whole_job(link.poll)
     client = wait_on(worker, runtime.client(), stop)
     with ExitStack() as stack:
         plan, partitions, source = job.plan, None, None
@@ -104,7 +110,14 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
             plan = replace(plan, work=replace(plan.work, yield_budget_bytes=budget_bytes))
 
         partial = PartialResult(
-            plan, count, handover.snapshot, handover.chunk_rows, check_size, layout=layout, grows=grows
+            plan,
+            count,
+            handover.snapshot,
+            handover.chunk_rows,
+            check_size,
+            layout=layout,
+            grows=grows,
+            in_place=link.rows.in_place,
         )
         early_stop = EarlyStop(
             job.until.load() if job.until else None,
@@ -136,7 +149,9 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         del resumed
 
         stack.enter_context(runtime.driving(plan, link.epoch, source))
-        policy = FaultRules(ledger, _sized(rules, job, partial), plan.queue, snapshot.faults)
+        policy = FaultRules(
+            ledger, _sized(rules, job, partial, link.rows.is_mapped), plan.queue, snapshot.faults
+        )
         tasks = ChunkTasks(worker, client, plan.priority)
         dispatcher = Dispatcher(runtime, tasks, plan, link, policy, partial, partitions, early_stop)
         dispatcher.run(checkpointer.tend if checkpointer else lambda: None)
@@ -148,6 +163,9 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         snapshot.ended_at = snapshot.ended_at or link.now_at()
         result = partial.result(snapshot.ended_at, cupy=job.wants_cupy)
         result.stats = result.stats.but(shared=link.is_shared)
+        if job.rows is not None:
+            link.flush()
+            result, link.stored_result = link.rows.offer(result)
         link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
         link.flush()
         if publisher:
@@ -155,12 +173,13 @@ def _run(runtime: WorkerRuntime, job: JobSpec, link: SchedulerLink, stop: StopSi
         return result
 
 
-def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult) -> ChunkRules:
+def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult, is_mapped: bool) -> ChunkRules:
     plan = job.plan
     item_bytes = job.item_bytes + plan.row_bytes
+    chunk_bytes = CHUNK_BYTES * (MAPPED_CHUNK_GROWTH if is_mapped else 1)
     return replace(
         rules,
-        max_items=max(int(CHUNK_BYTES / item_bytes), 1) if item_bytes else MAX_ITEMS,
+        max_items=max(int(chunk_bytes / item_bytes), 1) if item_bytes else MAX_ITEMS,
         max_rows=max(int(CHUNK_BYTES / (job.item_bytes + plan.work.row_bytes)), 1)
         if plan.work.program.yields
         else None,
@@ -169,4 +188,5 @@ def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult) -> ChunkRule
             edge for span in partial.snapshot.counted for edge in span
         ],  # a chunk's tallies count, or do not
         whole=plan.work.is_atomic,
+        leap_items=partial.count // MAPPED_LEAP_PARTS if is_mapped else 0,
     )

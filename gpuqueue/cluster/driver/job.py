@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from gpuqueue.cluster.transport.job_rows import RowContents
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import format_bytes
 
@@ -17,6 +18,8 @@ from gpuqueue.cluster.worker.plan import Plan
 
 @dataclass(frozen=True)
 class JobSpec:
+    """All that a driver needs to run a job."""
+
     plan: Plan
     held: Source | DaskStream | None  # the input, when it is not in the plan
     item_bytes: float
@@ -24,6 +27,7 @@ class JobSpec:
     identity: dict[str, Any] | None  # what its checkpoint must have been written for
     wants_cupy: bool
     until: SentUntil | None = None
+    rows: RowContents | None = None  # what the job's row files hold, in place of `held` and the constants
 
 
 def check_gathered(size_bytes: int, limit_bytes: int, limit_name: str = "the limit") -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from gpuqueue.cluster.driver.yielded_chunks import YieldedChunks
 from gpuqueue.cluster.policy.faults import FaultRecord
 from gpuqueue.cluster.policy.ranges import RangeSet, Span, most_at_once
 from gpuqueue.cluster.protocol.report import Origin, Report
+from gpuqueue.cluster.transport.result_layout import ColumnsInPlace
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import InputError, ItemError
 from gpuqueue.core.layout import Layout
@@ -73,10 +74,12 @@ class PartialResult:
         *,
         layout: Layout | None = None,
         grows: bool = False,
+        in_place: ColumnsInPlace | None = None,
     ) -> None:
         """`check_size` raises if rows may not take so many bytes.
 
         One that `grows` takes its chunks in order, and is at any time the result of its first `count` items.
+        With `in_place`, the columns are in a file, and a chunk that comes with none has written its own.
         """
         self._work = work = plan.work
         self._stream_count = count
@@ -90,7 +93,8 @@ class PartialResult:
             },
             atomics={p.name: work.constants[p.name] for p in work.program.having(Role.ATOMIC)},
         )
-        gathered = () if plan.output or work.program.yields else work.outputs
+        self._in_place = in_place
+        gathered = () if plan.output or work.program.yields or in_place else work.outputs
         self._gathered = gathered
         self._columns = {column.name: column.allocate(self.count) for column in gathered}
         self._yielded = YieldedChunks(work, check_size) if work.program.yields and not plan.output else None
@@ -127,7 +131,7 @@ class PartialResult:
         snapshot.active_ms[report.worker] = Span(min(active.start, ran.start), max(active.stop, ran.stop))
         rows = ChunkRows(report.span, outcome.columns, outcome.failed_indices, outcome.index)
         self._place(rows)
-        return rows
+        return replace(rows, columns={}) if self._in_place else rows
 
     def check_blocks(self, edges: Sequence[int]) -> None:
         """Refuses to go on if a Dask stream's blocks no longer lie where an earlier run found them."""
@@ -162,6 +166,8 @@ class PartialResult:
         return work.result(whole, layout)
 
     def _rows(self) -> dict[str, NDArray[Any]]:
+        if self._in_place:
+            return self._in_place.map(Span(0, self.count))
         return {name: column[: self.count] for name, column in self._columns.items()}
 
     def _grow(self, count: int) -> None:
@@ -179,6 +185,8 @@ class PartialResult:
             raise _changed(rows.span.start)
         if rows.span.stop > self.count:
             self._grow(rows.span.stop)
+        if self._in_place and rows.columns:
+            self._in_place.write(rows.span, rows.columns)
         for name, column in self._columns.items():
             column[rows.span.start : rows.span.stop] = rows.columns[name]
         if self._yielded and rows.index is not None:

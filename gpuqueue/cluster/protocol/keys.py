@@ -11,6 +11,7 @@ JOB = "gpuqueue-job"
 CHUNK = "gpuqueue-chunk"
 INPUT = "gpuqueue-input"
 UNPLACED = "gpuqueue-unplaced"  # the worker that a driver is pinned to until the scheduler picks one
+_ROWS = "-rows"
 
 
 def new_job_key() -> str:
@@ -23,6 +24,15 @@ def is_job(key: object) -> bool:
 
 def is_chunk(key: object) -> bool:
     return isinstance(key, tuple) and key[0] == CHUNK
+
+
+def rows_of(job: str) -> str:
+    """The name under which a client serves a job's row files. They last longer than its other files."""
+    return f"{job}{_ROWS}"
+
+
+def job_of_rows(name: str) -> str | None:
+    return name.removesuffix(_ROWS) if name.endswith(_ROWS) else None
 
 
 def input_holder(job: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpuqueue.cluster.policy.ranges import Span
+from gpuqueue.cluster.transport.stored_value import StoredValue
 from gpuqueue.core.outcome import Outcome
 
 
@@ -19,11 +20,14 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
+    """A chunk's outcome, with where and when it ran."""
+
     outcome: Outcome  # with no columns when they went to a file
     worker: str
     started_at: float
     ended_at: float
     origin: Origin | None = None
+    stored: StoredValue | None = None  # its columns and index, if they are in the result file's journal
 
     @property
     def span(self) -> Span:

@@ -6,7 +6,7 @@ import asyncio
 import concurrent.futures
 import pickle
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 
 T = TypeVar("T")
+
+
+class Ticket(NamedTuple):
+    """Stands for a request that waits on a worker, for the client to fetch it there."""
+
+    worker: str
+    number: str
 
 
 def pack(value: object) -> Any:

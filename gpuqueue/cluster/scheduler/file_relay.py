@@ -14,6 +14,8 @@ from gpuqueue.core.errors import InputError
 
 
 class FileRelay:
+    """Has a mailbox for each client, which has no port of its own and so must ask for its mail."""
+
     def __init__(self, scheduler: Any, patches: dask_compat.Patches, is_over: Callable[[str], bool]) -> None:
         """`is_over` says whether the client has let go of a job's files, and so would never answer."""
         self._is_over = is_over
@@ -26,8 +28,11 @@ class FileRelay:
         patches.answer("gpuqueue_answer", self._answer)
 
     def job_is_over(self, client: str, job: str) -> None:
+        self.post(client, {"job": job})
+
+    def post(self, client: str, mail: dict[str, Any]) -> None:
         if dask_compat.has_client(self._scheduler, client):
-            self._boxes[client].put_nowait({"job": job})
+            self._boxes[client].put_nowait(mail)
 
     def client_left(self, client: str) -> None:
         if client in self._boxes:
@@ -36,7 +41,7 @@ class FileRelay:
             if owner == client:
                 self._answer(number, _nobody_there())
 
-    async def _errand(self, client: str, job: str, request: Any) -> Any:
+    async def _errand(self, client: str, job: str, request: Any = None, ticket: Any = None) -> Any:
         if not dask_compat.has_client(self._scheduler, client):
             return _nobody_there()
         if self._is_over(job):
@@ -44,7 +49,7 @@ class FileRelay:
         number = next(self._numbers)
         answer = asyncio.get_running_loop().create_future()
         self._answers[number] = client, answer
-        self._boxes[client].put_nowait({"job": job, "number": number, "request": request})
+        self.post(client, {"job": job, "number": number, "request": request, "ticket": ticket})
         return await answer
 
     async def _collect(self, client: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from gpuqueue.cluster.policy.workers import BROKEN, WorkerTable
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.events import METRIC, TOPIC, JobEnded, encode
 from gpuqueue.cluster.scheduler.file_relay import FileRelay
+from gpuqueue.cluster.scheduler.row_keeper import RowKeeper
 from gpuqueue.cluster.scheduler.worker_table import read_table, silence_s
 from gpuqueue.core.errors import GpuQueueError, StoppedError
 
@@ -38,6 +39,7 @@ class _Record:
     snapshot: Any = None
     chunk_rows: list[Any] = field(default_factory=list)
     rows_bytes: int = 0
+    result: Any = None  # where the driver left it in the client's file
     backlog_s: float = 0.0
     is_shared: bool = False  # whether another job has run beside it
     file_server: str = ""  # the client to tell when the job's files are no longer needed
@@ -74,6 +76,8 @@ class JobsPlugin(SchedulerPlugin):
         self._is_closing = False
         self._patches = patches = dask_compat.Patches.of_plugin(scheduler, self.name)
         self._relay = FileRelay(scheduler, patches, self._has_no_files)
+        self._rows = RowKeeper(scheduler, patches, self._relay)
+        patches.answer("gpuqueue_result", self._result)
         patches.answer("gpuqueue_open", self._open)
         patches.answer("gpuqueue_sync", self._sync)
         patches.receive("gpuqueue-adopt", self._adopt)
@@ -114,6 +118,7 @@ class JobsPlugin(SchedulerPlugin):
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         self._relay.client_left(client)
+        asyncio.get_running_loop().call_soon(self._rows.client_left, client)
 
     def set_aside(self) -> dict[str, str]:
         failures, workers = self._health.failures, dask_compat.workers_of(self._scheduler)
@@ -185,6 +190,7 @@ class JobsPlugin(SchedulerPlugin):
             self._announce_end(job, record, "cancelled", "")
             self._free_workers(job, record)
             self._release_file_server(job, record)
+        self._rows.review(job)
         dask_compat.release_holder(self._scheduler, keys.input_holder(job))
 
     def _announce_end(self, job: str, record: _Record, status: str, error: str) -> None:
@@ -197,6 +203,8 @@ class JobsPlugin(SchedulerPlugin):
             record.file_server, record.has_no_files = "", True
 
     def _has_no_files(self, job: str) -> bool:
+        if keys.job_of_rows(job):
+            return not self._rows.serves(job)
         return job not in self._records or self._records[job].has_no_files
 
     def _free_workers(self, job: str, record: _Record) -> None:
@@ -244,11 +252,17 @@ class JobsPlugin(SchedulerPlugin):
         if job in self._records:
             self._records[job].life.ask_to_stop()
 
-    def _open(self, job: str, worker: str) -> dict[str, Any] | None:
+    def _result(self, job: str) -> Any:
+        return self._records[job].result if job in self._records else None
+
+    def _open(self, job: str, worker: str, afresh: bool) -> dict[str, Any] | None:
         """A driver begins, and takes over from any earlier one."""
         task, record = dask_compat.task_facts(self._scheduler, job), self._records.get(job)
         if record is None or task is None or task.worker != worker:
             return None
+        if afresh:
+            record.clear()
+        record.result = None
         record.life.driver_began(next(self._epochs))
         return {
             "epoch": record.life.epoch,
@@ -268,11 +282,14 @@ class JobsPlugin(SchedulerPlugin):
         snapshot: Any = None,
         chunk_rows: Any = None,
         rows_bytes: int = 0,
+        result: Any = None,
     ) -> dict[str, Any]:
         record = self._records.get(job)
         if record is None or not record.life.is_current(epoch):
             return {"standing": "cancelled" if record is None else "replaced"}
         record.backlog_s = backlog_s
+        if result is not None:
+            record.result = result
         if snapshot is not None:
             record.snapshot = snapshot
         if chunk_rows is not None:

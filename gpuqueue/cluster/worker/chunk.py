@@ -63,7 +63,8 @@ def run_chunk(order: Order, block: InputBlock | None = None) -> Report | Failure
         if block is not None:
             rows = block.rows
         elif plan.source is None:
-            rows = runtime.fetch(order.job, order.epoch, order.driver, stop, order.span)
+            shared = plan.shared_rows.open_source()
+            rows = shared or runtime.fetch(order.job, order.epoch, order.driver, stop, order.span)
         else:
             rows = files.read_rows(runtime.worker, plan, order.span, stop)
         report = _run(runtime, plan, order, rows, stop)
@@ -106,4 +107,4 @@ def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, sto
             rows_crc32 = plan.checkpoint.write_rows(plan.output, table, span)
     if plan.checkpoint is not None:
         plan.checkpoint.write_part(report, rows_crc32)
-    return report
+    return plan.shared_rows.store(report)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.protocol.wire import answer_to, pack
 from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.cluster.worker.plan import Plan
+from gpuqueue.cluster.worker.runtime import runtime_of
 from gpuqueue.core.stop import StopSignal
 
 if TYPE_CHECKING:
@@ -26,8 +26,7 @@ def ask_client(
     worker: Any, client: str, job: str, stop: StopSignal, errand: Callable[..., Any], *args: Any
 ) -> Any:
     """From a worker's thread: have the job's client call `errand(files, *args)`."""
-    request = pack((errand, args))
-    asking = dask_compat.ask_scheduler(worker, "gpuqueue_errand", client=client, job=job, request=request)
+    asking = runtime_of(worker).errands.ask(client, job, pack((errand, args)))
     return answer_to(worker, asking, stop)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gpuqueue.cluster.worker.shared_rows import SharedRows
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.units.work import Work
 
@@ -27,6 +28,7 @@ class Plan:
     source: Source | None  # None when the rows are with the driver, or come with each chunk
     output: Output | None
     checkpoint: Checkpoint | None
+    shared_rows: SharedRows = field(default_factory=SharedRows)
 
     @cached_property
     def sees_source(self) -> bool:

@@ -21,6 +21,7 @@ from gpuqueue.cluster.protocol.events import METRIC, WorkerMetric
 from gpuqueue.cluster.protocol.keys import PLUGIN_NAME
 from gpuqueue.cluster.protocol.wire import answer_to, pack_answer
 from gpuqueue.cluster.worker.device_lock import DeviceLock
+from gpuqueue.cluster.worker.errands import Errands
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
@@ -47,8 +48,11 @@ class _CachedPlan:
 
 
 def current_runtime() -> WorkerRuntime:
-    plugin: Any = get_worker().plugins[PLUGIN_NAME]
-    return plugin.runtime
+    return runtime_of(get_worker())
+
+
+def runtime_of(worker: Any) -> WorkerRuntime:
+    return worker.plugins[PLUGIN_NAME].runtime
 
 
 class WorkerRuntime:
@@ -68,6 +72,7 @@ class WorkerRuntime:
         self._ended_epochs: dask_compat.LRU[str, int] = dask_compat.LRU(_ENDED_JOBS_KEPT)
         self._driven: dict[tuple[str, int], tuple[Plan, Source | None]] = {}
         self._patches = dask_compat.Patches(worker)
+        self.errands = Errands(worker, self._patches)
         self._patches.add_metric(METRIC, self._report)
         self._patches.answer("gpuqueue_fetch", self._serve)
         self._patches.receive("gpuqueue-forget", self._forget)
