@@ -4,7 +4,9 @@ VENV ?= .venv
 
 # The CuPy that suits the NVIDIA driver. There is none for no driver, or for one older than CUDA 12.
 DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
-GPU_EXTRA := $(if $(filter-out 8 9 10 11,$(DRIVER_CUDA)),$(if $(filter 12,$(DRIVER_CUDA)),cuda12,cuda13))
+# CUDA 13 cannot compile for Volta, such as a V100.
+VOLTA := $(filter 7.0 7.2,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null))
+GPU_EXTRA := $(if $(filter-out 8 9 10 11,$(DRIVER_CUDA)),$(if $(VOLTA)$(filter 12,$(DRIVER_CUDA)),cuda12,cuda13))
 # The tests compile every kernel with NVRTC, which needs no GPU but exists only for Linux.
 TEST_GPU_EXTRA := $(or $(GPU_EXTRA),$(if $(filter Linux,$(shell uname -s)),cuda13))
 

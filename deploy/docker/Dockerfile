@@ -8,7 +8,7 @@ RUN apt-get update \
     && useradd --uid 1000 --home-dir /tmp --no-create-home gpuqueue \
     && install --directory --owner gpuqueue /data
 
-# 12 or 13, to suit the host's driver.
+# 12 or 13, to suit the host's driver. A V100 needs 12 whatever its driver.
 ARG CUDA=13
 WORKDIR /src
 COPY pyproject.toml README.md ./
@@ -18,6 +18,8 @@ RUN pip install --no-cache-dir ".[cuda${CUDA}]"
 
 # Caches go under HOME, which any user id can then write.
 ENV HOME=/tmp NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and tells the loader nothing.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 1000:1000
 WORKDIR /data
 CMD ["gpuqueue", "doctor"]

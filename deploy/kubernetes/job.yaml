@@ -39,6 +39,7 @@ spec:
             - bodies.csv
             - --output=distances.parquet
             - --keep=name
+            - --device=gpu  # fail, rather than run on the CPUs of workers that cannot use their GPUs
             - --checkpoint=orbits.checkpoint
             - --scheduler=tcp://gpuqueue-scheduler:8786
             - --connect-timeout-s=300

@@ -3,6 +3,7 @@
 #
 #     sbatch --nodes 2 --gpus-per-node 4 gpuqueue.sbatch FILE.py:NAME INPUT -o OUTPUT
 #
+# Ask for GPUs in any of Slurm's ways. With none, it asks for one on each node when it first starts.
 # Submit it with gpuqueue on PATH, from a folder that all nodes share. It also reads:
 #     GPUQUEUE_INTERFACE     the network interface to use, such as ib0
 #     GPUQUEUE_MAX_REQUEUES  how often to requeue before giving up (100)
@@ -11,7 +12,6 @@
 #SBATCH --output=gpuqueue-%j.log
 #SBATCH --open-mode=append
 #SBATCH --time=04:00:00
-#SBATCH --gpus-per-node=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=16G
@@ -40,6 +40,29 @@ for program in gpuqueue dask openssl; do
     command -v $program >/dev/null || { say "$program is not on PATH; activate its environment before sbatch"; exit 2; }
 done
 
+# No #SBATCH line can give a default, since each way to ask for GPUs makes Slurm refuse some of the others.
+requeue_with_a_gpu() {
+    say "no GPU was asked for; requeueing with one on each node"
+    trap '' TERM # Slurm sends it on requeueing
+    scontrol requeuehold "$SLURM_JOB_ID" || { say "submit it again with --gpus-per-node"; exit 2; }
+    # A start time spares the two minutes for which Slurm would hold the job back.
+    scontrol update "JobId=$SLURM_JOB_ID" Gres=gpu:1 StartTime=now+5 || { scancel "$SLURM_JOB_ID"; exit 2; }
+    scontrol release "$SLURM_JOB_ID"
+    exit $RESUMABLE
+}
+
+# A step gets the GPUs that its job asked for. Those that came unasked with --exclusive, it must name.
+gpus=()
+if [[ ! $(scontrol show job "$SLURM_JOB_ID") =~ TresPer[A-Za-z]*=[^[:space:]]*gpu ]]; then
+    IFS=, read -ra held <<<"${SLURM_JOB_GPUS:-}"
+    if ((${#held[@]})); then
+        gpus=("--gres=gpu:${#held[@]}")
+    elif [[ ! " $* " =~ \ --device[\ =](cpu|python)\  ]]; then
+        [[ $(sinfo --noheader --partition "$SLURM_JOB_PARTITION" --format %G) != *gpu* ]] || requeue_with_a_gpu
+        say "Slurm knows of no GPU in the partition $SLURM_JOB_PARTITION"
+    fi
+fi
+
 signal=
 trap 'signal=${signal:-USR1}' USR1 # the time limit is near
 trap 'signal=TERM' TERM            # cancelled, preempted or requeued from outside: Slurm decides what follows
@@ -53,6 +76,7 @@ for role in SCHEDULER WORKER CLIENT; do
     export "DASK_DISTRIBUTED__COMM__TLS__${role}__KEY=$secrets/key.pem"
 done
 export DASK_LOGGING__DISTRIBUTED=${DASK_LOGGING__DISTRIBUTED:-warning}
+export DASK_DISTRIBUTED__DIAGNOSTICS__NVML=False # one lost GPU would keep the scheduler from starting
 connect=(--scheduler-file "$secrets/scheduler.json")
 interface=()
 [[ -z ${GPUQUEUE_INTERFACE:-} ]] || interface=(--interface "$GPUQUEUE_INTERFACE")
@@ -64,7 +88,7 @@ dask scheduler "${connect[@]}" "${interface[@]:---host=$(uname -n)}" --protocol 
 scheduler=$!
 # The job carries on without a node that fails.
 srun --export ALL --ntasks "$SLURM_JOB_NUM_NODES" --ntasks-per-node 1 \
-    --cpus-per-task "$SLURM_CPUS_PER_TASK" --no-kill --kill-on-bad-exit=0 --wait 0 \
+    --cpus-per-task "$SLURM_CPUS_PER_TASK" "${gpus[@]}" --no-kill --kill-on-bad-exit=0 --wait 0 \
     gpuqueue worker "${connect[@]}" "${interface[@]}" --connect-timeout-s 300 &
 workers=$!
 # A --checkpoint among the arguments comes later, and wins.

@@ -1,4 +1,4 @@
-"""A real Slurm of two nodes, each with a make-believe GPU, on this machine's loopback address."""
+"""A real Slurm of two nodes, each with four make-believe GPUs, on this machine's loopback address."""
 
 import ipaddress
 import os
@@ -35,7 +35,7 @@ SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SelectType=select/cons_tres
 GresTypes=gpu
-NodeName=DEFAULT CPUs=4 RealMemory=32768 Gres=gpu:1
+NodeName=DEFAULT CPUs=4 RealMemory=32768 Gres=gpu:4
 NodeName=n1 NodeHostname={host} NodeAddr={address} Port={ports[1]}
 NodeName=n2 NodeHostname={host} NodeAddr={address} Port={ports[2]}
 PartitionName=all Nodes=n1,n2 Default=YES
@@ -76,7 +76,8 @@ def started_slurm(folder):
     (folder / "slurm.conf").write_text(
         CONFIGURATION.format(host=host, address=address, ports=free_ports(3), folder=folder)
     )
-    (folder / "gres.conf").write_text("Name=gpu File=/dev/zero\n")
+    gpus = (f"Name=gpu File=/dev/{name}\n" for name in ("zero", "full", "random", "urandom"))
+    (folder / "gres.conf").write_text("".join(gpus))
     # Nothing of a Slurm job that these tests may be running in.
     environment = {k: v for k, v in activated().items() if not k.startswith(("SLURM", "SBATCH", "SRUN"))}
     slurm = Slurm(environment | {"SLURM_CONF": str(folder / "slurm.conf")})

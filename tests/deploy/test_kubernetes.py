@@ -72,6 +72,7 @@ def test_the_files_agree():
     clients = {"matchLabels": JOB["metadata"]["labels"]}
     assert policy["ingress"][0] == {"from": [{"podSelector": members}, {"podSelector": clients}]}
     assert f"--scheduler=tcp://{name}-scheduler:8786" in CONTAINERS["job"]["args"]
+    assert "--device=gpu" in CONTAINERS["job"]["args"]
     assert len({container["image"] for container in CONTAINERS.values()}) == 1
     assert CONTAINERS["worker"]["resources"]["limits"]["nvidia.com/gpu"] == "1"
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": FILES["volume"]["metadata"]["name"]}}
@@ -112,6 +113,12 @@ def test_the_commands_run_the_job_outside_a_container(tmp_path):
         probe = CONTAINERS["scheduler"]["readinessProbe"]["httpGet"]["path"]
         wait_until(lambda: answers(f"http://{dashboard}{probe}"))
         wait_until(lambda: answers(f"http://{dashboard}/gpuqueue"))
-        run(*CONTAINERS["job"]["args"], f"--scheduler={address}", cwd=tmp_path, env=activated())
+        run(
+            *CONTAINERS["job"]["args"],
+            f"--scheduler={address}",
+            "--device=cpu",
+            cwd=tmp_path,
+            env=activated(),
+        )
     assert_right_distances(tmp_path / "distances.parquet")
     assert (tmp_path / "orbits.checkpoint" / "manifest.json").exists()

@@ -141,10 +141,42 @@ def test_requeueing_has_an_end_and_keeps_the_checkpoint(slurm, folder):
 
 
 def test_bad_input_ends_the_job_with_its_message(slurm, folder):
-    job = slurm("sbatch", "--parsable", SCRIPT, f"{units.__file__}:square", "no such.csv", cwd=folder)
+    job = slurm(
+        "sbatch", "--parsable", "--gpus=1", SCRIPT, f"{units.__file__}:square", "no such.csv", cwd=folder
+    )
     assert slurm.wait_for_end(job) == 2
     assert "no such.csv" in (folder / f"gpuqueue-{job}.log").read_text()
     assert [path.name for path in folder.iterdir()] == [f"gpuqueue-{job}.log"]
+
+
+# A job with no work: each worker notes how many GPUs it sees, and the run ends once all have.
+STAND_INS = {
+    "dask": "exec sleep 60",
+    "gpuqueue": """
+        if [ "$1" = worker ]; then echo "$CUDA_VISIBLE_DEVICES" >>gpus; exec sleep 60; fi
+        until [ "$(cat gpus | wc -l)" = "$SLURM_JOB_NUM_NODES" ]; do sleep 0.1; done""",
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [
+        ("--nodes=2 --gpus-per-node=3", [3, 3]),
+        ("--gres=gpu:4", [4]),
+        ("--nodes=2 --exclusive", [4, 4]),
+        ("--nodes=2 --gpus=7", [3, 4]),
+        ("--gpus-per-task=4", [4]),
+        ("--nodes=2", [1, 1]),
+    ],
+)
+def test_the_workers_see_every_gpu_however_it_was_asked_for(slurm, folder, tmp_path, options, counts):
+    for name, text in STAND_INS.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    path = f"{tmp_path}:{slurm.environment['PATH']}"
+    job = slurm("sbatch", "--parsable", *options.split(), SCRIPT, "units.py:f", cwd=folder, PATH=path)
+    assert slurm.wait_for_end(job) == 0
+    assert sorted(len(re.findall("[0-9]+", line)) for line in (folder / "gpus").read_text().split()) == counts
 
 
 def test_the_manuals_slurmcluster_runs_a_job(slurm, folder):
