@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _STOP_WAIT_S = 20.0  # Slurm and Kubernetes send SIGKILL 30 s after SIGTERM
 _CSV_OPTIONS = ("delimiter", "decimal", "encoding", "header_line", "quotes")
+_LIMITS = ("max_depth", "max_list_length")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -65,6 +66,8 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
     "--first-index", type=whole_number, default=0, metavar="N", help="The first item's index.  [default: 0]"
 )
 @click.option("--max-steps", type=whole_number, metavar="N", help="Fail an item after N loop iterations.")
+@click.option("--max-depth", type=whole_number, metavar="N", help="Fail an item that recurses deeper.")
+@click.option("--max-list-length", type=whole_number, metavar="N", help="Fail an item with a longer list.")
 @click.option("--on-error", type=click.Choice(ERROR_MODES), default="raise", help="What a failed item does.")
 @click.option("--kind", type=click.Choice(KINDS), default="auto", help="The queue.")
 @click.option("--device", type=click.Choice(DEVICES), default="auto", help="Where the items run.")
@@ -113,7 +116,7 @@ def run(
 
     with _stoppable(options["checkpoint"]), ExitStack() as stack:
         # The unit, the input and the output are checked before a cluster starts.
-        unit = load_unit(target)
+        unit = load_unit(target, **{name: options.pop(name) for name in _LIMITS})
         constants = parse_constants(settings, unit.parameters)
         stream = parse_grid(axes, unit.parameters) if axes else stream
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))

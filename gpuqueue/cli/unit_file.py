@@ -19,11 +19,13 @@ def unit_path(target: str) -> Path:
     return Path(target.rpartition(":")[0] or target)
 
 
-def load_unit(target: str) -> Unit | CudaUnit:
+def load_unit(target: str, **limits: int | None) -> Unit | CudaUnit:
+    """Those of the `limits` that are not None take the place of the unit's own."""
     path, name = unit_path(target), target.rpartition(":")[2] if ":" in target else ""
     module = _run_file(path)
     if isinstance(unwrap(found := vars(module).get(name)), FunctionType | CudaUnit):
-        return as_unit(found)
+        unit, given = as_unit(found), {key: limit for key, limit in limits.items() if limit is not None}
+        return unit.with_limits(**given) if given and isinstance(unit, Unit) else unit
     choices = [
         key
         for key, value in vars(module).items()

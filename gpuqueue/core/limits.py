@@ -21,3 +21,7 @@ MAX_UNIT_NESTING = 100  # of expressions, statements and calls, together
 MAX_TUPLE_VALUES = 4_096
 MAX_TABLE_VALUES = 65_536  # of a NumPy array that the unit reads from its module
 MAX_POOLS = 32
+
+# An item's recursion and lists. `gpuqueue.unit` moves each from its default, up to the other number.
+DEFAULT_DEPTH, MAX_DEPTH = 1_000, 100_000
+DEFAULT_LIST_LENGTH, MAX_LIST_LENGTH = 4_096, 2**22

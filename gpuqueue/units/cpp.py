@@ -17,6 +17,7 @@ PREAMBLE = """\
 #include "unit/python_math.cuh"
 #include "unit/random.cuh"
 #include "unit/registers.cuh"
+#include "unit/words.cuh"
 
 using namespace gpuqueue;
 """

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.stop import StopSignal
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.philox import Draws
 from gpuqueue.units.signature import number_type
 
@@ -22,6 +23,8 @@ class RunningItem(threading.local):
         self.index = 0
         self.steps = 0
         self.max_steps: float = math.inf
+        self.depth = 0  # the calls of recursive functions that are in progress
+        self.limits = ItemLimits()
         self.stop = StopSignal()
         self.draws = Draws(0, 0)
         self.push: Callable[[dict[str, Any]], None] | None = None

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from gpuqueue.core.limits import MAX_ITEM_ROWS, MAX_OUTPUT_VALUES
 from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.core.tally_kind import TallyKind
 from gpuqueue.core.types import Parameter, Role
+from gpuqueue.units.item_limits import ItemLimits
 
 TOO_LARGE_FOR_COLUMN = (
     "OverflowError: the float is too large for a float32 column; annotate the result as float"
@@ -82,6 +83,7 @@ class Program:
     # The most rows that the unit yields between two places where it can suspend; 0 if it does not yield.
     rows_per_call: int = 0
     extremes: tuple[tuple[str, TallyKind], ...] = ()  # the tallies that keep minima or maxima
+    limits: ItemLimits = field(default_factory=ItemLimits)
 
     @property
     def yields(self) -> bool:

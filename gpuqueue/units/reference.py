@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +19,7 @@ HOOK_PREFIX = "<gpuqueue> "  # no name of the user's can start so
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 LARGEST_CONSTANT_EXPONENT = 1100  # past the range of a float, so no larger power is of use
 
+_SPARE_FRAMES, _FRAMES_PER_CALL = 500, 8
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 # The functions that can make an int past 64 bits out of arguments within them.
 _GROWING = (abs, divmod, int, round, sum, math.ceil, math.floor, math.gcd, math.lcm, math.prod, math.trunc)
@@ -34,6 +37,9 @@ class StepLimitError(Exception):
     """The item has reached max_steps."""
 
 
+_LIMITS = (LimitError, StepLimitError, StoppedError, RecursionError)
+
+
 def step() -> None:
     running.stop.raise_if_set()
     if running.steps >= running.max_steps:
@@ -45,6 +51,22 @@ def stepped(elements: Iterable[Any]) -> Iterator[Any]:
     for element in elements:
         step()
         yield element
+
+
+class RecursiveCall(contextlib.ContextDecorator):
+    """Stands around each call of a recursive function, which is a step."""
+
+    def __enter__(self) -> None:
+        step()
+        if running.depth == running.limits.max_depth:
+            raise LimitError(running.limits.too_deep)
+        running.depth += 1
+        # Python's own limit must not come first. It is never lowered again, since other threads may need it.
+        if (frames := _SPARE_FRAMES + running.depth * _FRAMES_PER_CALL) > sys.getrecursionlimit():
+            sys.setrecursionlimit(frames)
+
+    def __exit__(self, *failure: object) -> None:
+        running.depth -= 1
 
 
 @functools.lru_cache(maxsize=256)
@@ -152,11 +174,13 @@ def hooks(fastmath: bool) -> dict[str, Any]:
     named = {
         "step": step,
         "stepped": stepped,
+        "recursive": RecursiveCall(),
         "raised": raised,
         "fetch": fetch,
         "index": np.s_,
         "operator": operator,
-        "limits": (LimitError, StepLimitError, StoppedError, RecursionError),
+        "limits": _LIMITS,
+        "is_past_limit": lambda: isinstance(sys.exception(), _LIMITS),
         "checked": Arithmetic(fastmath),
         "constant": Arithmetic(fastmath, constant=True),
     }

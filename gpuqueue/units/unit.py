@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import linecache
 import re
@@ -12,10 +13,12 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
 from gpuqueue.core.errors import InputError, TranslationError
+from gpuqueue.core.limits import DEFAULT_DEPTH, DEFAULT_LIST_LENGTH
 from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import source_texts
 from gpuqueue.units.array_layout import Layouts
 from gpuqueue.units.cuda_unit import CudaUnit
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.program import Program
 from gpuqueue.units.signature import read_parameters, with_quotients
 from gpuqueue.units.wrapper import Wrapper, declared_types, unwrap
@@ -30,7 +33,11 @@ class Unit(Wrapper):
     """A Python function that devices can run. Calling it calls the function."""
 
     def __init__(
-        self, function: Callable[..., Any], fastmath: bool = False, scope: Mapping[str, Any] | None = None
+        self,
+        function: Callable[..., Any],
+        fastmath: bool = False,
+        scope: Mapping[str, Any] | None = None,
+        limits: ItemLimits | None = None,
     ) -> None:
         """`scope` holds the local names around the function, which annotations kept as text may use."""
         self._types: tuple[object, ...] = (
@@ -46,6 +53,7 @@ class Unit(Wrapper):
         linecache.getlines(source_texts.path_of(function), function.__globals__)
         self.function = function
         self.fastmath = fastmath
+        self.limits = limits or ItemLimits()
         self.name = function.__name__ if function.__name__.isidentifier() else "value"
         words = set(re.findall(r"\w+", str(function.__annotations__)))
         self._scope = {name: value for name, value in (scope or {}).items() if name in words}
@@ -61,11 +69,14 @@ class Unit(Wrapper):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self._types, self._texts or source_texts.gather(self.function)
-        return Unit, (self.function, self.fastmath, self._scope), state
+        return Unit, (self.function, self.fastmath, self._scope, self.limits), state
 
     def __setstate__(self, state: tuple[tuple[object, ...], dict[str, str]]) -> None:
         self._types, self._texts = state
         source_texts.receive(self._texts)
+
+    def with_limits(self, **changes: int) -> Unit:
+        return Unit(self, self.fastmath, self._scope, dataclasses.replace(self.limits, **changes))
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -99,6 +110,7 @@ class Unit(Wrapper):
                 parameters,
                 column_names,
                 self.fastmath,
+                self.limits,
                 self._namespace(),
                 dict(layouts),
             )
@@ -115,18 +127,30 @@ class Unit(Wrapper):
 
 
 @overload
-def unit(function: Callable[..., Any], /, *, fastmath: bool = False) -> Unit: ...
+def unit(
+    function: Callable[..., Any], /, *, fastmath: bool = ..., max_depth: int = ..., max_list_length: int = ...
+) -> Unit: ...
 @overload
-def unit(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Unit]: ...
-def unit(function: Callable[..., Any] | None = None, /, *, fastmath: bool = False) -> Any:
+def unit(
+    *, fastmath: bool = ..., max_depth: int = ..., max_list_length: int = ...
+) -> Callable[[Callable[..., Any]], Unit]: ...
+def unit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fastmath: bool = False,
+    max_depth: int = DEFAULT_DEPTH,
+    max_list_length: int = DEFAULT_LIST_LENGTH,
+) -> Any:
     """Marks a function as what is computed for one item.
 
     `fastmath` drops the arithmetic checks, and allows contraction, reciprocals and the GPU's fast intrinsics.
+    An item fails if its recursion goes deeper than `max_depth`, or a list grows past `max_list_length`.
     """
-    scope = sys._getframe(1).f_locals
+    scope, limits = sys._getframe(1).f_locals, ItemLimits(max_depth, max_list_length)
     if function is None:
-        return functools.partial(Unit, fastmath=fastmath, scope=scope)
-    return Unit(function, fastmath, scope)
+        return functools.partial(Unit, fastmath=fastmath, scope=scope, limits=limits)
+    return Unit(function, fastmath, scope, limits)
 
 
 _undecorated = functools.lru_cache(maxsize=256)(Unit)

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from gpuqueue.cluster.storage.folder_lock import LOCK_NAME
 from gpuqueue.cluster.storage.shared_folder import refresh
 from gpuqueue.core.errors import InputError
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.work import Work
 
 MANIFEST_NAME = "manifest.json"
@@ -33,6 +35,7 @@ def job_identity(work: Work, input_fingerprint: str, has_output: bool) -> dict[s
         "rows": "parquet" if has_output and work.program.outputs else "npz",
         "constants": {name: _digest(value) for name, value in work.constants.items()},
         **({"first_index": work.options.first_index} if work.options.first_index else {}),
+        **(asdict(work.program.limits) if work.program.limits != ItemLimits() else {}),
     }
 
 
@@ -106,8 +109,9 @@ def _differences(stored: Mapping[str, Any], identity: Mapping[str, Any]) -> list
     for name in ("seed", "max_steps"):
         if stored[name] != identity[name]:
             found.append(f"{name} ({stored[name]}, not {identity[name]})")
-    if (first_index := stored.get("first_index", 0)) != identity.get("first_index", 0):
-        found.append(f"first_index ({first_index}, not {identity.get('first_index', 0)})")
+    for name, default in {"first_index": 0, **asdict(ItemLimits())}.items():
+        if stored.get(name, default) != identity.get(name, default):
+            found.append(f"{name} ({stored.get(name, default)}, not {identity.get(name, default)})")
     before, now = stored["constants"], identity["constants"]
     return found + [
         f"constant {name!r}" for name in sorted({*before, *now}) if before.get(name) != now.get(name)

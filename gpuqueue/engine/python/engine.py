@@ -53,7 +53,7 @@ class PythonEngine:
         run = _Interpretation(work, batch)
         outside = dict(vars(running))
         try:
-            running.stop = stop or StopSignal()
+            running.stop, running.limits, running.depth = stop or StopSignal(), work.program.limits, 0
             running.max_steps = math.inf if work.options.max_steps is None else work.options.max_steps
             with np.errstate(all="ignore"):
                 run.all_passes()

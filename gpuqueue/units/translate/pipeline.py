@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuqueue.core.types import Parameter
 from gpuqueue.units.array_layout import ArrayLayout
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.program import Program
 from gpuqueue.units.translate.cpp.unit_struct import emit, local_blocks
 from gpuqueue.units.translate.ir.costs import step_cost
@@ -17,6 +18,7 @@ from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.measure import measuring_code
 from gpuqueue.units.translate.passes.optimize import optimize
 from gpuqueue.units.translate.passes.placement import place_arrays
+from gpuqueue.units.translate.passes.recursion import give_recursion_a_stack
 from gpuqueue.units.translate.passes.resumable import lower
 from gpuqueue.units.translate.python.freeze import freeze
 from gpuqueue.units.translate.source.check import TOO_DEEP
@@ -32,17 +34,19 @@ def translate(
     parameters: tuple[Parameter, ...],
     column_names: frozenset[str],
     fastmath: bool,
+    limits: ItemLimits,
     namespace: Mapping[str, Any],
     layouts: Mapping[str, ArrayLayout],
 ) -> tuple[Program, Environment]:
     """The program, and what it read outside its own text."""
-    environment = Environment()
+    environment = Environment(limits)
     function = environment.function(original)
     source = function.source
     try:
         call = UnitCall(function, name, parameters, column_names, fastmath, namespace)
         typed, built = infer(call, environment)
         extremes = tally_extremes.kinds(built)
+        give_recursion_a_stack(typed, limits.max_depth, in_pool=False)
         place_arrays(typed)
         measure = measuring_code(typed) if typed.pools else None
         typed.layouts = layouts
@@ -70,6 +74,7 @@ def translate(
         several_loops=len(cut.stages) > 1,
         locals_bytes=sum(size_bytes(var.type) for var in local_blocks(typed)),
         python=python,
+        limits=limits,
         rows_per_call=max(rows_added(typed.body), 1) if typed.yields else 0,
         extremes=extremes,
     )

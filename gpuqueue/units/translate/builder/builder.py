@@ -49,11 +49,27 @@ class AlreadyRefusedError(Exception):
     """The statement needs what a refused one would have given, so it is left out in silence."""
 
 
+class RestartError(Exception):
+    """Something has been added to `Lasting` that makes the rounds so far worthless."""
+
+
+@dataclass
+class Lasting:
+    """What is learned too late for the code before it, and so is kept when inference starts again."""
+
+    recursive: set[ast.AST] = field(default_factory=set)  # the functions that can lead back to themselves
+    unwinds: bool = False  # a recursive function may catch what a deeper call raises
+
+
 @dataclass
 class Knowledge:
     """What a round of inference leaves for the next."""
 
+    lasting: Lasting = field(default_factory=Lasting)
     rounds: int = 0
+    exception_numbers: dict[Any, int] = field(default_factory=dict)
+    escaping: dict[Hashable, dict[Any, None]] = field(default_factory=dict)  # from each recursive function
+    cells: dict[Hashable, Value] = field(default_factory=dict)  # the outline of each; see cells.py
     outlines: dict[Hashable, Value] = field(default_factory=dict)  # of each variable's values
     loop_types: dict[Hashable, set[Any]] = field(default_factory=dict)  # a variable's, at a loop's head
     widening_rounds: set[int] = field(default_factory=set)  # those in which a loop's bounds grew
@@ -89,6 +105,7 @@ class Frame:
     conform: Callable[[Value], Value] | None = None  # casts what is returned to the unit's annotation
     outer: Frame | None = None  # the call that defined this function, whose variables it may read
     called_at: ast.AST | None = None  # in the last of `callers`
+    activation: Any = None  # see syntax/recursion.py
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where break and continue go
     shadows: dict[str, Value] = field(default_factory=dict)  # a generator expression's variables
     variables: list[Any] = field(default_factory=list)
@@ -118,6 +135,13 @@ class Builder:
     maybe_unbound: set[Hashable] = field(default_factory=set)
     refusals: dict[Hashable, TranslationError] = field(default_factory=dict)  # by place
     refused_names: set[Hashable] = field(default_factory=set)  # the variables that those would have set
+
+    guards: list[Any] = field(default_factory=list)  # of the try statements around here; see exceptions.py
+    handling: list[Any] = field(default_factory=list)  # the except clauses around here
+    routine_depth: int = 0  # the recursive functions around here
+    cells_read: set[Hashable] = field(default_factory=set)
+    own_variables: dict[Hashable, int] = field(default_factory=dict)  # of each recursive function
+    item_variables: int = 0  # those that all calls share, though they were first needed within one
 
     vars: Variables = field(default_factory=Variables)
     variables: dict[Hashable, Any] = field(default_factory=dict)
@@ -178,7 +202,10 @@ class Builder:
     def target(self, name: str) -> Target:
         return Target(ir.Label(name))
 
-    def emit(self, statement: ir.Statement) -> None:
+    def emit(self, statement: ir.Statement, catchable: bool = True) -> None:
+        is_watched = catchable and self.guards and isinstance(statement, ir.Check | ir.Index)
+        if is_watched and self.guards[-1].takes(self, statement):
+            return
         frame, node = self.users_place()
         statement.place = (getattr(node, "lineno", 1), frame.function.source.path)
         self.block.append(statement)
@@ -219,6 +246,13 @@ class Builder:
         var = self.var(value.storage)
         self.set(var, value)
         return value._replace(code=var, variable=None, if_true=(), if_false=())
+
+    def keep_code(self, code: Expression) -> Expression:
+        if code.simple and not code.reads:
+            return code
+        var = self.var(code.type)
+        self.emit(ir.Assign(var, code))
+        return var
 
     def keep_all(self, value: Value) -> Value:
         return rebuild(value, map(self.keep, leaves(value)))

@@ -192,6 +192,8 @@ def _truncate(b: Builder, value: Scalar, to: Type) -> Scalar:
         x = value.code if to.storage == "i64" else value.code_as("f64")
         above = op(">=", x, to.lowest) if to.storage == "i64" else op(">", x, to.lowest - 1)
         b.fail_if(op("is_nan", value.code), "ValueError: cannot convert float NaN to integer")
+        if b.guards:  # a handler may catch this one, but not the next
+            b.fail_if(op("is_inf", value.code), "OverflowError: cannot convert float infinity to integer")
         b.fail_if(negation(op("and", above, op("<", x, to.highest + 1))), _out_of_bounds(to))
     return expression(to, value.code)
 

@@ -38,6 +38,8 @@ _SPELLINGS = {
     "cast": "{type}({0})",
     "fast_cast": "py::fast_cast<{type}>({0})",
     "select": "py::select<{type}>({0}, {1}, {2})",
+    "to_word": "to_word({0})",
+    "from_word": "from_word<{type}>({0})",
     "index": "item.index()",
     "seed": "item.seed",
     "child_key": "child_key({0}, {1}, {2})",
@@ -154,7 +156,7 @@ class ExpressionPrinter:
         if node.name == "offset":
             return f"{self.grouped(operands[0])} + {self._offset(*operands)}", True
         if node.name in _SPELLINGS:
-            return _SPELLINGS[node.name].format(*map(self, operands), type=node.type), False
+            return _SPELLINGS[node.name].format(*map(self, operands), type=type_name(node.type)), False
         if symbol.isidentifier():
             return f"py::{symbol}({', '.join(map(self, operands))})", False
         parts = [self.grouped(operand) for operand in operands]

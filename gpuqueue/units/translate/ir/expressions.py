@@ -174,6 +174,14 @@ def cast(value: Operand, to: Storage) -> Expression:
     return Operation("cast", to, (value,))
 
 
+def to_word(value: Expression) -> Expression:
+    return op("to_word", value)
+
+
+def from_word(word: Expression, to: Storage) -> Expression:
+    return Operation("from_word", to, (word,))
+
+
 def is_whole(type: Storage) -> bool:
     return isinstance(type, str) and type[0] in "biu"
 

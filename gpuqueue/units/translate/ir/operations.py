@@ -40,6 +40,9 @@ OPERATORS: dict[str, Operator] = {
     "select": Operator("select", 3, takes=("bool", None, None)),  # as choose, but never a branch
     "cast": Operator("cast", 1, 0),
     "fast_cast": Operator("fast_cast", 1),
+    # The bits of any number or pointer, as a frame or a list keeps them.
+    "to_word": Operator("to_word", 1, 0, "u64"),
+    "from_word": Operator("from_word", 1, 0),
     # The item, and memory. An array is a pointer or a block.
     "index": Operator("index", 0, 0, "i64"),
     "seed": Operator("seed", 0, 0, "u64"),

@@ -68,6 +68,8 @@ def _is_well_typed(node: Expression) -> bool:
     if node.name in ("load", "offset"):
         array = types[0]
         return isinstance(array, Pointer | Block) and types[1] in _INTEGERS
+    if node.name == "from_word":
+        return types[0] == "u64"
     if node.name in ("cast", "fast_cast"):
         return isinstance(node.type, str) and isinstance(types[0], str)
     pairs = list(zip(types, operator.takes or (None,) * len(types), strict=True))

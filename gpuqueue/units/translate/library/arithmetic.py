@@ -310,7 +310,7 @@ def float_power(b: Builder, symbol: str, x: Scalar, y: Scalar, zero_cause: str =
         b.fail_if(all_of(op("==", base, 0), op("<", power, 0), op("is_finite", power)), cause)
     if checked and not whole:
         is_complex = all_of(op("<", base, 0), op("is_finite", base), op("<", op("floor", power), power))
-        b.fail_if(is_complex, "ValueError: a negative number to a fractional power")
+        b.fail_if(is_complex, zero_cause or "ValueError: a negative number to a fractional power")
     if whole and 1 <= exponent <= _LARGEST_MULTIPLIED_POWER:
         square = op("*", base, base)
         code = [base, square, op("*", square, base), op("*", square, square)][int(exponent) - 1]

@@ -60,13 +60,13 @@ def cut_loops_into_stretches(unit: TypedUnit) -> None:
             if loop.most <= length and loop in inner:
                 return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
             return _in_stretches(unit, loop, length, copies, is_even)
-        return _suspendable(unit, loop, is_even=True) if is_even else [loop]
+        return suspendable(unit, loop, is_even=True) if is_even else [loop]
 
     ir.rewrite(unit.body, rule)
 
 
 def suspend_other_loops(unit: TypedUnit) -> None:
-    ir.rewrite(unit.body, lambda part: _suspendable(unit, part) if isinstance(part, ir.ForLoop) else [part])
+    ir.rewrite(unit.body, lambda part: suspendable(unit, part) if isinstance(part, ir.ForLoop) else [part])
 
 
 def charge_steps_at_once(unit: TypedUnit) -> None:
@@ -166,7 +166,7 @@ def _in_stretches(
     return [ir.Assign(left, loop.count, place=loop.place), stretches, ended]
 
 
-def _suspendable(unit: TypedUnit, loop: ir.ForLoop, is_even: bool = False) -> list[ir.Statement]:
+def suspendable(unit: TypedUnit, loop: ir.ForLoop, is_even: bool = False) -> list[ir.Statement]:
     before: list[ir.Statement] = []
     body = [*([ir.Charge(Constant("i32", 1))] if is_even else []), *loop.body, advance(loop)]
     if loop.stop is None:

@@ -9,8 +9,8 @@ from types import CodeType
 from typing import Any
 
 from gpuqueue.units.reference import HOOK_PREFIX
+from gpuqueue.units.translate.source.check import import_key, imported_name, raised_text, walk
 from gpuqueue.units.translate.source.definitions import FunctionSource
-from gpuqueue.units.translate.syntax.statements import raised_text
 
 # The operators that can take an int past 64 bits: each one's name in `operator`, and the method of
 # `reference.Arithmetic` that applies it.
@@ -28,7 +28,8 @@ class Rewriter:
     """Makes the copy of one function. It keeps the user's file and lines, for a debugger.
 
     `marks` is all that it takes from the translation. "power" marks a `**` for which compiled code keeps an
-    int. "stepped" marks an iterable whose elements count as steps.
+    int. "stepped" marks an iterable whose elements count as steps, and "recursive" a function whose
+    calls do.
     """
 
     def __init__(self, source: FunctionSource, marks: Mapping[ast.AST, str]) -> None:
@@ -48,6 +49,7 @@ class Rewriter:
         plain = module.body[0]
         assert isinstance(plain, ast.FunctionDef)
         plain.name, plain.args, plain.body = name, signature, self._visit(self._source.body)
+        self._definition(plain, definition)
         ast.copy_location(plain, definition)
         compiled = compile(ast.fix_missing_locations(module), self._source.path, "exec", dont_inherit=True)
         return next(constant for constant in compiled.co_consts if isinstance(constant, CodeType))
@@ -76,7 +78,12 @@ class Rewriter:
 
     def _definition(self, node: ast.FunctionDef, original: ast.AST) -> ast.AST:
         node.returns = None
+        if self._marks.get(original) == "recursive":
+            node.body = [ast.copy_location(ast.With([ast.withitem(_hook("recursive"))], node.body), original)]
         return node
+
+    def _lambda(self, node: ast.Lambda, original: ast.AST) -> ast.AST:
+        return _call("recursive", node) if self._marks.get(original) == "recursive" else node
 
     def _raise(self, node: ast.Raise, original: ast.Raise) -> ast.AST:
         kind = original.exc.func if isinstance(original.exc, ast.Call) else original.exc
@@ -106,7 +113,20 @@ class Rewriter:
 
     def _try(self, node: ast.Try, original: ast.AST) -> ast.AST:
         node.handlers.insert(0, ast.ExceptHandler(_hook("limits"), None, [ast.Raise()]))
+        if node.finalbody:
+            node.finalbody = [ast.If(_call("is_past_limit"), [ast.Pass()], node.finalbody)]
         return node
+
+    def _import(self, node: ast.AST, original: ast.Import | ast.ImportFrom) -> ast.AST:
+        """A worker may lack the module, so the copy takes what the translation found."""
+        names = [ast.Name(imported_name(alias), ast.Store()) for alias in original.names]
+        found = [ast.Name(import_key(original, alias), ast.Load()) for alias in original.names]
+        return ast.Assign([ast.Tuple([*names], ast.Store())], ast.Tuple([*found], ast.Load()))
+
+    def _nonlocal(self, node: ast.Nonlocal, original: ast.AST) -> ast.AST:
+        """The copy has the variables of the functions around it as globals."""
+        is_own = any(part is original for part, _ in walk(self._source.body))
+        return ast.Global(node.names) if is_own else node
 
     def _binary(self, node: ast.BinOp, original: ast.BinOp) -> ast.AST:
         if type(node.op) not in _GROWING:
@@ -168,10 +188,14 @@ _RULES: dict[type[ast.AST], Any] = {
     ast.For: Rewriter._loop,
     ast.arg: Rewriter._parameter,
     ast.FunctionDef: Rewriter._definition,
+    ast.Lambda: Rewriter._lambda,
     ast.Raise: Rewriter._raise,
     ast.Assert: Rewriter._assert,
     ast.ExceptHandler: Rewriter._handler,
     ast.Try: Rewriter._try,
+    ast.Import: Rewriter._import,
+    ast.ImportFrom: Rewriter._import,
+    ast.Nonlocal: Rewriter._nonlocal,
     ast.BinOp: Rewriter._binary,
     ast.UnaryOp: Rewriter._unary,
     ast.AugAssign: Rewriter._augmented,

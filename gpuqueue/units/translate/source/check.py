@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,10 +22,8 @@ TOO_DEEP = (
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
-    (ast.Try, ast.TryStar): "try; test with if, or let the item fail under on_error='skip'",
-    (ast.With,): "with; open files and locks outside the unit",
-    (ast.Import, ast.ImportFrom): "import; import at the top of the module",
-    (ast.Global,): "global; items share what they write through a Tally or an Atomic",
+    (ast.TryStar,): "except*; use a plain except",
+    (ast.With,): "with, except for np.errstate; open files and locks outside the unit",
     (ast.Nonlocal,): "nonlocal; return the new value, or keep it in np.zeros",
     (ast.ClassDef,): "a class definition; define it outside the unit",
     (ast.Yield, ast.YieldFrom): "the value of a yield, since nothing is sent in; put it on a line of its own",
@@ -113,6 +112,26 @@ def bound_names(roots: Sequence[ast.AST]) -> set[str]:
 
 def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
+
+
+def import_key(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    """The name under which a function's environment holds what an import gave."""
+    one = copy.copy(statement)
+    one.names = [alias]
+    return f"<{ast.unparse(one)}>"
+
+
+def raised_text(node: ast.Raise | ast.Assert) -> str:
+    """The cause that a raise or an assert gives. Its message is quoted as written, not evaluated."""
+    if isinstance(node, ast.Assert):
+        name, arguments = "AssertionError", [node.msg] if node.msg else []
+    elif isinstance(node.exc, ast.Call):
+        name, arguments = ast.unparse(node.exc.func), node.exc.args
+    else:
+        name, arguments = ast.unparse(node.exc) if node.exc else "RuntimeError", []
+    parts = [part for argument in arguments for part in getattr(argument, "values", [argument])]
+    text = "".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
+    return f"{name}: {text}" if text else name
 
 
 def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.translate.source.check import Scope, check
 from gpuqueue.units.translate.source.classes import is_generated, own_classes
 from gpuqueue.units.translate.source.definitions import Definition, FunctionSource, read_source
@@ -42,7 +43,8 @@ class Function:
 class Environment:
     """Reads globals, attributes and helpers for the translator, and remembers what it found."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: ItemLimits) -> None:
+        self.limits = limits
         self.functions: dict[FunctionType, Function] = {}
         self.parts: dict[int, dict[Any, Any]] = {}  # the attributes or entries that were read, by owner's id
         self.members: dict[type, dict[str, Any]] = {}  # the methods and the like that were used, by class

@@ -15,6 +15,7 @@ from gpuqueue.units.translate.builder.builder import (
     Builder,
     Frame,
     Knowledge,
+    RestartError,
     Target,
 )
 from gpuqueue.units.translate.builder.complex_value import Complex
@@ -68,6 +69,9 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         )
         try:
             typed = _one_round(b, request)
+        except RestartError:
+            knowledge = Knowledge(knowledge.lasting)
+            continue
         except AlreadyRefusedError:
             pass
         except (RefusalError, InputError) as refusal:
@@ -75,8 +79,8 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         b.unsettled |= b.maybe_unbound != knowledge.maybe_unbound
         knowledge.maybe_unbound = b.maybe_unbound
         if b.refusals:
-            # A later round may reach more of the code.
-            if b.unsettled and knowledge.rounds < _MOST_ROUNDS and b.size <= MAX_UNIT_NODES:
+            # A later round may reach more of the code, or know better.
+            if (b.unsettled or b.learned) and knowledge.rounds < _MOST_ROUNDS and b.size <= MAX_UNIT_NODES:
                 continue
             raise recovery.all_refusals(b)
         if b.postponed and not (b.learned or b.unsettled):

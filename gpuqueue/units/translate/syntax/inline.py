@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from gpuqueue.units.translate.builder import branches, variables
@@ -9,6 +10,7 @@ from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builde
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Value
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.source.environment import Function
+from gpuqueue.units.translate.syntax import recursion
 
 RETURNED_NONE = "TypeError: the function ended without returning a value"
 EXHAUSTED = Static(object())  # what is left of a generator whose rows have been yielded
@@ -22,10 +24,6 @@ def call(
     used: bool,
     outer: Frame | None = None,
 ) -> Value:
-    if any(function is frame.function for frame in (*b.frame.callers, b.frame)):
-        raise RefusalError(
-            f"{function.name} calls itself; use a loop with a stack in np.zeros, or gpuqueue.spawn"
-        )
     arguments = calls.bind(b, function.name, function.signature, positional, keywords)
     if not function.scope.yields:
         return run(b, function, arguments, used, outer=outer)
@@ -44,10 +42,28 @@ def run(
     result_used: bool = True,
     conform: Callable[[Value], Value] | None = None,
     outer: Frame | None = None,
+    is_written: bool = True,
 ) -> Value:
-    site = (*b.frame.site, b.node)
-    callers = (*b.frame.callers, b.frame)
+    """Translates a call whose arguments are bound. A function that we made up `is_written` nowhere."""
+    site, callers = (*b.frame.site, b.node), (*b.frame.callers, b.frame)
     frame = Frame(function, site, site, callers, b.target("returned"), result_used, conform, outer, b.node)
+    if not is_written:
+        return _body(b, frame, arguments)
+    frame.activation = recursion.activation(b, arguments, outer)
+    if running := recursion.running_call(b, function, frame.activation):
+        return recursion.later_call(b, running, arguments)
+    if not recursion.is_recursive(b, function):
+        return _body(b, frame, arguments)
+    # The annotation is for the result that leaves the item, and not for those of deeper calls.
+    frame.result_used, frame.conform = True, conform if function.scope.yields else None
+    result = recursion.first_call(
+        b, function, frame.activation, arguments, functools.partial(_body, b, frame)
+    )
+    return conform(result) if conform and function.scope.returns_value else result
+
+
+def _body(b: Builder, frame: Frame, arguments: Mapping[str, Value]) -> Value:
+    function = frame.function
     with b.inside(frame):
         b.node = function.source.definition
         variables.start_call(b, arguments)

@@ -83,7 +83,7 @@ def _run(
     given |= {"SOURCE": source, "FUNCTION": Static(function)}
     given |= {"ADD": Static(calls.add_term), "END": Static(calls.end_sum)}
     with b.another_copy(node, {_name(name).id: value for name, value in given.items()}):
-        return inline.run(b, known[key], {}, outer=b.frame)
+        return inline.run(b, known[key], {}, outer=b.frame, is_written=False)
 
 
 def _definition(

@@ -21,7 +21,16 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays
 from gpuqueue.units.translate.source.check import returns_none
-from gpuqueue.units.translate.syntax import closures, expressions, inline, loops, recovery, yields
+from gpuqueue.units.translate.syntax import (
+    closures,
+    declarations,
+    expressions,
+    handlers,
+    inline,
+    loops,
+    recovery,
+    yields,
+)
 from gpuqueue.units.translate.syntax.expressions import evaluate
 
 
@@ -160,25 +169,6 @@ def _return(b: Builder, node: ast.Return) -> None:
     inline.give_back(b, None if node.value is None or returns_none(node) else evaluate(b, node.value))
 
 
-def _assert(b: Builder, node: ast.Assert) -> None:
-    condition = expressions.condition(b, node.test)
-    b.node = node
-    branches.choose(b, condition, lambda: None, lambda: branches.fail(b, raised_text(node)))
-
-
-def raised_text(node: ast.Raise | ast.Assert) -> str:
-    """The cause that a raise or an assert gives. Its message is quoted as written, not evaluated."""
-    if isinstance(node, ast.Assert):
-        name, arguments = "AssertionError", [node.msg] if node.msg else []
-    elif isinstance(node.exc, ast.Call):
-        name, arguments = ast.unparse(node.exc.func), node.exc.args
-    else:
-        name, arguments = ast.unparse(node.exc) if node.exc else "RuntimeError", []
-    parts = [part for argument in arguments for part in getattr(argument, "values", [argument])]
-    text = "".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
-    return f"{name}: {text}" if text else name
-
-
 _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.Assign: _assignment,
     ast.AnnAssign: _annotated_assignment,
@@ -192,6 +182,11 @@ _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.Continue: lambda b, node: branches.jump(b, b.frame.loops[-1][1]),
     ast.Pass: lambda b, node: None,
     ast.Return: _return,
-    ast.Raise: lambda b, node: branches.fail(b, raised_text(node)),
-    ast.Assert: _assert,
+    ast.Try: handlers.try_statement,
+    ast.Raise: handlers.raise_statement,
+    ast.Assert: handlers.assert_statement,
+    ast.Import: declarations.import_statement,
+    ast.ImportFrom: declarations.import_statement,
+    ast.Global: declarations.global_statement,
+    ast.With: declarations.with_statement,
 }
