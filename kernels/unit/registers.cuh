@@ -72,6 +72,11 @@ template <class T> GPUQUEUE_FN const T* aligned(const T* data) {
 // Declares a table of constants, which the compiler reads itself where it knows the index.
 #ifdef __CUDACC__
 #define GPUQUEUE_TABLE static __device__ const
+// A table's numbers must be constant expressions, and NVRTC has no built-in for these two.
+#define GPUQUEUE_INF (1.0 / 0.0)
+#define GPUQUEUE_NAN (-(0.0 / 0.0))
 #else
 #define GPUQUEUE_TABLE static const
+#define GPUQUEUE_INF __builtin_inf()
+#define GPUQUEUE_NAN __builtin_nan("")
 #endif

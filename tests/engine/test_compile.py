@@ -4,8 +4,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+import gpuqueue
 from gpuqueue import CompileError, CudaUnit, DeviceError, WorkQueue
 from gpuqueue.engine.gpu.nvrtc import compile_cubin
 from gpuqueue.engine.gpu.source import kernel_source
@@ -35,6 +37,17 @@ def test_every_kernel_compiles(nvrtc, kind):
     assert b"gpuqueue_measure" in compile_cubin(with_pools).read_bytes()
     with_tallies = kernel_source(visit.program(frozenset()), kind)
     assert b"gpuqueue_fold" in compile_cubin(with_tallies, arch="75").read_bytes()
+
+
+def test_complex_numbers_and_tables_of_infinities_compile(nvrtc):
+    limits = np.float32([-np.inf, 0, np.nan])
+
+    def bounded(z: complex, by: np.complex64, at: int, sums: gpuqueue.Tally[complex]):
+        sums[at] += np.sqrt(z * by)
+        return z + limits[at]
+
+    program = gpuqueue.unit(bounded).program(frozenset(["z"]))
+    assert b"gpuqueue_run" in compile_cubin(kernel_source(program, "threads")).read_bytes()
 
 
 def test_broadcast_columns_compile(nvrtc):

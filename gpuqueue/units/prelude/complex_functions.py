@@ -6,6 +6,7 @@ Each formula takes the two finite parts as np.float64, and never fails. The inve
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 from collections.abc import Callable
@@ -29,12 +30,12 @@ _ENTRY = 3  # the two parts, and whether the function raises ValueError
 
 @functools.cache
 def special_values(function: Callable[[complex], Any]) -> NDArray[np.float64]:
-    """What the real `function` gives for each pair of samples. It is not itself in the unit language."""
+    """What the real `function` gives for each pair of samples that is not finite. The translator calls it."""
     entries = []
     for z in (complex(x, y) for x in _SAMPLES for y in _SAMPLES):
         try:
             with np.errstate(all="ignore"):
-                result = function(z)
+                result = 0j if cmath.isfinite(z) else function(z)
             entries += [result.real, result.imag, 0.0]
         except ValueError:
             entries += [math.nan, math.nan, 1.0]

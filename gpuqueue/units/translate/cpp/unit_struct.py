@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal, type_name
 from gpuqueue.units.translate.cpp.statements import StatementPrinter
@@ -28,8 +30,15 @@ def emit(unit: TypedUnit, cut: Resumable, measure: list[ir.Statement] | None) ->
 
 
 def _table(table: Table, name: str) -> str:
-    contents = ", ".join(literal(number, table.element) for number in table.numbers)
+    contents = ", ".join(_entry(number, table.element) for number in table.numbers)
     return f"GPUQUEUE_TABLE {table.element} {name}[] = {{{contents or 0}}};\n"
+
+
+def _entry(number: float, element: str) -> str:
+    if math.isfinite(number):
+        return literal(number, element)
+    sign = "-" if math.copysign(1, number) < 0 else ""
+    return f"{element}({sign}GPUQUEUE_{'INF' if math.isinf(number) else 'NAN'})"
 
 
 def local_blocks(unit: TypedUnit) -> list[Var]:
