@@ -163,6 +163,17 @@ def test_types_are_python_s(device):
         assert result[name][0] == pytest.approx(wanted, rel=1e-6)
 
 
+def test_a_size_is_compared_exactly_with_a_limit(compiled_device):
+    def outside(z: complex):
+        size = abs(z)
+        return abs(z) > 1.1, size > 1.1, abs(z) <= 1.1, size <= 1.1
+
+    z = [*(1.1 * np.exp(1j * np.arange(300))), *numbers([0, 1, 1e-200, 1e200, math.inf, math.nan], 50)]
+    first, first_plain, second, second_plain = consume(compiled_device, outside, {"z": z}).values()
+    np.testing.assert_array_equal([first, second], [first_plain, second_plain])
+    assert 0 < first[:300].sum() < 300
+
+
 def escape(c: complex, limit: int = 50):
     z = 0j
     for steps in range(limit):

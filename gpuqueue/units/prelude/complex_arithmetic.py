@@ -18,13 +18,6 @@ FOLLOWS_C99 = sys.version_info >= (3, 14)
 _LARGEST_MULTIPLIED_POWER = 100
 
 
-def magnitude(z: complex) -> float:
-    size = float(np.hypot(z.real, z.imag))
-    if is_checked() and math.isinf(size) and math.isfinite(z.real) and math.isfinite(z.imag):
-        raise OverflowError("absolute value too large")
-    return size
-
-
 def infinite_product(z: complex, w: complex, plain: complex) -> complex:
     """The product, where the `plain` formula may have made NaN of both parts of an infinity."""
     if not (math.isnan(plain.real) and math.isnan(plain.imag)):
@@ -101,8 +94,8 @@ def power(z: complex, w: complex) -> complex:
 
 def _multiplied(z: Any, n: int, one: Any, from_one: bool) -> Any:
     """`z` to a power under 128, by squaring. A first factor of one matters to zeros and infinities."""
-    if not from_one and n == 2:
-        return z * z
+    if n == 2:
+        return one * (z * z) if from_one else z * z
     state = _take_bit(_take_bit(_take_bit((one, z, n))))
     return _take_bit(_take_bit(_take_bit(_take_bit(state))))[0]
 

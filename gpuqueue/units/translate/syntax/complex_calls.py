@@ -17,8 +17,9 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, to_complex, truth
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value
+from gpuqueue.units.translate.ir.expressions import all_of, op
 from gpuqueue.units.translate.ir.number_types import BOOL, COMPLEX, FLOAT
-from gpuqueue.units.translate.library import arithmetic, calls, comparisons, math_calls
+from gpuqueue.units.translate.library import arithmetic, calls, comparisons, hypot_limits, math_calls  # noqa: F401
 from gpuqueue.units.translate.syntax import prelude_calls
 from gpuqueue.units.translate.syntax.complex_operators import (
     class_of,
@@ -103,9 +104,13 @@ def _isclose(
 
 
 def _absolute(b: Builder, z: Complex) -> Value:
+    x, y = map(b.reusable, z.leaves())
+    size = convert(b, _call(b, np.hypot, x, y), x.type)
     if z.type.weak:
-        return prelude_calls.call(b, complex_arithmetic.magnitude, z)
-    return _call(b, np.hypot, z.real, z.imag)
+        is_large = op(">", op("+", op("fabs", x.code), op("fabs", y.code)), 1e308)  # spares most the hypot
+        finite = op("is_finite", x.code), op("is_finite", y.code)
+        b.check(all_of(is_large, op("is_inf", size.code), *finite), "OverflowError: absolute value too large")
+    return size
 
 
 def _angle(b: Builder, z: Value, deg: Value = _FALSE) -> Value:
