@@ -141,12 +141,16 @@ def test_the_scheduler_s_records_do_not_grow_with_the_jobs():
         assert span.stop > span.enqueued
 
 
-def test_a_service_outlives_its_scheduler_when_another_takes_the_address():
+def test_a_service_outlives_its_scheduler_when_another_takes_the_address(tmp_path):
     with threaded_cluster(1) as first:
         client = Client(first.scheduler_address, timeout=WAIT_S)
         service = gpuqueue.Service(client)
         port = first.scheduler.port
+        lost = service.submit(endless, {"x": np.arange(10**5)}, checkpoint=tmp_path)
+        wait_until((tmp_path / "manifest.json").exists)
     wait_until(lambda: client.status == "connecting")
+    with pytest.raises(StoppedError, match=f"its scheduler died.*will resume from {tmp_path}"):
+        lost.result(WAIT_S)
     with threaded_cluster(1, scheduler_port=port), client:
         wait_until(lambda: client.status == "running")
         assert list(service.submit(square, {"x": [3]}).result(WAIT_S)["square"]) == [9]

@@ -258,6 +258,11 @@ def test_workers_of_another_version_are_named(service):
         service.client.run(claim_version, gpuqueue.__version__)
 
 
+def test_dask_s_gpu_monitor_is_off_since_a_lost_board_would_stop_it(service):
+    setting = dask.config.get, "distributed.diagnostics.nvml"
+    assert not any([service.client.run_on_scheduler(*setting), *service.client.run(*setting).values()])
+
+
 def test_every_listener_is_on_loopback(service):
     supervisor = psutil.Process(service.client.run_on_scheduler(os.getpid))
     listeners = [

@@ -12,6 +12,7 @@ from distributed.protocol import pickle
 import gpuqueue
 from gpuqueue import DeviceError, DeviceFaultError, DeviceMemoryError, GpuQueueError
 from gpuqueue.cluster.protocol import events
+from gpuqueue.cluster.scheduler.jobs_plugin import workers_set_aside
 from gpuqueue.cluster.worker import bootstrap
 from tests.cluster.support import (
     WAIT_S,
@@ -70,6 +71,31 @@ def test_an_item_that_can_never_fit_is_named(service, hook):
     with pytest.raises(DeviceMemoryError, match=r"items 777 to 777 cannot be cut smaller.*1 TB"):
         submit_draws(service, COUNT).result()
     assert_same_draws(submit_draws(service, 100).result(), 100)
+
+
+@pytest.mark.parametrize("status", [2, 46, 226])
+@pytest.mark.filterwarnings("ignore:gpuqueue. the worker")
+def test_one_bad_gpu_is_set_aside_and_a_job_fails_only_when_all_are(status):
+    cupy = pytest.importorskip("cupy")
+    from gpuqueue.engine.gpu.errors import cuda_errors
+
+    def fail(*_):
+        with cuda_errors("square"):
+            raise cupy.cuda.runtime.CUDARuntimeError(status)
+
+    with threaded_cluster(2) as cluster, Client(cluster) as client:
+        service, (bad, sound) = gpuqueue.Service(client), cluster.workers.values()
+        host_of(bad).engines["cpu"] = Hooked(fail)
+        host_of(sound).engines["cpu"] = Hooked(
+            lambda *_: wait_until(lambda: workers_set_aside(cluster.scheduler))
+        )
+        np.testing.assert_array_equal(
+            service.submit(square, {"x": range(9)}).result(WAIT_S)["square"], np.arange(9) ** 2
+        )
+        assert list(workers_set_aside(cluster.scheduler)) == [bad.address]
+        host_of(sound).engines["cpu"] = Hooked(fail)
+        with pytest.raises(DeviceError, match=r"worker tcp://127\.0\.0\.1"):
+            service.submit(square, {"x": range(9)}).result(WAIT_S)
 
 
 def test_a_worker_that_joins_is_used_and_the_driver_s_may_retire():

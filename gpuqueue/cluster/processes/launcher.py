@@ -91,6 +91,8 @@ def start_fork_server(workers: int) -> None:
 
     dask.config.set(
         {
+            # Dask's GPU monitor fails on a lost board, and on forms of CUDA_VISIBLE_DEVICES that CUDA takes.
+            "distributed.diagnostics.nvml": False,
             "distributed.worker.multiprocessing-method": "forkserver",
             "distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": threads,
         }

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import functools
 import os
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """A whole board, or a MIG instance."""
+
     id: str  # an entry for CUDA_VISIBLE_DEVICES
     name: str
     memory_bytes: int
+
+
+class _Board(NamedTuple):
+    """A card's NVML handle, and by UUID those of its MIG instances, or else its own."""
+
+    handle: Any
+    parts: dict[str, Any]
 
 
 @functools.cache
@@ -35,10 +45,25 @@ def driver_cuda_version() -> tuple[int, int] | None:
 
 
 def visible_gpus() -> list[Gpu]:
-    return [
-        Gpu(entry, pynvml.nvmlDeviceGetName(handle), (_memory(handle) or (0, 0))[1])
-        for entry, handle in _handles(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    ]
+    """Without any that the driver has lost."""
+    gpus = []
+    for entry, handle in _handles(os.environ.get("CUDA_VISIBLE_DEVICES")):
+        with suppress(pynvml.NVMLError):
+            gpus.append(Gpu(entry, pynvml.nvmlDeviceGetName(handle), (_memory(handle) or (0, 0))[1]))
+    return gpus
+
+
+def lost_boards() -> dict[int, str]:
+    """By index, why the driver cannot reach each board that it knows of."""
+    return {index: board for index, board in enumerate(_boards()) if isinstance(board, str)}
+
+
+def compute_capability() -> tuple[int, int] | None:
+    """Of the first visible GPU."""
+    for _, handle in _handles(os.environ.get("CUDA_VISIBLE_DEVICES"))[:1]:
+        with suppress(pynvml.NVMLError):
+            return pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+    return None
 
 
 def gpu_memory() -> tuple[int, int] | None:
@@ -56,19 +81,32 @@ def _memory(handle: Any) -> tuple[int, int] | None:
 
 
 @functools.cache
+def _boards() -> list[_Board | str]:
+    """In NVML's order. A board that is lost, or that this process may not open, gives its error."""
+    boards: list[_Board | str] = []
+    with suppress(pynvml.NVMLError):
+        for index in range(pynvml.nvmlDeviceGetCount() if _has_driver() else 0):
+            try:
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                parts = _instances(handle) or [handle]
+                boards.append(_Board(handle, {pynvml.nvmlDeviceGetUUID(part): part for part in parts}))
+            except pynvml.NVMLError as error:
+                boards.append(str(error))
+    return boards
+
+
+@functools.cache
 def _handles(visible: str | None) -> list[tuple[str, Any]]:
-    if not _has_driver():
-        return []
-    boards = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-    by_uuid = {
-        pynvml.nvmlDeviceGetUUID(part): part for board in boards for part in _instances(board) or [board]
-    }
+    boards = _boards()
+    sound = [board for board in boards if isinstance(board, _Board)]
+    by_uuid = {uuid: part for board in sound for uuid, part in board.parts.items()}
     if visible is None:
         return list(by_uuid.items())
     handles = []
     for entry in (entry.strip() for entry in visible.split(",")):
-        if entry.isdigit():
-            matches = boards[int(entry) : int(entry) + 1]
+        if entry.isdecimal():
+            # CUDA numbers only the boards that it can open.
+            matches = [board.handle for board in sound[int(entry) : int(entry) + 1]]
         else:
             matches = [handle for uuid, handle in by_uuid.items() if entry and uuid.startswith(entry)]
         if len(matches) != 1:

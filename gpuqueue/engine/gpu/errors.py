@@ -27,6 +27,8 @@ def cuda_errors(what: str) -> Iterator[None]:
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise DeviceMemoryError(f"{what} does not fit in the GPU's memory ({error}); {remedy}") from None
     except MemoryError as error:
+        if "RMM" in str(error) or "cudaErrorMemoryAllocation" in str(error):  # from another allocator
+            raise DeviceMemoryError(f"{what} does not fit in the GPU's memory ({error}); {remedy}") from None
         raise DeviceMemoryError(
             f"{what} does not fit in the host's memory ({error}); give submit an output"
         ) from None

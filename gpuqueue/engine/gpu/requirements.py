@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 
 from gpuqueue.core.errors import DeviceError
-from gpuqueue.engine.gpu.discovery import driver_cuda_version, visible_gpus
+from gpuqueue.engine.gpu.discovery import compute_capability, driver_cuda_version, lost_boards, visible_gpus
 
 _OLDEST_ARCH = 70
+_OLDEST_FOR_CUDA_13 = (7, 5)
 # CUDA statuses that tell of the GPU's state and not of the installation, and so may pass.
 _PASSING = {
     2: "the GPU's memory is full; end the programs that nvidia-smi shows on it, or use another GPU",
@@ -34,10 +35,16 @@ def _lasting_problem() -> str | None:
     if version is None:
         return "no NVIDIA driver was found; run on a machine with an NVIDIA GPU"
     if not visible_gpus():
+        for index, reason in lost_boards().items():
+            return (
+                f"no GPU is visible, and the driver cannot reach GPU {index} ({reason}); check "
+                "CUDA_VISIBLE_DEVICES, nvidia-smi, and the system's log for Xid errors"
+            )
         return "no GPU is visible; check CUDA_VISIBLE_DEVICES, or ask the batch system for a GPU"
     if version < (12, 0):
         return f"the driver supports only CUDA {version[0]}.{version[1]}; install one for CUDA 12 or later"
-    remedy = f"in gpuqueue's folder, run: pip install '.[cuda{min(version[0], 13)}]'"
+    is_volta = (compute_capability() or _OLDEST_FOR_CUDA_13) < _OLDEST_FOR_CUDA_13
+    remedy = f"in gpuqueue's folder, run: pip install '.[cuda{12 if is_volta else min(version[0], 13)}]'"
     try:
         import cupy
 

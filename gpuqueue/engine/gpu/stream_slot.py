@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gpuqueue.core.batch import is_cupy
 from gpuqueue.core.stop import StopSignal
 from gpuqueue.core.types import AnyArray
+from gpuqueue.engine.gpu.free_memory import free_bytes
 from gpuqueue.engine.gpu.staging import Staging
 from gpuqueue.engine.native.arguments import address
 from gpuqueue.engine.native.busy_clock import BusyClock
@@ -33,9 +34,7 @@ class GpuMemory:
     arrays: Any = cupy
 
     def available_bytes(self) -> int:
-        pool = cupy.get_default_memory_pool()
-        available = runtime.memGetInfo()[0] + pool.free_bytes()
-        return int(min(available, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else available)
+        return free_bytes()
 
 
 class StreamSlot(GpuMemory):
