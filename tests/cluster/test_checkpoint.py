@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+import gpuqueue
 from gpuqueue import InputError, ItemError, OutputError, StoppedError
 from gpuqueue.cluster.protocol import events, keys
 from gpuqueue.cluster.storage.checkpoint import Checkpoint
@@ -200,3 +201,16 @@ def test_a_checkpoint_of_format_1_still_resumes(service, tmp_path, rows):
     assert answers == [1000 // x if x else None for x in range(-100, 100)]
     assert [failure.index for failure in result.failures] == [100]
     assert 0 < held == resumed_items(future) < 200
+
+
+def spread(hits: gpuqueue.Tally[int]) -> None:
+    hits[gpuqueue.index() % len(hits)] += 1
+
+
+def test_a_large_tally_is_on_disk_twice_however_many_chunks_there_are(service, tmp_path):
+    tally = np.zeros(2**16, np.int64)
+    for _ in range(2):
+        future = service.submit(spread, 10**6, constants={"hits": tally}, checkpoint=tmp_path)
+        np.testing.assert_array_equal(future.result()["hits"], np.bincount(np.arange(10**6) % len(tally)))
+    assert resumed_items(future) == 10**6 and len(list(tmp_path.glob("[0-9]*.npz"))) > 4
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 2.5 * tally.nbytes
