@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import abc
-import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from gpuqueue.core.batch import Batch, BroadcastColumn, RaggedColumn, to_host
+from gpuqueue.core.batch import Batch
 from gpuqueue.core.layout import Layout
 from gpuqueue.core.types import Quotients
 from gpuqueue.streams.columns.binding import Binding
 from gpuqueue.streams.columns.convert import to_column
+from gpuqueue.streams.columns.read_limit import TooManyBytes, read_limit
 from gpuqueue.streams.columns.table import Table
+from gpuqueue.streams.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from gpuqueue.streams.stores.location import Location
 
-_HASHED_ROWS = 2**18
 _SAMPLED_ROWS = 1024
+_SAMPLED_BYTES = 32 * 2**20
 
 
 class Source(abc.ABC):
@@ -82,40 +82,21 @@ class Source(abc.ABC):
     def item_bytes(self) -> float:
         """An estimate, from the first rows, of the memory that one item's input takes."""
         rows = min(self.count, _SAMPLED_ROWS)
-        columns = self.read(self.first_row, self.first_row + rows).columns.values()
-        kept = self.kept(self.first_row, self.first_row + rows)
-        return sum(getattr(part, "nbytes", 0) for part in (*columns, kept)) / max(rows, 1)
+        while True:
+            with suppress(TooManyBytes), read_limit(_SAMPLED_BYTES if rows > 1 else None):
+                columns = self.read(self.first_row, self.first_row + rows).columns.values()
+                kept = self.kept(self.first_row, self.first_row + rows)
+                return sum(getattr(part, "nbytes", 0) for part in (*columns, kept)) / max(rows, 1)
+            rows = max(rows // 8, 1)
 
-    def fingerprint(self) -> str:
-        """A digest of the values that the job uses, kept columns included. Reads them all once."""
-        digest = hashlib.sha256(repr((self.count, sorted(self.column_names))).encode())
-        end = self.first_row + self.count
-        if self.is_small and not self.is_file_backed:
-            # Counts and ranges: the first rows and the count settle all the others.
-            end = min(end, self.first_row + _SAMPLED_ROWS)
-        for start in range(self.first_row, end, _HASHED_ROWS):
-            stop = min(start + _HASHED_ROWS, end)
-            batch = self.read(start, stop)
-            for name, column in (*sorted(batch.columns.items()), *sorted(batch.nulls.items())):
-                digest.update(name.encode())
-                for part in _buffers(column):
-                    digest.update(part)
-            if (kept := self.kept(start, stop)) is not None:
-                from gpuqueue.streams.columns.arrow import compact
+    def fingerprint(self, earlier: str | None = None) -> str:
+        """A digest of the values that the job uses, kept columns included. Reads them all once.
 
-                digest.update(compact(kept))
-        return digest.hexdigest()
-
-
-def _buffers(column: Any) -> list[Any]:
-    if isinstance(column, range):
-        return [repr(column).encode()]
-    if isinstance(column, BroadcastColumn):
-        return [repr((column.broadcast, column.start)).encode(), *_buffers(column.values)]
-    arrays = (
-        [column.offsets, to_host(column.values)] if isinstance(column, RaggedColumn) else [to_host(column)]
-    )
-    return [array.view(np.uint8) for array in arrays]
+        To compare it with an `earlier` one, pass that.
+        """
+        # Of counts and ranges, the first rows and the count settle all the others.
+        is_regular = self.is_small and not self.is_file_backed
+        return fingerprint(self, min(self.count, _SAMPLED_ROWS) if is_regular else self.count, earlier)
 
 
 class HeldSource(Source):

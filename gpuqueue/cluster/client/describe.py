@@ -18,7 +18,7 @@ from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
 from gpuqueue.cluster.protocol.sent_until import SentUntil
 from gpuqueue.cluster.storage.checkpoint import Checkpoint
-from gpuqueue.cluster.storage.manifest import job_identity, stored_seed
+from gpuqueue.cluster.storage.manifest import job_identity, stored_input, stored_seed
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError
@@ -97,7 +97,8 @@ def describe_job(
         identity = None
         if storage.checkpoint is not None:
             checkpoint = _checkpoint(storage.checkpoint, plan)
-            identity = job_identity(work, opened.fingerprint(), plan.output is not None)
+            fingerprint = opened.fingerprint(stored_input(checkpoint.folder))
+            identity = job_identity(work, fingerprint, plan.output is not None)
             checkpoint.check(identity)
             plan = replace(plan, checkpoint=checkpoint)
         undo.pop_all()

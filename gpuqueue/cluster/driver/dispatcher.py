@@ -101,6 +101,7 @@ class Dispatcher:
                 chunk.span,
                 snapshot.faults.device,
                 chunk.alone,
+                self._policy.chunks.most_read_bytes(chunk),
             )
             self._tasks.start(
                 chunk, order, self._partitions.holding(chunk.span) if self._partitions else None
@@ -122,7 +123,7 @@ class Dispatcher:
         spoilt = stats.compile_s > max(NOTICEABLE_COMPILE_S, 0.1 * stats.wall_s)
         if not self._policy.finished(chunk, None if spoilt else stats.wall_s, report.started_at):
             return
-        self._policy.chunks.count_rows(chunk, stats.yielded)
+        self._policy.chunks.count_rows(chunk, stats.yielded, report.read_bytes)
         for added, rows in self._early_stop.add(self._link.rows.with_rows(report)):
             self._link.add(self._accepted(added), rows)
         self._policy.chunks.horizon = self._early_stop.horizon()

@@ -129,8 +129,13 @@ class ChunkPolicy:
         del self._losses[chunk.span]
         return [attempt for attempt in attempts if attempt is not chunk]
 
-    def count_rows(self, chunk: Chunk, yielded_rows: int) -> None:
+    def count_rows(self, chunk: Chunk, yielded_rows: int, read_bytes: int = 0) -> None:
         self._sizer.record_rows(chunk.span.items, yielded_rows)
+        self._sizer.record_read(chunk.span.items, read_bytes)
+
+    def most_read_bytes(self, chunk: Chunk) -> int | None:
+        """If the chunk's rows turn out longer than this, it should be cut smaller rather than read."""
+        return self._sizer.most_read_bytes(chunk.span.items) if self.can_cut(chunk) else None
 
     def returned(self, chunk: Chunk, *, blame: bool = False) -> None:
         """The chunk will give no result. With `blame`, it may be the cause."""

@@ -15,6 +15,7 @@ SHORTEST_S = 0.04  # two such chunks still hide Dask's round trip
 DRIVER_S_PER_CHUNK = 0.01
 GROWTH = 16  # a chunk is at most this many times the largest that was timed
 FIRST_ITEMS = 64
+READ_BYTES = 32 * 2**20  # of text and lists that one chunk should read from a file
 GPU_LANES = 2**19  # about two items for each thread that a large GPU holds
 MIN_ROUNDS = 16
 OVERSIZE = 16  # how far a chunk of wide rows may pass `max_items` to fill a GPU
@@ -57,10 +58,15 @@ class Sizer:
         self._measured_items_per_s = 0.0
         self._largest_timed = 0
         # Until some items have shown how much they yield, not even a GPU gets more than the first few.
-        self._max_items = (
+        self._yielding_items = (
             rules.max_items if rules.max_rows is None else min(rules.max_items, FIRST_ITEMS // OVERSIZE)
         )
         self._recent_items = self._recent_rows = 0.0
+        self._reading_items = MAX_ITEMS
+
+    @property
+    def _max_items(self) -> int:
+        return min(self._yielding_items, self._reading_items)
 
     def add_worker(self, worker: str, lanes: int) -> None:
         self._speeds[worker] = _Speed(lanes)
@@ -84,7 +90,15 @@ class Sizer:
             self._recent_items = self._recent_items / 2 + items
             self._recent_rows = self._recent_rows / 2 + yielded_rows
             fitting = int(self._rules.max_rows * self._recent_items / max(self._recent_rows, 1))
-            self._max_items = min(max(fitting, 1), self._rules.max_items)
+            self._yielding_items = min(max(fitting, 1), self._rules.max_items)
+
+    def record_read(self, items: int, read_bytes: int) -> None:
+        """Rows may grow longer along a file. After long ones, chunks grow back by steps."""
+        fitting = max(READ_BYTES * items // read_bytes, 1) if read_bytes else MAX_ITEMS
+        self._reading_items = min(fitting, 2 * self._reading_items)
+
+    def most_read_bytes(self, items: int) -> int:
+        return int(2 * READ_BYTES * min(max(items / self._max_items, 1), OVERSIZE))
 
     def shrink(self, worker: str, items: int) -> None:
         """`items` did not fit in the worker's memory."""

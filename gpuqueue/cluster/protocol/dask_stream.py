@@ -25,5 +25,5 @@ class DaskStream:
     layout: Layout | None = None  # of a stream with a shape, whose blocks are slabs
     quotients: Quotients = frozenset()
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, earlier: str | None = None) -> str:
         return f"dask-{self.token}-{tokenize(list(self.request.keep))}"

@@ -27,6 +27,7 @@ class Report:
     started_at: float
     ended_at: float
     origin: Origin | None = None
+    read_bytes: int = 0  # of the text and lists that it read from a file
     stored: StoredValue | None = None  # its columns and index, if they are in the result file's journal
 
     @property

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from gpuqueue.cluster.storage.shared_folder import refresh
 from gpuqueue.core.errors import InputError
 from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.work import Work
+
+T = TypeVar("T")
 
 MANIFEST_NAME = "manifest.json"
 FORMAT_VERSION = 2  # in format 1, every part holds its own tallies
@@ -40,10 +42,19 @@ def job_identity(work: Work, input_fingerprint: str, has_output: bool) -> dict[s
 
 
 def stored_seed(folder: Path) -> int | None:
+    return _stored(folder, "seed", int)
+
+
+def stored_input(folder: Path) -> str | None:
+    """The fingerprint of the checkpoint's input."""
+    return _stored(folder, "input", str)
+
+
+def _stored(folder: Path, name: str, kind: Callable[[Any], T]) -> T | None:
     """None for a new checkpoint, and for a damaged one, which `check_manifest` then refuses."""
     if MANIFEST_NAME in _names_in(folder):
         with suppress(OSError, ValueError, KeyError, TypeError):
-            return int(json.loads((folder / MANIFEST_NAME).read_bytes())["job"]["seed"])
+            return kind(json.loads((folder / MANIFEST_NAME).read_bytes())["job"][name])
     return None
 
 

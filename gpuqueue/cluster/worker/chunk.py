@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Order:
+    """What a driver tells a worker of one chunk."""
+
     job: str
     epoch: int
     number: int
@@ -31,6 +33,7 @@ class Order:
     span: Span
     device: str
     alone: bool
+    most_bytes: int | None = None  # of text and lists in its rows. With more, it is to be cut smaller
 
     @property
     def key(self) -> tuple[str, str, int, int]:
@@ -60,17 +63,19 @@ def run_chunk(order: Order, block: InputBlock | None = None) -> Report | Failure
         plan = runtime.plan(order.job, order.epoch, order.driver, stop)
         if plan.checkpoint is not None:
             plan.checkpoint.wait_until_visible(stop)
+        read_bytes = 0
         if block is not None:
             rows = block.rows
         elif plan.source is None:
             shared = plan.shared_rows.open_source()
             rows = shared or runtime.fetch(order.job, order.epoch, order.driver, stop, order.span)
         else:
-            rows = files.read_rows(runtime.worker, plan, order.span, stop)
+            rows, read_bytes = files.read_rows(runtime.worker, plan, order.span, order.most_bytes, stop)
         report = _run(runtime, plan, order, rows, stop)
         if isinstance(report, Refusal):
             return report
-        return _store(runtime, plan, replace(report, origin=block.origin if block else None), rows, stop)
+        report = replace(report, origin=block.origin if block else None, read_bytes=read_bytes)
+        return _store(runtime, plan, report, rows, stop)
     except GpuQueueError as error:
         return Failure(error, runtime.restart_reason)
     except MemoryError:

@@ -14,6 +14,7 @@ from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.cluster.worker.runtime import runtime_of
 from gpuqueue.core.stop import StopSignal
+from gpuqueue.streams.columns.read_limit import read_limit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,11 +31,13 @@ def ask_client(
     return answer_to(worker, asking, stop)
 
 
-def read_rows(worker: Any, plan: Plan, span: Span, stop: StopSignal) -> Source:
-    assert plan.source is not None
+def read_rows(
+    worker: Any, plan: Plan, span: Span, most_bytes: int | None, stop: StopSignal
+) -> tuple[Source, int]:
+    """The rows, and the bytes of their text and lists. Raises MemoryError if those pass `most_bytes`."""
     if plan.sees_source:
-        return plan.source.cut(*span)
-    return ask_client(worker, plan.client, plan.key, stop, _cut, span)
+        return _cut(JobFiles(plan.source, None), span, most_bytes)
+    return ask_client(worker, plan.client, plan.key, stop, _cut, span, most_bytes)
 
 
 def write_rows(worker: Any, plan: Plan, table: pa.Table, span: Span, stop: StopSignal) -> None:
@@ -58,9 +61,10 @@ def _start_writeback(part: Path) -> None:
 # The errands. Each runs on the worker, with no JobFiles, or on the client.
 
 
-def _cut(files: JobFiles, span: Span) -> Source:
+def _cut(files: JobFiles, span: Span, most_bytes: int | None) -> tuple[Source, int]:
     assert files.source is not None
-    return files.source.cut(*span)
+    with read_limit(most_bytes) as limit:
+        return files.source.cut(*span), limit.read_bytes
 
 
 def _write_part(_: JobFiles | None, output: Output, rows: pa.Buffer, span: Span) -> None:

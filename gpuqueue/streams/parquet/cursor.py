@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gpuqueue.streams.columns.read_limit import count_read
 from gpuqueue.streams.parquet.parts import reading
 from gpuqueue.streams.stores.location import Location
 from gpuqueue.streams.stores.stamp import FileStamp
@@ -61,6 +62,9 @@ class _Cursor:
             if start < self.row + len(self._batch):
                 rows = self._batch.slice(start - self.row, stop - start)
                 start += len(rows)
+                count_read(
+                    sum(column.nbytes for column in rows.columns if not pa.types.is_primitive(column.type))
+                )
                 yield rows
             else:
                 self.row += len(self._batch)

@@ -105,7 +105,7 @@ class ShapedSource(Source):
         own_bytes = sum(source.count * source.item_bytes() for source, _ in self._parts)
         return own_bytes / max(self.count, 1) + getattr(kept, "nbytes", 0)
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, earlier: str | None = None) -> str:
         """Reads each column's own values, and so takes no longer for a larger grid."""
         parts = sorted((source.fingerprint(), broadcast.own_shape) for source, broadcast in self._parts)
         return hashlib.sha256(
