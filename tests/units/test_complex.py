@@ -190,6 +190,20 @@ def test_a_loop_of_complex_numbers_takes_no_extra_steps(compiled_device, fastmat
     assert result["escape_0"].tolist() == [escape(complex(point))[0] for point in c]
 
 
+def test_a_real_variable_may_become_complex(compiled_device):
+    def series(c: complex, n: int, total: gpuqueue.Tally[complex]):
+        z = 0
+        for _ in range(n):
+            z = z * z + c
+        total[0] += z
+        try:
+            return 1 / z, sum(c**k for k in range(n)), (1, 1j, -1, -1j)[n % 4]
+        except ZeroDivisionError:
+            return 0.5, z.imag, z.conjugate()
+
+    agree(compiled_device, series, {"c": [1j, 0.5j, 0, 2 - 1j], "n": [0, 3, 2, 1]}, constants={"total": [0]})
+
+
 def test_a_failure_names_the_user_s_line(device):
     def ratio(z: complex):
         return cmath.exp(1 / z)

@@ -101,7 +101,7 @@ def _leaves(result: Any) -> list[Any]:
 def _converted(value: Any, column: OutputColumn) -> Any:
     if not column.shape:
         number = cast(value, column.dtype)
-        if type(value) is float and math.isfinite(value) and math.isinf(number):
+        if type(value) is float and math.isfinite(value) and np.isinf(number):
             raise RaisedError(TOO_LARGE_FOR_COLUMN)
         return number
     array = np.asarray(value)

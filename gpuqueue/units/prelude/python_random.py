@@ -6,8 +6,6 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 from gpuqueue.units import intrinsics
 from gpuqueue.units.prelude import samplers
 
@@ -48,9 +46,7 @@ def getrandbits(k: int, /) -> int:
     bits = operator.index(k)
     if bits < 0:
         raise ValueError("number of bits must be non-negative")
-    if bits > 63:
-        raise OverflowError("the integer does not fit in 64 bits")
-    return int(samplers.up_to((np.uint64(1) << np.uint64(bits)) - 1))
+    return samplers.between(0, ~(-1 << bits))
 
 
 def choice(seq: Any) -> Any:

@@ -178,6 +178,7 @@ def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     return expression(to, value.code, known)
 
 
+@ByKind
 def to_complex(b: Builder, value: Value, to: Type) -> Complex:
     """Any number, as one of the complex type `to`."""
     zero = values.constant(0.0)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.units.prelude import complex_arithmetic
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, to_complex, truth
+from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Value, expression
 from gpuqueue.units.translate.ir.expressions import op
 from gpuqueue.units.translate.ir.number_types import BOOL, COMPLEX, FLOAT, Type, type_of
@@ -45,6 +46,11 @@ def type_like(number: Any) -> Type:
 
 def of_parts(parts: Value) -> Complex:
     return Complex(*values.leaves(parts))
+
+
+@to_complex.register(Mixed)
+def _one_of_several(b: Builder, value: Value, to: Type) -> Value:
+    return splits.each(b, lambda part: to_complex(b, part, to), value)
 
 
 @arithmetic.binary.register(Complex)
