@@ -122,7 +122,9 @@ def read_parameters(
     check_parameter_count(len(declared))
     parameters = []
     for entry, numba_type in itertools.zip_longest(declared, types):
-        if entry.kind in (entry.VAR_POSITIONAL, entry.VAR_KEYWORD):
+        if entry.kind is entry.VAR_KEYWORD:  # no column or constant goes to it
+            continue
+        if entry.kind is entry.VAR_POSITIONAL:
             raise InputError(f"a unit cannot take {entry}; name each parameter")
         if entry.annotation is entry.empty and numba_type is None:
             raise InputError(

@@ -44,6 +44,7 @@ OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 EXACT_IN_FLOAT = 2**53
 
 
+@ByKind
 def from_python(b: Builder, thing: Any) -> Value:
     if isinstance(thing, np.generic) and number_type(thing.dtype) is None:
         raise RefusalError(f"a unit cannot use a {thing.dtype}; use an integer, np.float32 or np.float64")

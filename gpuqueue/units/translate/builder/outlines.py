@@ -13,7 +13,7 @@ from dataclasses import replace
 from gpuqueue.units.translate.builder import mixed, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.mixed import Mixed
-from gpuqueue.units.translate.builder.values import Composite, Scalar, Tuple, Value, leaves, rebuild
+from gpuqueue.units.translate.builder.values import Aggregate, Scalar, Tuple, Value, leaves, rebuild
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import Constant, Placeholder, op
@@ -25,16 +25,12 @@ _TAG = values.outline(INT, Bounds(0, 2**16))
 
 def parts(value: Value) -> tuple[Value, ...] | None:
     """The values inside a tuple or a record, each of which has a type of its own."""
-    if isinstance(value, Tuple):
-        return value.items
-    return value.parts() if isinstance(value, Composite) else None
+    return value.items if isinstance(value, Tuple | Aggregate) else None
 
 
 def with_parts(value: Value, new: Iterable[Value]) -> Value:
-    if isinstance(value, Tuple):
-        return replace(value, items=tuple(new))
-    assert isinstance(value, Composite)
-    return value.with_parts(tuple(new))
+    assert isinstance(value, Tuple | Aggregate)
+    return replace(value, items=tuple(new))
 
 
 def of(value: Value) -> Value:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuqueue.core.types import Parameter
+from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
@@ -123,7 +124,6 @@ class Lazy:
     at: Callable[[Scalar], Value]
     range: tuple[Scalar, Scalar, Scalar] | None = None
     parallel: bool = False  # a prange
-    kept: Value | None = None  # what a variable holds in its place, if it can be looped over again
 
 
 class Composite(abc.ABC):
@@ -157,17 +157,22 @@ class Composite(abc.ABC):
         joined = self.rebuild(iter(both))
         return joined if joined == rebuild(other, iter(both)) else None
 
-    def parts(self) -> tuple[Value, ...] | None:
-        """The values inside it, if each may have a type of its own, as a tuple's items do."""
-        return None
-
-    def with_parts(self, new: tuple[Value, ...]) -> Value:
-        """The same with other parts, for a kind that has any."""
-        raise NotImplementedError
-
     def as_integer(self) -> Scalar | None:
         """What it is as an index or a count, if it can serve as one."""
         return None
+
+
+@dataclass(frozen=True)
+class Aggregate(Composite):
+    """The base of the kinds that hold other values, each of which has a type of its own."""
+
+    items: tuple[Value, ...]
+
+    def leaves(self) -> list[Scalar]:
+        return [leaf for item in self.items for leaf in leaves(item)]
+
+    def rebuild(self, new: Iterator[Scalar]) -> Value:
+        return dataclasses.replace(self, items=tuple([rebuild(item, new) for item in self.items]))
 
 
 class AxisOrder(enum.IntEnum):
@@ -287,9 +292,7 @@ def leaves(value: Value) -> list[Scalar]:
     if isinstance(value, Tuple):
         return [leaf for item in value.items for leaf in leaves(item)]
     if isinstance(value, Lazy):
-        raise RefusalError(
-            "range, zip, enumerate and reversed cannot be kept; write them in the for statement"
-        )
+        raise RefusalError("zip, enumerate and reversed cannot be kept; write them in the for statement")
     return []
 
 
@@ -338,8 +341,10 @@ def common(a: Value, b: Value, what: str) -> Value | None:
         return None
 
 
+@ByKind
 def keepable(value: Value) -> Value:
-    return value.kept if isinstance(value, Lazy) and value.kept else value
+    """What a variable holds for the value."""
+    return value
 
 
 def describe(value: Value) -> str:

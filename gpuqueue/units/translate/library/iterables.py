@@ -44,6 +44,7 @@ def lazy(b: Builder, iterable: Value) -> Lazy:
     return Lazy(lambda: arrays.length(b, kept), lambda at: arrays.element_at(b, kept, at))
 
 
+@ByKind
 def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
     """The elements of something whose length is a constant."""
     if isinstance(iterable, Tuple):

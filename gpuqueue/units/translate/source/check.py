@@ -48,9 +48,13 @@ class Scope:
 
 def check(source: FunctionSource) -> Scope:
     signature = source.definition.args
-    if signature.kwarg:
-        raise source.error(signature.kwarg, f"a unit cannot use **{signature.kwarg.arg}; name each parameter")
-    declared = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs, signature.vararg]
+    declared = [
+        *signature.posonlyargs,
+        *signature.args,
+        *signature.kwonlyargs,
+        signature.vararg,
+        signature.kwarg,
+    ]
     not_counters = {parameter.arg for parameter in declared if parameter}
     scope = Scope(assigned=set(not_counters))
     counting: set[ast.AST] = set()

@@ -81,6 +81,14 @@ class Environment:
                 parts[key] = self._watch(lambda: getattr(owner, key, MISSING))
         return parts[key]
 
+    def entries(self, owner: Mapping[Any, Any]) -> dict[Any, Any]:
+        """All of a mapping."""
+        keys = list(owner)
+        if (id(owner), None) not in self._watched:
+            self._watched.add((id(owner), None))
+            self._unchanged.append(lambda: list(owner) == keys)
+        return {key: self.part(owner, key) for key in keys}
+
     def member(self, kind: type, name: str, after: type | None = None) -> Any:
         """What the user's own classes define under `name` for instances of `kind`, or MISSING.
 

@@ -72,6 +72,7 @@ def _signature(arguments: ast.arguments, default_of: Callable[[ast.expr], object
         kind.POSITIONAL_OR_KEYWORD: arguments.args,
         kind.VAR_POSITIONAL: [arguments.vararg] if arguments.vararg else [],
         kind.KEYWORD_ONLY: arguments.kwonlyargs,
+        kind.VAR_KEYWORD: [arguments.kwarg] if arguments.kwarg else [],
     }
     return inspect.Signature(
         [

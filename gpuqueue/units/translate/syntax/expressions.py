@@ -6,8 +6,10 @@ import ast
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
+
+import numpy as np
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING
 from gpuqueue.units.signature import is_named_tuple
@@ -33,12 +35,20 @@ from gpuqueue.units.translate.ir.expressions import (
     op,
 )
 from gpuqueue.units.translate.ir.number_types import BOOL
-from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
+from gpuqueue.units.translate.library import (
+    arithmetic,
+    arrays,
+    calls,
+    comparisons,
+    iterables,
+    keywords,
+    ranges,
+)
 from gpuqueue.units.translate.library.table_rows import TableRow
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import closures, complex_calls, complex_operators, inline, reductions  # noqa: F401
-from gpuqueue.units.wrapper import Wrapper
+from gpuqueue.units.wrapper import unwrap
 
 # Their functions may be written in Python, but an error inside one would not help the user.
 _LIBRARIES = ("numpy", "scipy", "random", "statistics")
@@ -154,6 +164,8 @@ def _attribute(b: Builder, node: ast.Attribute) -> Value:
 def attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(owner, Tuple) and owner.named and name in owner.named._fields:
         return owner.items[owner.named._fields.index(name)]
+    if name in ("start", "stop", "step") and isinstance(kept := values.keepable(owner), ranges.Range):
+        return getattr(kept, name)
     if name in ("real", "imag") and complex_operators.is_number(owner):
         return complex_operators.part_of(b, owner, name)
     if isinstance(owner, arrays.ArrayValue):
@@ -290,32 +302,50 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
 
 
 def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
-    if not isinstance(callee, Static):
-        raise RefusalError(f"{describe(callee)} cannot be called")
-    function = callee.object.function if isinstance(callee.object, Wrapper) else callee.object
+    function = callee.object if isinstance(callee, Static) else None
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
         return _reduce(b, function, node.args[0])
+    unrolls = any(function is known for known in (tuple, list, sum, math.prod))
+    if unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
+        positional = [_generated(b, node.args[0]), *_items(b, node.args[1:])]
+    elif isinstance(callee, Static) and _is_foreign(unwrap(function)):
+        raise _cannot_call(function, ast.unparse(node.func))  # its arguments may be refused too
+    else:
+        positional = _items(b, node.args)
+    return invoke(b, callee, positional, _keywords(b, node), used)
+
+
+@ByKind
+def invoke(
+    b: Builder, callee: Value, positional: Sequence[Value], named: Mapping[str, Value], used: bool = True
+) -> Value:
+    """A call whose arguments are evaluated already."""
+    if not isinstance(callee, Static):
+        raise RefusalError(f"{describe(callee)} cannot be called")
+    function = unwrap(callee.object)
     if isinstance(function, closures.Closure):
         outer = closures.defining_frame(b, function)
-        return inline.call(b, function.function, _items(b, node.args), _keywords(b, node), used, outer)
+        return inline.call(b, function.function, positional, named, used, outer)
     if calls.knows(function):
-        if (
-            function in (tuple, list, sum, math.prod)
-            and node.args
-            and isinstance(node.args[0], ast.GeneratorExp)
-        ):
-            generated = _generated(b, node.args[0])
-            return calls.call(b, function, [generated, *_items(b, node.args[1:])], _keywords(b, node))
-        return calls.call(b, function, _items(b, node.args), _keywords(b, node))
+        return calls.call(b, function, positional, named)
     if is_named_tuple(function):
-        return calls.named_tuple(b, function, _items(b, node.args), _keywords(b, node))
-    if isinstance(function, FunctionType) and str(function.__module__).partition(".")[0] not in _LIBRARIES:
-        return inline.call(
-            b, b.environment.function(function), _items(b, node.args), _keywords(b, node), used
-        )
-    name = ast.unparse(node.func)
-    raise RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
+        return calls.named_tuple(b, function, positional, named)
+    if isinstance(function, FunctionType) and not _is_foreign(function):
+        return inline.call(b, b.environment.function(function), positional, named, used)
+    raise _cannot_call(function, describe(callee))
+
+
+def _is_foreign(function: object) -> bool:
+    """Whether it is a function of a library that the translator has no rule for."""
+    if calls.knows(function) or is_named_tuple(function):
+        return False
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    return isinstance(function, BuiltinFunctionType | np.ufunc) or package in _LIBRARIES
+
+
+def _cannot_call(function: object, name: str) -> RefusalError:
+    return RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
 
 
 def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
@@ -348,9 +378,14 @@ def _instead(function: object, name: str) -> str:
 
 
 def _keywords(b: Builder, node: ast.Call) -> dict[str, Value]:
-    if any(keyword.arg is None for keyword in node.keywords):
-        raise RefusalError("a unit cannot pass arguments with **; name each one")
-    return {str(keyword.arg): evaluate(b, keyword.value) for keyword in node.keywords}
+    given: dict[str, Value] = {}
+    for keyword in node.keywords:
+        value = evaluate(b, keyword.value)
+        new = {keyword.arg: value} if keyword.arg else keywords.unpacked(b, value)
+        if twice := sorted(given.keys() & new.keys()):
+            raise RefusalError(f"this call gives the argument {twice[0]!r} twice; give it once")
+        given |= new
+    return given
 
 
 def discard(b: Builder, node: ast.expr) -> None:

@@ -38,6 +38,7 @@ from gpuqueue.units.translate.ir.expressions import (
 from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, type_of
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
+from gpuqueue.units.translate.library.keywords import Keywords
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import mixed_rules, recovery, results  # noqa: F401
 from gpuqueue.units.translate.syntax.statements import translate_body
@@ -98,6 +99,8 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
 def _one_round(b: Builder, request: UnitCall) -> TypedUnit:
     child: dict[str, Expression] = {}
     arguments = {part.name: _argument(b, request, part, child) for part in request.parameters}
+    if rest := request.function.source.definition.args.kwarg:
+        arguments[rest.arg] = Keywords.of({})
     b.emit(ir.Assign(item_calls.random_state(b), Constant(RANDOM_STATE)))
     if b.knowledge.spawns and b.knowledge.draws:
         child[""] = op("seed")

@@ -33,6 +33,8 @@ from gpuqueue.units.translate.syntax import (
 )
 from gpuqueue.units.translate.syntax.expressions import evaluate
 
+_CANNOT_SET = "a unit cannot set an attribute of a finished object; use a variable, or make a new record"
+
 
 def translate_body(b: Builder, body: list[ast.stmt]) -> None:
     depth = b.depth
@@ -59,6 +61,8 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
         pairs = [(part, b.keep_all(item)) for part, item in expressions.unpack(b, target, value)]
         for part, item in pairs:
             assign(b, part, item)
+    elif isinstance(target, ast.Attribute):
+        store_attribute(b, evaluate(b, target.value), target.attr, value)
     else:
         store_item(b, *_subscripted(b, target), value)
 
@@ -66,8 +70,13 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
 def _subscripted(b: Builder, target: ast.expr) -> tuple[Value, Value]:
     """The container and the index that an assignment writes to."""
     if not isinstance(target, ast.Subscript):
-        raise RefusalError("a unit cannot set an attribute; use a variable, or make a new NamedTuple")
+        raise RefusalError(_CANNOT_SET)
     return evaluate(b, target.value), evaluate(b, target.slice)
+
+
+@ByKind
+def store_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
+    raise RefusalError(_CANNOT_SET)
 
 
 @ByKind
