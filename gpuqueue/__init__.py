@@ -26,7 +26,7 @@ from gpuqueue.engine.work_queue import WorkQueue
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.shaped.grid import grid
 from gpuqueue.units.cuda_unit import CudaUnit
-from gpuqueue.units.intrinsics import index, normal, random, spawn
+from gpuqueue.units.intrinsics import index, normal, prange, random, spawn
 from gpuqueue.units.unit import unit
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ __all__ = [
     "include_dir",
     "index",
     "normal",
+    "prange",
     "progress",
     "random",
     "spawn",

@@ -53,6 +53,14 @@ def normal(dtype: Any = float) -> Any:
     return kind(radius * math.cos(kind(math.tau) * (random(kind) - 0.5)))
 
 
+def prange(*bounds: int) -> range:
+    """`range`, with the promise that the iterations are independent but for sums, tallies and atomics.
+
+    A warp may then share a long loop. A float sum in it agrees with `range`'s only to rounding.
+    """
+    return range(*bounds)
+
+
 def spawn(**arguments: Any) -> None:
     """Pushes an item for the next pass. It has these arguments, and this item's for the others."""
     if running.push is None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.units import intrinsics
 from gpuqueue.units.prelude import (
     counting,
     is_in_prelude,
@@ -32,7 +33,11 @@ def _public(module: ModuleType) -> dict[str, Any]:
 # By module and name, so that no library is imported here. A unit that uses one has imported it.
 STAND_INS: dict[str, dict[str, Any]] = {
     "math": _public(counting),
-    "numba": {**{name: getattr(np, name) for name in _NUMBA_TYPES.split()}, "boolean": np.bool_},
+    "numba": {
+        **{name: getattr(np, name) for name in _NUMBA_TYPES.split()},
+        "boolean": np.bool_,
+        "prange": intrinsics.prange,
+    },
     "numpy.random": {**_public(numpy_random), "default_rng": numpy_generator.default_rng},
     "numpy.random.Generator": vars(numpy_generator.GENERATOR),
     "random": {**_public(python_random), "seed": numpy_random.seed},

@@ -5,6 +5,7 @@
 #include "atomic.cuh"
 #include "queues/launch.cuh"
 #include "queues/running.cuh"
+#include "queues/share.cuh"
 #include "unit/item.cuh"
 
 namespace gpuqueue {
@@ -137,7 +138,9 @@ template <class Unit, class Args> class Runner {
     const u32 taken = taken_;
     steps_sum += taken;
     taken_ = 0;
-    return taken;
+    const SharedSteps shared = shared_;
+    shared_ = {};
+    return kSharesOf<Unit> ? taken - shared.own + shared.issued : taken;
   }
 
   // The loop of the item's next step, or kLoops if there is none.
@@ -145,13 +148,13 @@ template <class Unit, class Args> class Runner {
 
  private:
   static constexpr int kLongestCall = 1 << 30;
-  static constexpr int kLargestInt = 0x7fffffff;  // no count is above it, so the compiler drops the tests
 
   const Args& args_;
   const Launch& launch_;
   Flag ended_ = false;
   u32 failure_ = kNoFailure;
   u32 taken_ = 0;
+  SharedSteps shared_ = {};
 
   GPUQUEUE_FN bool is_limited() const { return launch_.max_steps != kNoStepLimit; }
 
@@ -163,7 +166,7 @@ template <class Unit, class Args> class Runner {
   }
 
   GPUQUEUE_FN Item view(int suspend_steps) {
-    const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kLargestInt;
+    const int allowed = is_limited() ? int(smaller<i64>(launch_.max_steps - held.steps, kLongestCall)) : kUnlimitedSteps;
     Item item = {};
     item.row = held.row;
     item.first_index = launch_.first_index;
@@ -237,6 +240,7 @@ template <class Unit, class Args> class Runner {
     Flag goes_on = runs;
     GPUQUEUE_ROLLED
     do {
+      share_loops<kLoop>(held.unit, args_, item, goes_on, shared_);
       if (goes_on) {
         if (item.paused || item.charge_steps(1)) {
           item.paused = false;

@@ -37,6 +37,9 @@ constexpr int kDearestStep<Unit, kLoop, false> = kShapeOf<Unit, kLoop>.step_cost
                                                      ? kShapeOf<Unit, kLoop>.step_cost
                                                      : kDearestStep<Unit, kLoop + 1>;
 
+template <class Unit, class = void> constexpr int kSharesOf = 0;
+template <class Unit> constexpr int kSharesOf<Unit, Void<decltype(Unit::kShares)>> = Unit::kShares;
+
 struct NoLocals {};
 template <class Unit, class = void> struct DeclaredLocals {
   using Type = NoLocals;

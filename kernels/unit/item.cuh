@@ -16,6 +16,7 @@
 //   static constexpr bool kRepeatable;   // `start` and `step` change only the struct, so may be run twice
 //   static constexpr bool kYields;       // it adds rows to a YieldArena; see outputs.cuh
 //   struct Locals;                       // arrays that are indexed by variables; see `item.locals`
+//   static constexpr int kShares;        // the loops that a warp may share; see queues/share.cuh
 //   struct Child;                        // the argument of `item.spawn`; with it, kNestedSteps and
 //   bool start_child(const Args&, Item&, const Child&);
 //   static void measure(const Args&, Item&, i64* lengths);  // the item's length for each Pool, preset to 0
@@ -41,6 +42,7 @@ namespace gpuqueue {
 enum Failure : u32 { kNoFailure, kNullInput, kStepLimit, kFirstUnitFailure };
 
 constexpr int kMostLoops = 7;
+constexpr int kUnlimitedSteps = 0x7fffffff;  // no count is above it, so the compiler drops the tests
 
 // Names one of a unit's loops at compile time.
 template <int kLoop> struct Loop {};

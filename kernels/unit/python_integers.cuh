@@ -50,6 +50,18 @@ template <class T> GPUQUEUE_FN T place(T at, T size) {
 }
 template <class T> GPUQUEUE_FN bool misses(T at, T size) { return Unsigned<T>(place(at, size)) >= Unsigned<T>(size); }
 
+// A CPU divides 32 bits sooner than 64, and g++ does not look for the chance.
+template <class T> GPUQUEUE_FN bool is_short_division([[maybe_unused]] T a, [[maybe_unused]] T b) {
+#ifndef __CUDACC__
+  if constexpr (sizeof(T) == 8) return !__builtin_constant_p(b) && (a | b) >> 32 == 0;
+#endif
+  return false;
+}
+
+// Of unsigned integers.
+template <class T> GPUQUEUE_FN T quotient(T a, T b) { return is_short_division(a, b) ? T(u32(a) / u32(b)) : T(a / b); }
+template <class T> GPUQUEUE_FN T rest(T a, T b) { return is_short_division(a, b) ? T(u32(a) % u32(b)) : T(a % b); }
+
 template <class T> GPUQUEUE_FN T floor_divide(T a, T b) {
   if constexpr (kIsSigned<T>) {
     if (b == T(-1)) return negate(a);

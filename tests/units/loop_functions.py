@@ -68,9 +68,7 @@ class Writer:
         counter = f"j{len(self.counters)}"
         ranges = ["n", "n", "size", "size", "len(table)", "grid.shape[0]", "4", "20", "i, n", "n, -1, -1"]
         ranges += ["1, n, 3", *self.counters]
-        lines = [
-            f"for {counter} in {self.pick(['range', 'range', 'gpuqueue.prange'][:2])}({self.pick(ranges)}):"
-        ]
+        lines = [f"for {counter} in range({self.pick(ranges)}):"]
         if self.random.random() < 0.2:
             lines = [f"{counter} = -1", f"while {counter} < n:", f"    {counter} += 1"]
         self.counters.append(counter)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 
 from gpuqueue.units import cpp
-from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal, type_name
-from gpuqueue.units.translate.cpp.statements import StatementPrinter
+from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal
+from gpuqueue.units.translate.cpp.functions import PARAMETERS
+from gpuqueue.units.translate.cpp.shared_loops import SharePrinter
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.costs import block_cost, step_cost
 from gpuqueue.units.translate.ir.expressions import Table, Var
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
 
-_PARAMETERS = "const Args& args, Item& item"
 # The most that a step may cost for the queue to hold so many copies of it.
 _UNROLLS = ((16, 16), (32, 8), (96, 4), (160, 2))
 
@@ -24,6 +24,7 @@ def emit(unit: TypedUnit, cut: Resumable, measure: list[ir.Statement] | None) ->
     fields = printer.fields()
     printer.members()
     printer.functions(measure)
+    printer.shares()
     struct = "\n".join(["struct Unit {", *printer.lines, "};", cpp.END_OF_USER_LINES, ""])
     tables = [_table(table, name) for table, name in printer.text.tables.items()]
     return "\n".join([cpp.PREAMBLE, cpp.args_struct(fields), *tables, struct]), list(printer.messages)
@@ -42,14 +43,7 @@ def _entry(number: float, element: str) -> str:
 
 
 def local_blocks(unit: TypedUnit) -> list[Var]:
-    return list(filter(is_in_locals, unit.variables.among(_used(unit.body))))
-
-
-def _used(block: list[ir.Statement]) -> int:
-    bits = 0
-    for statement in ir.walk(block):
-        bits |= statement.reads | statement.writes
-    return bits
+    return list(filter(is_in_locals, unit.variables.among(ir.read(unit.body) | ir.written(unit.body))))
 
 
 def _counts_own_steps(block: list[ir.Statement]) -> bool:
@@ -68,7 +62,7 @@ def _loop_shape(step: list[ir.Statement], fastmath: bool) -> str:
     return f"{{{_copies(step, fastmath)}, {literal(_counts_own_steps(step), 'bool')}, {step_cost(step)}}}"
 
 
-class _UnitPrinter(StatementPrinter):
+class _UnitPrinter(SharePrinter):
     """Adds the struct's members and the heads of its functions."""
 
     def fields(self) -> list[tuple[str, str]]:
@@ -93,9 +87,9 @@ class _UnitPrinter(StatementPrinter):
         in_locals = local_blocks(unit)
         if in_locals:
             add("  struct Locals {")
-            self._declare(in_locals, "    ")
+            self.declare(in_locals, "    ")
             add("  };")
-        self._declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
+        self.declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
         steps = [stage.step for stage in cut.stages]
         if len(steps) > 1:
             shapes = (_loop_shape(step, unit.fastmath) for step in steps)
@@ -114,48 +108,28 @@ class _UnitPrinter(StatementPrinter):
     def functions(self, measure: list[ir.Statement] | None) -> None:
         cut, child = self._cut, self._unit.child
         if child is None:
-            self._function(f"bool start({_PARAMETERS})", cut.start)
+            self._function(f"bool start({PARAMETERS})", cut.start)
         else:
-            self._function(f"bool start_child({_PARAMETERS}, const Child& child)", cut.start)
+            self._function(f"bool start_child({PARAMETERS}, const Child& child)", cut.start)
             root = ", ".join(map(self.text, child.values()))
-            self._one_line(f"bool start({_PARAMETERS})", f"return start_child(args, item, Child{{{root}}});")
+            self.one_line(f"bool start({PARAMETERS})", f"return start_child(args, item, Child{{{root}}});")
         if len(cut.stages) > 1:
             self._stages()
         else:
-            self._function(f"bool step({_PARAMETERS})", cut.stages[0].step or [ir.End()])
+            self._function(f"bool step({PARAMETERS})", cut.stages[0].step or [ir.End()])
         if not all(isinstance(statement, ir.Label | ir.End) for statement in cut.finish):
-            self._function(f"void finish({_PARAMETERS})", cut.finish)
+            self._function(f"void finish({PARAMETERS})", cut.finish)
         if measure is not None:
-            self._function(f"void measure({_PARAMETERS}, i64* lengths)", measure, static=True)
+            self.function(f"void measure({PARAMETERS}, i64* lengths)", measure, members=None)
 
     def _stages(self) -> None:
         point, stages = self._cut.point, self._cut.stages
         assert point is not None
         passed = " + ".join(f"({self.text(point)} >= {stage.first_point})" for stage in stages[1:])
-        self._one_line("int loop() const", f"return {passed};")
+        self.one_line("int loop() const", f"return {passed};")
         for number, stage in enumerate(stages):
-            self._function(f"bool step({_PARAMETERS}, Loop<{number}>)", stage.step)
-            self._function(f"bool leave({_PARAMETERS}, Loop<{number}>)", stage.leave)
+            self._function(f"bool step({PARAMETERS}, Loop<{number}>)", stage.step)
+            self._function(f"bool leave({PARAMETERS}, Loop<{number}>)", stage.leave)
 
-    def _declare(self, variables: list[Var], indent: str) -> None:
-        names: dict[str, list[str]] = {}
-        for var in variables:
-            names.setdefault(type_name(var.type), []).append(self.text.name(var))
-        for kind, group in names.items():
-            size = 1 if kind.endswith("*") else 10
-            self.lines += [
-                f"{indent}{kind} {', '.join(group[at : at + size])};" for at in range(0, len(group), size)
-            ]
-
-    def _one_line(self, head: str, line: str) -> None:
-        self.lines += ["", f"  GPUQUEUE_FN {head} {{", f"    {line}", "  }"]
-
-    def _function(self, head: str, body: list[ir.Statement], static: bool = False) -> None:
-        self.lines += ["", f"  {'static ' if static else ''}GPUQUEUE_FN {head} {{"]
-        # Locals are declared first, since a jump may not pass a declaration.
-        used = self._unit.variables.among(_used(body) & ~(0 if static else self._cut.kept))
-        self._declare([var for var in used if not is_in_locals(var)], "    ")
-        if any(isinstance(statement, ir.Draw) for statement in ir.walk(body)):
-            self.lines.append("    Random random(item.index());")
-        self.body(body, void=head.startswith("void"))
-        self.lines.append("  }")
+    def _function(self, head: str, body: list[ir.Statement]) -> None:
+        self.function(head, body, self._cut.kept)

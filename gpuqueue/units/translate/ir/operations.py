@@ -51,8 +51,8 @@ OPERATORS: dict[str, Operator] = {
     "load": Operator("load", 2, 4, takes=(None, None), guarded=True),
     # Integers. These three wrap.
     **_functions("add subtract multiply", 2, 1),
-    "quotient": Operator("/", 2, 20, guarded=True),  # of unsigned integers
-    "rest": Operator("%", 2, 20, guarded=True),
+    "quotient": Operator("quotient", 2, 20, guarded=True),  # of unsigned integers
+    "rest": Operator("rest", 2, 20, guarded=True),
     "floor_divide": Operator("floor_divide", 2, 30, guarded=True),
     "modulo": Operator("modulo", 2, 30, guarded=True),
     **_functions("shift_left shift_right", 2, 3),

@@ -359,6 +359,14 @@ def all_nodes(block: list[Statement]) -> Iterator[Expression]:
     return (node for statement in walk(block) for value in statement.inputs for node in nodes(value))
 
 
+def read(block: list[Statement]) -> int:
+    """The variables that a block may read."""
+    bits = 0
+    for statement in walk(block):
+        bits |= statement.reads
+    return bits
+
+
 def written(block: list[Statement]) -> int:
     """The variables that a block may set."""
     bits = 0

@@ -10,6 +10,7 @@ from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.program import Output
 from gpuqueue.units.translate.ir.expressions import Expression, Var
 from gpuqueue.units.translate.ir.number_types import Storage, Type
+from gpuqueue.units.translate.ir.shared_loop import SharedLoop
 from gpuqueue.units.translate.ir.statements import Allocate, Statement, walk
 
 
@@ -39,6 +40,7 @@ class TypedUnit:
     child: dict[str, Expression] | None = None
     yields: bool = False
     layouts: Mapping[str, ArrayLayout] = field(default_factory=dict)  # of the constants that are arrays
+    shared_loops: dict[Statement, SharedLoop] = field(default_factory=dict)
 
     @property
     def used_pools(self) -> list[int]:

@@ -296,4 +296,5 @@ _OTHERS: dict[Any, Callable[..., Value]] = {
     intrinsics.random: functools.partial(item_calls.draw, "uniform"),
     intrinsics.normal: functools.partial(item_calls.draw, "normal"),
     intrinsics.spawn: item_calls.spawn,
+    intrinsics.prange: item_calls.prange,
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.types import Role
 from gpuqueue.units.signature import NUMBER_TYPES, number_type
@@ -16,6 +18,7 @@ from gpuqueue.units.translate.ir.expressions import (
     op,
 )
 from gpuqueue.units.translate.ir.number_types import INT, RANDOM_STATE, Type, type_of
+from gpuqueue.units.translate.library import iterables
 
 PYTHON_FLOAT = Static(float)
 
@@ -52,6 +55,12 @@ def draw(method: str, b: Builder, dtype: Value = PYTHON_FLOAT) -> Scalar:
     result = b.var(type.storage)
     b.emit(ir.Draw(result, method, random_state(b), random_key(b) if b.knowledge.spawns else op("seed")))
     return values.expression(type, result)
+
+
+def prange(
+    b: Builder, first: Value, second: Value | None = None, third: Value = iterables.ONE, /
+) -> values.Lazy:
+    return dataclasses.replace(iterables.range_of(b, first, second, third), parallel=True)
 
 
 def spawn(b: Builder, /, **arguments: Value) -> Static:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.costs import block_cost, iterations
 from gpuqueue.units.translate.ir.expressions import (
-    Argument,
+    FALSE,
     Constant,
     Expression,
     cast,
     is_op,
     negation,
-    nodes,
     op,
 )
+from gpuqueue.units.translate.ir.shared_loop import Offer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_variables
 
 # These bound a straight loop's iterations, those of the loops inside it included.
 MOST_STRAIGHT = 1024
@@ -46,15 +45,17 @@ def straighten_short_loops(unit: TypedUnit) -> None:
 
 def cut_loops_into_stretches(unit: TypedUnit) -> None:
     """A stretch runs unrolled, with no test for a suspension, so that its loads overlap."""
-    inner, uniform = inner_loops(unit.body), _uniform_variables(unit.body)
+    inner, uniform = inner_loops(unit.body), uniform_variables(unit.body)
 
     def rule(loop: ir.Statement) -> list[ir.Statement]:
         if not isinstance(loop, ir.ForLoop) or ir.rows_added(loop.body):
             return [loop]
         has_exits = bool(ir.exits(loop.body))
-        is_even = loop in inner and not has_exits and _is_uniform(loop.count, uniform)
+        is_even = loop in inner and not has_exits and is_uniform(loop.count, uniform)
         length = MOST_STRAIGHT if is_even else _INNER_STRETCH if loop in inner else _OUTER_STRETCH
         length //= iterations(loop.body)
+        if loop in unit.shared_loops:
+            return _in_stretches(unit, loop, max(length, 1), _copies(loop.body) or 1, is_even)
         pays = loop in inner or (not has_exits and _loads(loop.body) and not _draws(loop.body))
         if pays and length > 1 and _can_run_straight(loop.body) and (copies := _copies(loop.body)):
             if loop.most <= length and loop in inner:
@@ -73,14 +74,15 @@ def charge_steps_at_once(unit: TypedUnit) -> None:
     """Not where that would change which failure comes first, or what others have seen by then."""
 
     def rule(loop: ir.Statement) -> list[ir.Statement]:
-        if not isinstance(loop, ir.StraightLoop) or not isinstance(first := loop.body[0], ir.Charge):
+        first = loop.body[0] if isinstance(loop, ir.StraightLoop) and loop.body else None
+        if not isinstance(loop, ir.StraightLoop) or not isinstance(first, ir.Charge):
             return [loop]
         if first.count != Constant("i32", 1) or ir.exits(loop.body):
             return [loop]
         if any(ir.may_fail(part) or part.SHARED for part in ir.walk(loop.body)):
             return [loop]
         del loop.body[0]
-        return [ir.Charge(loop.count, place=loop.place), loop]
+        return [ir.Charge(loop.count, place=loop.place), *([loop] if loop.body else [])]
 
     ir.rewrite(unit.body, rule)
 
@@ -123,23 +125,6 @@ def _draws(body: list[ir.Statement]) -> bool:
     return any(isinstance(part, ir.Draw) for part in ir.walk(body))
 
 
-def _uniform_variables(block: list[ir.Statement]) -> int:
-    """Those that are set once, to the same value for every item."""
-    settings = Counter(var for statement in ir.walk(block) for var in statement.targets)
-    uniform = 0
-    for part in ir.walk(block):
-        if isinstance(part, ir.Assign) and settings[part.target] == 1 and _is_uniform(part.value, uniform):
-            uniform |= part.target.bit
-    return uniform
-
-
-def _is_uniform(value: Expression, uniform: int) -> bool:
-    by_item = (
-        is_op(node, "index") or (isinstance(node, Argument) and not node.simple) for node in nodes(value)
-    )
-    return not value.reads & ~uniform and not any(by_item)
-
-
 def advance(loop: ir.ForLoop) -> ir.Assign:
     moved = op("add" if loop.stop is None else "+", loop.counter, loop.step)
     return ir.Assign(loop.counter, moved, place=loop.place)
@@ -163,7 +148,12 @@ def _in_stretches(
         ir.If(op("==", left, 0), [ir.Jump(ended)]),
     ]
     stretches = ir.Loop(body, counted=False, even=is_even, place=loop.place)
-    return [ir.Assign(left, loop.count, place=loop.place), stretches, ended]
+    before: list[ir.Statement] = [ir.Assign(left, loop.count, place=loop.place)]
+    if plan := unit.shared_loops.get(loop):
+        alone = unit.variables.new("bool", "alone")
+        before.append(ir.Assign(alone, FALSE))
+        body.insert(0, Offer(plan, left, alone, tuple(plan.borrowed)))
+    return [*before, stretches, ended]
 
 
 def suspendable(unit: TypedUnit, loop: ir.ForLoop, is_even: bool = False) -> list[ir.Statement]:

@@ -74,7 +74,7 @@ class _ConstantIndices(ForwardFlow):
             self.block(loop.body, {})  # nothing is known across a suspension
             return None
         changed = ir.written(loop.body)
-        if loop.copies == loop.most:
+        if loop.copies == loop.most and loop.body:
             # A counter stays known. It is set last, from itself.
             last = loop.body[-1]
             changed &= ~last.writes if last.reads == last.writes else -1

@@ -36,7 +36,7 @@ Ends = tuple[Expression, Expression]
 
 def lift_checks(unit: TypedUnit) -> None:
     def rule(loop: ir.Statement) -> list[ir.Statement]:
-        if not isinstance(loop, ir.StraightLoop) or loop.most < _FEWEST_ITERATIONS:
+        if not isinstance(loop, ir.StraightLoop) or loop.most < _FEWEST_ITERATIONS or not loop.body:
             return [loop]
         parts = list(ir.walk(loop.body))
         has_long_loop = any(

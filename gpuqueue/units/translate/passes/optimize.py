@@ -20,6 +20,7 @@ from gpuqueue.units.translate.passes.local_memory import move_small_pools
 from gpuqueue.units.translate.passes.ranges import use_ranges
 from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_checks
 from gpuqueue.units.translate.passes.selects import make_selects
+from gpuqueue.units.translate.passes.sharing import plan_shared_loops
 
 Pass = Callable[[TypedUnit], None]
 
@@ -29,6 +30,7 @@ PASSES: list[Pass] = [
     hoist_invariants,
     use_ranges,
     straighten_short_loops,
+    plan_shared_loops,
     cut_loops_into_stretches,
     suspend_other_loops,
     lift_checks,

@@ -16,7 +16,8 @@ import itertools
 from dataclasses import dataclass
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, op
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, negation, op
+from gpuqueue.units.translate.ir.shared_loop import Offer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
 from gpuqueue.units.translate.passes.counted_loops import inner_loops
@@ -64,6 +65,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class PlacedOffer:
+    """A loop that a warp may share, and where an item waits at its head."""
+
+    offer: Offer
+    point: int
+    stage: int
+
+
+@dataclass(frozen=True)
 class Resumable:
     """A unit in the three parts that a queue calls."""
 
@@ -73,6 +83,7 @@ class Resumable:
     kept: int  # the variables that live from one call to another
     point: Var | None  # where `step` goes on, if there is a choice
     ending: Var | None  # where `finish` does
+    offers: list[PlacedOffer]
 
 
 def lower(unit: TypedUnit) -> Resumable:
@@ -86,7 +97,11 @@ def lower(unit: TypedUnit) -> Resumable:
     kept = sum(var.bit for var in (point, ending) if var)
     for entry in (*cutter.points, *cutter.endings, *cutter.exits):
         kept |= entry.live
-    return Resumable(start, stages, finish, kept & ~liveness.UNFINISHED, point, ending)
+    offers = [
+        PlacedOffer(offer, number, sum(stage.first_point <= number for stage in stages) - 1)
+        for offer, number in cutter.offers.items()
+    ]
+    return Resumable(start, stages, finish, kept & ~liveness.UNFINISHED, point, ending, offers)
 
 
 def _separate_loops(block: list[ir.Statement]) -> list[ir.Loop]:
@@ -114,6 +129,11 @@ class _Cutter:
         self.exits: list[ir.Label] = []
         points = [part for part in ir.walk(unit) if ir.is_resume_point(part)]
         self.points: dict[ir.Statement, int] = {point: number for number, point in enumerate(points)}
+        self.offers = {
+            loop.body[0]: number
+            for loop, number in self.points.items()
+            if isinstance(loop, ir.Loop) and loop.body and isinstance(loop.body[0], Offer)
+        }
         self.endings: dict[ir.Statement, int] = {}
         self._alike: dict[tuple[object, ...], ir.Statement] = {}
         self._next: dict[ir.Statement, ir.Statement] = {}
@@ -204,9 +224,17 @@ class _Cutter:
             return self._spawn(statement)
         if not self._reachable:
             return []
+        if isinstance(statement, Offer):
+            return self._wait_for_help(statement)
         self._jumped_to.update(jump.label for jump in ir.exits([statement]))
         self._reachable = not (isinstance(statement, ir.Jump | ir.End) or ir.always_fails(statement))
         return [statement]
+
+    def _wait_for_help(self, offer: Offer) -> list[ir.Statement]:
+        if not offer.plan.is_required:
+            return []
+        waits = op("and", op(">", offer.left, offer.plan.FEWEST_ITERATIONS), negation(offer.alone))
+        return [ir.If(waits, [Suspend(self.offers[offer], counted=False)])]
 
     def _if(self, statement: ir.If) -> list[ir.Statement]:
         entered = self._reachable
