@@ -2,6 +2,7 @@
 #pragma once
 
 #include "unit/item.cuh"
+#include "unit/row_buffer.cuh"
 
 namespace gpuqueue {
 

@@ -16,7 +16,7 @@ from gpuqueue.units.translate.ir.expressions import (
     Table,
     Var,
 )
-from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, Block, Pointer, Storage, limits
+from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, Block, Pointer, RowBuffer, Storage, limits
 from gpuqueue.units.translate.ir.operations import OPERATORS
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 
@@ -51,6 +51,8 @@ _SPELLINGS = {
 def type_name(type: Storage) -> str:
     if isinstance(type, Pointer):
         return f"{'' if type.writable else 'const '}{type.element}*"
+    if isinstance(type, RowBuffer):
+        return f"RowBuffer<{type.element}>"
     if isinstance(type, Block):
         return f"{'Elements' if type.in_memory else 'Registers'}<{type.element}, {type.size}>"
     return "RandomState" if type == RANDOM_STATE else type

@@ -11,7 +11,7 @@ from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
 from gpuqueue.units.translate.ir.number_types import Block, Pointer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
-from gpuqueue.units.translate.passes import measure, resumable
+from gpuqueue.units.translate.passes import measure, resumable, row_buffers
 
 
 class StatementPrinter:
@@ -129,6 +129,20 @@ class StatementPrinter:
         row, is_complex = self._row(statement), self._unit.outputs[statement.column].dtype.kind == "c"
         self._line(f"{self.text(statement.target)} = {f'parts({row})' if is_complex else row};")
 
+    def buffered_store(self, statement: row_buffers.BufferedStore) -> None:
+        buffer, *arguments = map(self.text, statement.inputs)
+        self._line(f"{buffer}.store({', '.join(arguments)});")
+
+    def buffered_load(self, statement: row_buffers.BufferedLoad) -> None:
+        buffer, address = map(self.text, statement.inputs)
+        self._line(f"{self.text(statement.target)} = {buffer}.load({address});")
+
+    def buffered_fill(self, statement: row_buffers.BufferedFill) -> None:
+        self._line(f"fill({', '.join(map(self.text, statement.inputs))});")
+
+    def flush(self, statement: row_buffers.Flush) -> None:
+        self._line(f"{self.text(statement.buffer)}.flush();")
+
     def add_row(self, statement: ir.AddRow) -> None:
         self._line(f"{self.text(statement.target)} = args.yields.add_row(item);")
 
@@ -220,6 +234,10 @@ _RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {
     ir.StraightLoop: StatementPrinter.straight_loop,
     ir.End: StatementPrinter.end,
     measure.Length: StatementPrinter.length,
+    row_buffers.BufferedStore: StatementPrinter.buffered_store,
+    row_buffers.BufferedLoad: StatementPrinter.buffered_load,
+    row_buffers.BufferedFill: StatementPrinter.buffered_fill,
+    row_buffers.Flush: StatementPrinter.flush,
     resumable.Suspend: StatementPrinter.suspend,
     resumable.Turn: StatementPrinter.turn,
     resumable.Push: StatementPrinter.push,

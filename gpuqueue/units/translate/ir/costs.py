@@ -54,7 +54,7 @@ def _usual_blocks(statement: ir.Statement) -> list[list[ir.Statement]]:
 
 
 def _own_cost(statement: ir.Statement, brief: bool) -> int:
-    cost = sum(expression_cost(part, brief) for part in statement.inputs)
+    cost = statement.COST + sum(expression_cost(part, brief) for part in statement.inputs)
     if isinstance(statement, ir.Draw):
         return cost + statement.words * _WORD + _NORMAL * (statement.distribution == "normal")
     if statement.SHARED or isinstance(statement, ir.Write):

@@ -29,6 +29,12 @@ class Block:
 
 MOST_IN_REGISTERS = 32  # elements of a working array
 
+
+@dataclass(frozen=True)
+class RowBuffer(Block):
+    """The type of a variable that holds the values last stored in a row of the result."""
+
+
 # How a value is held: bool, i8 to u64, f32, f64, RANDOM_STATE, or one of these two.
 Storage = str | Pointer | Block
 RANDOM_STATE = "random"

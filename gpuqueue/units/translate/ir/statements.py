@@ -21,6 +21,7 @@ class Statement:
     INPUTS: ClassVar[tuple[str, ...]] = ()  # the fields that hold an expression, a tuple of them or None
     TARGETS: ClassVar[tuple[str, ...]] = ()  # the fields that hold a variable that it sets, or None
     SHARED: ClassVar[bool] = False  # others can see its effect, even if the item fails later
+    COST: ClassVar[int] = 0  # about the instructions that it takes, beyond its inputs and a plain effect
 
     place: Place | None = None
     live: int = 0  # the variables that may be read from here on, before they are set

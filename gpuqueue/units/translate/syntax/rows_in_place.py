@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from gpuqueue.units.formula import Formula
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, nodes, substituted
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, substituted
 from gpuqueue.units.translate.ir.number_types import MOST_IN_REGISTERS, Pointer
+from gpuqueue.units.translate.ir.pointers import pointers_into, roots
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 
 
@@ -34,7 +35,7 @@ def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, me
     """Puts the item's row of `column` in place of the array `made`, if that is safe and fast."""
     if isinstance(made.length, Constant) and made.length.value <= MOST_IN_REGISTERS:
         return False
-    pointers = _pointers_into(unit, made)
+    pointers = pointers_into(unit.body, made)
     depths = dict(_loop_depths(unit.body))
     if pointers is None or depths[made] or any(depths[part] > rank for part in _loads(unit, pointers)):
         # A GPU reads a pool much faster than a row, which outweighs one copy if an element is read often.
@@ -46,7 +47,7 @@ def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, me
     }
 
     def retyped(node: Expression) -> Expression | None:
-        if not (isinstance(node.type, Pointer) and _roots(node) & pointers):
+        if not (isinstance(node.type, Pointer) and roots(node) & pointers):
             return None
         if not isinstance(node, Operation):
             return moved[node]
@@ -63,37 +64,6 @@ def move_into_row(unit: TypedUnit, made: ir.Allocate, column: int, rank: int, me
 
     ir.rewrite(unit.body, rule)
     return True
-
-
-def _pointers_into(unit: TypedUnit, made: ir.Allocate) -> int | None:
-    """The variables that may point into the array. None if one may point elsewhere too."""
-    statements = [part for part in ir.walk(unit.body) if part is not made]
-    copies = [part for part in statements if isinstance(part, ir.Assign) and _roots(part.target)]
-    pointers, before = made.target.bit, 0
-    while pointers != before:
-        before = pointers
-        for copy in copies:
-            if (joined := copy.target.bit | _roots(copy.value)) & pointers:
-                pointers |= joined
-    for statement in statements:
-        if statement.writes & pointers and not isinstance(statement, ir.Assign):
-            return None
-        for part in statement.inputs:
-            if _roots(part) & pointers and not isinstance(statement, ir.Assign | ir.Store | ir.Fill):
-                return None
-            if any(_roots(node) & pointers and _roots(node) & ~pointers for node in nodes(part)):
-                return None
-    return pointers
-
-
-def _roots(expression: Expression) -> int:
-    """The variables from which a pointer is reckoned."""
-    if not isinstance(expression.type, Pointer):
-        return 0
-    bits = expression.bit if isinstance(expression, Var) else 0
-    for operand in expression.operands:
-        bits |= _roots(operand)
-    return bits
 
 
 def _loads(unit: TypedUnit, pointers: int) -> Iterator[ir.Statement]:
