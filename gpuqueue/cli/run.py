@@ -16,6 +16,7 @@ from gpuqueue.cli.exits import FAILED, RESUMABLE, Exit
 from gpuqueue.cli.summary import summary
 from gpuqueue.cli.unit_file import load_unit, unit_path
 from gpuqueue.cli.values import parse_constants, parse_grid, seed_number, set_option, whole_number
+from gpuqueue.core.atomic_file import write_whole_text
 from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
@@ -253,4 +254,4 @@ def _write_stats(result: Result, path: str | None) -> None:
     if path is not None:
         from gpuqueue.monitor.terminal.stats_json import stats_json
 
-        Path(path).write_text(stats_json(result.stats), encoding="utf-8")
+        write_whole_text(path, stats_json(result.stats))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 
@@ -26,6 +26,14 @@ def atomic_file(target: Path, *, drafts: Path | None = None, sync: bool = False)
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def write_whole_text(path: str | os.PathLike[str], text: str) -> None:
+    """For a path that the user named, which may also be a link, a pipe or a device such as /dev/stdout."""
+    target = Path(path)
+    is_plain = not target.is_symlink() and (target.is_file() or not target.exists())
+    with atomic_file(target) if is_plain else nullcontext(target) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def sync_file(path: Path) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.types import Role
 from gpuqueue.streams.columns.binding import ColumnRequest, warn_caller
 from gpuqueue.streams.columns.table import Table
@@ -154,6 +155,6 @@ def _room(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
             return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
     except OSError as error:
         raise InputError(
-            f"neither memory nor {tempfile.gettempdir()} has room for a column of {size_bytes:,} bytes "
+            f"neither memory nor {tempfile.gettempdir()} has room for a column of {format_bytes(size_bytes)} "
             f"({error.strerror}); set TMPDIR to a roomier folder, or use Service.submit"
         ) from None

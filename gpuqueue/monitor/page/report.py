@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bokeh.embed import file_html
 from bokeh.resources import INLINE
 
 from gpuqueue.cluster.protocol.events import JobEnded, JobStarted, failed_items
+from gpuqueue.core.atomic_file import write_whole_text
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.result import Result
@@ -37,7 +37,7 @@ def write_report(source: Future | Result, path: str | os.PathLike[str], *, unit:
     has no history, so it gives the figures, the steps and the passes, under the title `unit`.
     """
     if isinstance(source, Result):
-        return _write(path, report_html(*_job_of(source, unit), time.time()))
+        return write_whole_text(path, report_html(*_job_of(source, unit), time.time()))
     from distributed import Future
 
     if not isinstance(source, Future):
@@ -68,7 +68,7 @@ async def _write_from_cluster(future: Future, path: str | os.PathLike[str]) -> N
             raise
         job, model = _job_of(await future, str(future.key))
         now = time.time()
-    _write(path, report_html(job, model, now))
+    write_whole_text(path, report_html(job, model, now))
 
 
 def _job_of(result: Result, unit: str) -> tuple[JobRecord, ClusterModel]:
@@ -76,7 +76,3 @@ def _job_of(result: Result, unit: str) -> tuple[JobRecord, ClusterModel]:
     job = JobRecord(JobStarted(unit, 0.0, unit, stats.items))
     job.end(JobEnded(unit, stats.wall_s, "done", stats=stats, failures=failed_items(result.failures)))
     return job, ClusterModel()
-
-
-def _write(path: str | os.PathLike[str], html: str) -> None:
-    Path(path).write_text(html, encoding="utf-8")
