@@ -130,13 +130,14 @@ class Service:
         from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
         from gpuqueue.cluster.client.install import has_plugins
         from gpuqueue.cluster.client.submit import submit_job
+        from gpuqueue.cluster.dask_compat import may_submit
 
         if self._is_closed:
             raise GpuQueueError("this Service is closed; make a new one")
         if self._installing is not None and self._installing.done():
             self._installing.result()
             self._installing = None
-        if self.client.status not in ("running", "connecting", "newly-created"):
+        if not may_submit(self.client):
             raise GpuQueueError(
                 "this Service's client is closed or has lost its scheduler; make a new Service"
             )

@@ -1,7 +1,7 @@
 """Everything that gpuqueue uses of Dask beyond its documented interface.
 
-A new Dask can break only this file. tests/cluster/test_dask_compat.py tries each name here on a real cluster,
-and CI runs it on the oldest Dask that pyproject.toml allows as well as on the newest.
+tests/cluster/test_dask_compat.py tries each name here on a real cluster, and CI runs it on the oldest Dask
+that pyproject.toml allows as well as on the newest. The engine, a lower layer, imports MEMORY_LIMIT too.
 """
 
 from __future__ import annotations
@@ -219,6 +219,11 @@ def is_connected(client: Any) -> bool:
     return client.status == "running" and has_connection(client)
 
 
+def may_submit(client: Any) -> bool:
+    """True also while it connects, when Dask holds its messages back."""
+    return client.status in ("running", "connecting", "newly-created")
+
+
 def has_connection(client: Any) -> bool:
     """True also while the client closes."""
     return client.scheduler_comm is not None and not client.scheduler_comm.closed()
@@ -269,6 +274,11 @@ def memory_limit_bytes(worker: Any) -> int | None:
 def known_keys(worker: Any) -> Iterable[Any]:
     """Of the tasks that wait, run or have their values on a worker."""
     return worker.state.tasks
+
+
+def is_open(worker: Any) -> bool:
+    """False while it starts or closes."""
+    return worker.status.name in ("running", "paused")
 
 
 async def beat_now(worker: Any) -> None:

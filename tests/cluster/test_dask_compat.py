@@ -65,6 +65,13 @@ def test_every_public_name_has_a_test():
     assert [name for name in names if name[0] != "_" and not re.search(rf"\.{name}\b", text)] == []
 
 
+def test_no_other_file_imports_from_within_distributed():
+    package = Path(dask_compat.__file__).parents[1]
+    inner = re.compile(r"^ *(?:from|import) (?:distributed\.|tornado)", re.MULTILINE)
+    found = {path.name for path in package.rglob("*.py") if inner.search(path.read_text(encoding="utf-8"))}
+    assert found == {"dask_compat.py", "memory.py"}
+
+
 def test_a_lost_scheduler_is_told_from_a_cancelled_task():
     async def main():
         async with (
@@ -188,11 +195,11 @@ def test_a_closing_client_can_still_call_its_scheduler(cluster, scheduler):
     with Client(cluster, set_as_default=False) as other:
         Patches(other).before_close(ask)
         assert dask_compat.is_connected(other)
-        assert dask_compat.has_connection(other)
+        assert dask_compat.has_connection(other) and dask_compat.may_submit(other)
         assert dask_compat.has_client(scheduler, other.id)
     assert [answer["address"] for answer in answers] == [scheduler.address]
     assert not dask_compat.is_connected(other)
-    assert not dask_compat.has_connection(other)
+    assert not dask_compat.has_connection(other) and not dask_compat.may_submit(other)
     wait_until(lambda: not dask_compat.has_client(scheduler, other.id))
 
 
@@ -216,6 +223,7 @@ def test_a_connection_is_another_after_reconnecting(cluster, scheduler, on_loop)
 
 
 def test_a_worker_s_loop_memory_keys_and_values(client, worker):
+    assert dask_compat.is_open(worker)
     future = client.submit(abs, -5, workers=[worker.address])
     future.result()
     assert future.key in dask_compat.known_keys(worker)

@@ -56,6 +56,16 @@ def test_answers_equal_one_device_s(service):
         np.testing.assert_array_equal(result[name], expected[name])
 
 
+def test_rows_go_from_a_mapped_file_to_the_gpu_and_back(service):
+    import cupy
+
+    x = np.arange(2**24 + 1)
+    np.testing.assert_array_equal(service.submit(square, {"x": x}).result(WAIT_S)["square"], x * x)
+    cupy.testing.assert_array_equal(
+        service.submit(square, {"x": cupy.asarray(x)}).result(WAIT_S)["square"], x * x
+    )
+
+
 def test_cupy_in_gives_cupy_out(service):
     import cupy
 

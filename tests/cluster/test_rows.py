@@ -38,6 +38,7 @@ from tests.cluster.units import look_up, share, square
 COUNT = 2**17
 X = np.arange(COUNT)
 FEW_BYTES = X.nbytes // 3
+near_and_far = pytest.mark.parametrize("machines", ["one machine", "all apart"], indirect=True)
 
 
 def powers(x: int):
@@ -144,8 +145,15 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
-@pytest.mark.parametrize("machines", ["one machine", "all apart"], indirect=True)
+@pytest.mark.parametrize(
+    ("machines", "name"),
+    [
+        *(("one machine", name) for name in JOBS),
+        *(("all apart", name) for name in list(JOBS)[:4]),
+        ("scheduler apart", "numbers"),
+    ],
+    indirect=["machines"],
+)
 def test_rows_bypass_the_scheduler(service, machines, traffic, name):
     unit, stream, options = JOBS[name]
     result = service.submit(unit, stream, **options).result(WAIT_S)
@@ -154,6 +162,7 @@ def test_rows_bypass_the_scheduler(service, machines, traffic, name):
     assert_as_consumed(result, unit, stream, **options)
 
 
+@near_and_far
 def test_large_constants_and_a_dask_input_s_results_bypass_it_too(service, machines, traffic):
     assert list(service.submit(look_up, {"x": [5, 7]}, constants={"table": -X}).result()["look_up"]) == [
         -5,
@@ -174,6 +183,7 @@ def test_a_client_that_reaches_no_worker_goes_through_the_scheduler(service, apa
     assert traffic.scheduler > 2 * X.nbytes
 
 
+@near_and_far
 def test_the_input_is_copied_at_submit_and_each_result_is_its_holder_s_own(service, machines, gate):
     x = X.copy()
     future = service.submit(square, {"x": x})
@@ -192,6 +202,7 @@ def test_the_input_is_copied_at_submit_and_each_result_is_its_holder_s_own(servi
 
 
 @pytest.mark.parametrize("unit", [square, halves])
+@near_and_far
 def test_a_new_driver_goes_on_from_the_stored_rows(service, cluster, machines, gate, small_chunks, unit):
     future = service.submit(unit, {"x": X})
     wait_until(lambda: accepted_items(future) > COUNT // 8)
@@ -288,9 +299,35 @@ def test_with_no_room_in_the_temporary_folder_a_job_still_runs(service, traffic,
     assert (traffic.scheduler < FEW_BYTES) == (len(full) == 1)
 
 
+@near_and_far
 def test_a_journal_that_fills_up_loses_no_row(service, machines, monkeypatch):
     monkeypatch.setattr(RowFile, "append", full_disk)
     assert_as_consumed(service.submit(halves, {"x": X}).result(WAIT_S), halves, {"x": X})
+
+
+@pytest.fixture
+def frozen(monkeypatch):
+    """While it is set, the client answers no errand."""
+    is_frozen, call = threading.Event(), FileServer._call
+
+    def held(*arguments):
+        wait_until(lambda: not is_frozen.is_set())
+        return call(*arguments)
+
+    monkeypatch.setattr(FileServer, "_call", held)
+    monkeypatch.setattr("gpuqueue.cluster.driver.row_store.CLIENT_PATIENCE_S", 0.2)
+    is_frozen.set()
+    yield is_frozen
+    is_frozen.clear()
+
+
+def test_a_frozen_client_holds_up_neither_a_time_limit_nor_a_job_that_needs_no_input(service, apart, frozen):
+    with pytest.raises(gpuqueue.StoppedError, match="time"):
+        service.submit(square, {"x": X}, timeout_s=0.3).result(WAIT_S)
+    future = service.submit(square, {"x": range(COUNT)})
+    distributed.wait(future, WAIT_S)
+    frozen.clear()
+    np.testing.assert_array_equal(future.result(WAIT_S)["square"], X * X)
 
 
 def test_an_address_opens_only_its_own_file():

@@ -134,7 +134,7 @@ class FileServer:
                 answer = await asyncio.to_thread(pack_answer, self._call, job, request)
             else:
                 await self._settle(client, job, Ticket(*ticket))
-            if client.status == "running":
+            if dask_compat.is_connected(client):
                 await dask_compat.ask_scheduler(client, "gpuqueue_answer", number=number, answer=answer)
         except (OSError, RuntimeError):  # the scheduler tells the worker that its client has gone
             if dask_compat.is_connected(client) and threading.main_thread().is_alive():

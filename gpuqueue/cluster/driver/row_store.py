@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.driver.job import JobSpec
@@ -33,6 +34,9 @@ from gpuqueue.core.errors import GpuQueueError, InputError
 from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
 
+T = TypeVar("T")
+
+POLL_S = 0.05
 MESSAGES_AT_ONCE = 4
 CLIENT_PATIENCE_S = 30.0  # for a client that is frozen, or whose network is cut
 QUICK_PICKLE_BYTES = 2**20  # each chunk unpickles the input, unless that has more than this besides arrays
@@ -117,11 +121,11 @@ class RowStore:
         saved.set_result(rows)
         return saved
 
-    def restore(self, saved: Iterable[SavedRows]) -> list[ChunkRows]:
+    def restore(self, saved: Iterable[SavedRows], poll: Callable[[], None]) -> list[ChunkRows]:
         """The rows of earlier drivers, each with its columns unless they are in place. Raises RowsLost."""
         if file := self._shared.get(RESULT):
             return [entry.load(file) if isinstance(entry, StoredValue) else entry for entry in saved]
-        return list(self._threads.map(self._fetch_rows, saved))
+        return self._for_each(self._fetch_rows, saved, poll)
 
     def offer(self, result: Result) -> tuple[Result, StoredValue | None]:
         """Leaves the result in the client's file, if its rows are there. Returns it, and its place."""
@@ -164,8 +168,7 @@ class RowStore:
         try:
             file = RowFile.create(end)
             blocks = blocks_of(Extent(HEADER_BYTES, end - HEADER_BYTES))
-            for _ in self._threads.map(partial(self._download, file), blocks):
-                poll()
+            self._for_each(partial(self._download, file), blocks, poll)
         except OSError as error:
             raise InputError(
                 f"the worker {self._runtime.worker.address} has no room for the job's input: "
@@ -173,14 +176,24 @@ class RowStore:
             ) from None
         return file
 
+    def _for_each(self, fetch: Callable[[Any], T], parts: Iterable[Any], poll: Callable[[], None]) -> list[T]:
+        """Calls `poll` meanwhile, so that a job whose client is frozen can still be stopped."""
+        fetches = [self._threads.submit(fetch, part) for part in parts]
+        for one in fetches:
+            while not wait([one], POLL_S).done:
+                poll()
+            one.result()
+        return [one.result() for one in fetches]
+
     def _download(self, file: RowFile, block: Extent) -> None:
         file.write(block.offset, self._fetch(INPUT, block))
 
     def _fetch(self, name: str, block: Extent) -> Any:
         """From the client, or from the scheduler once the client has left."""
+        patience_s = CLIENT_PATIENCE_S
         while True:
             try:
-                return self._ask_client(ClientRows.read, name, block)
+                return self._ask_client(ClientRows.read, name, block, patience_s=patience_s)
             except GpuQueueError as error:
                 self._stop.raise_if_set()
                 has_left = isinstance(error, InputError)  # else it is slow or frozen
@@ -193,11 +206,16 @@ class RowStore:
                     "the job's input was with its client, which ended before the scheduler had a copy; "
                     "submit the job again, and close the client rather than kill it"
                 )
+            patience_s += CLIENT_PATIENCE_S
+            time.sleep(POLL_S)
 
-    def _ask_client(self, errand: Callable[..., Any], *arguments: Any) -> Any:
+    def _ask_client(
+        self, errand: Callable[..., Any], *arguments: Any, patience_s: float | None = None
+    ) -> Any:
         plan = self._job.plan
         asking = self._runtime.errands.ask(plan.client, keys.rows_of(plan.key), pack((errand, arguments)))
-        return answer_to(self._runtime.worker, asyncio.wait_for(asking, CLIENT_PATIENCE_S), self._stop)
+        in_time = asyncio.wait_for(asking, patience_s or CLIENT_PATIENCE_S)
+        return answer_to(self._runtime.worker, in_time, self._stop)
 
     def _ask_scheduler(self, op: str, **arguments: Any) -> Any:
         worker = self._runtime.worker

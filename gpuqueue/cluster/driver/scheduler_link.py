@@ -81,9 +81,11 @@ class SchedulerLink:
         self.epoch = answer["epoch"]
         self._take(answer)
         snapshot = None if answer["snapshot"] is None else unpack(answer["snapshot"])
+        saved = [rows for packed in answer["chunk_rows"] for rows in unpack(packed)]
         try:
-            chunk_rows = self.rows.restore(rows for packed in answer["chunk_rows"] for rows in unpack(packed))
+            chunk_rows = self.rows.restore(saved, self.poll)
         except RowsLost:  # they went with the client, so every item must run again
+            self.flush()
             return self.open(afresh=True)
         return Handover(answer["restarts"], snapshot, chunk_rows)
 

@@ -114,7 +114,7 @@ class WorkerRuntime:
 
     async def close(self) -> None:
         self._closed.set()
-        if self.worker.status.name in ("running", "paused"):  # a closing worker may still get our messages
+        if dask_compat.is_open(self.worker):  # a closing worker may still get our messages
             self._patches.close()
         for signal in self._signals.values():
             signal.set()
