@@ -42,14 +42,17 @@ GPUQUEUE_FN int iterations_to_share(u64 offered) {
   return offered > kFewestShared ? int(smaller<u64>(offered - 1, kMostSharedAtOnce)) : 0;
 }
 
-// `alive` must be true of the iterations that exist, and stays true of those that do not fail.
+// Returns false if one fails. Only the steps of the first `wanted` count.
 template <int kStage = 0, class Share, int kCount, class Args>
-GPUQUEUE_FN void gather_all(Share (&turns)[kCount], bool (&alive)[kCount], const Args& args, Item& helper) {
+GPUQUEUE_FN bool gather_all(Share (&turns)[kCount], int wanted, const Args& args, Item& helper) {
   GPUQUEUE_UNROLL
   for (int at = 0; at < kCount; ++at) {
-    if (alive[at]) alive[at] = turns[at].gather(args, helper, Loop<kStage>{});
+    const int steps = helper.steps;
+    if (!turns[at].gather(args, helper, Loop<kStage>{})) return false;
+    if (at >= wanted) helper.steps = steps;
   }
-  if constexpr (kStage + 1 < Share::kStages) gather_all<kStage + 1>(turns, alive, args, helper);
+  if constexpr (kStage + 1 < Share::kStages) return gather_all<kStage + 1>(turns, wanted, args, helper);
+  else return true;
 }
 
 GPUQUEUE_FN Item helper_for(const Item& item, i64 row) {
@@ -57,7 +60,6 @@ GPUQUEUE_FN Item helper_for(const Item& item, i64 row) {
   helper.row = row;
   helper.steps = 0;
   helper.allowed_steps = kUnlimitedSteps;
-  helper.failure = kNoFailure;
   return helper;
 }
 
@@ -106,16 +108,15 @@ GPUQUEUE_FN void serve(Unit& unit, const Args& args, Item& item, int owner, int 
   while (done < count) {
     const int round = smaller(count - done, kRound);
     Share turns[kOverlap];
-    bool alive[kOverlap];
     GPUQUEUE_UNROLL
     for (int at = 0; at < kOverlap; ++at) {
       turns[at] = lent;
-      turns[at].skip(done + at * kWarpLanes + lane);
-      alive[at] = at * kWarpLanes + lane < round;
+      turns[at].skip(smaller(done + at * kWarpLanes + lane, count - 1));  // repeating the last saves a branch
     }
-    gather_all(turns, alive, args, helper);
+    const int wanted = (round - lane + kWarpLanes - 1) / kWarpLanes;
+    const bool has_failed = !gather_all(turns, wanted, args, helper);
     const int reached = done + round + int(warp_sum(u32(helper.steps)));
-    if (__any_sync(kAllLanes, helper.failure) || reached > allowed) break;
+    if (__any_sync(kAllLanes, has_failed) || reached > allowed) break;
     if constexpr (Share::kInOrder) {
       Share next = whole;
       if (!carry_in_order(next, turns, round, args, helper)) break;
@@ -124,7 +125,7 @@ GPUQUEUE_FN void serve(Unit& unit, const Args& args, Item& item, int owner, int 
       GPUQUEUE_UNROLL
       for (int at = 0; at < kOverlap; ++at) {
         part.take_terms(turns[at], Unchanged{});
-        if (alive[at]) part.carry(args, helper);
+        if (at < wanted) part.carry(args, helper);
       }
     }
     done += round;
@@ -176,10 +177,8 @@ GPUQUEUE_FN void share_loop(Unit& unit, const Args& args, Item& item, bool runs,
     int done = 0, steps = 0;
     for (; done < count; steps = ++done + helper.steps) {
       Share turn[] = {whole};
-      bool alive[] = {true};
       turn[0].skip(done);
-      gather_all(turn, alive, args, helper);
-      if (!alive[0] || done + 1 + helper.steps > item.allowed_steps - item.steps) break;
+      if (!gather_all(turn, 1, args, helper) || done + 1 + helper.steps > item.allowed_steps - item.steps) break;
       parts[done % kWarpLanes].take_terms(turn[0], Unchanged{});
       parts[done % kWarpLanes].carry(args, helper);
     }

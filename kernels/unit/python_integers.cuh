@@ -50,6 +50,22 @@ template <class T> GPUQUEUE_FN T place(T at, T size) {
 }
 template <class T> GPUQUEUE_FN bool misses(T at, T size) { return Unsigned<T>(place(at, size)) >= Unsigned<T>(size); }
 
+// Both at once: false if it misses. A GPU does better with no second branch, unless the size has 64 bits.
+template <class At, class Size, class Place> GPUQUEUE_FN bool locate(At at, Size size, Place& found) {
+  using Wide = decltype(at + size);
+  if constexpr (GPUQUEUE_WARPS && sizeof(Size) == 4) {
+    found = place(i32(at), size);
+    if constexpr (sizeof(At) == 4) return u32(found) < u32(size);
+    else return u64(at) + u64(size) < 2 * u32(size);
+  } else {
+    found = Place(at);
+    if (!GPUQUEUE_UNLIKELY(Unsigned<Wide>(at) >= Unsigned<Wide>(size))) return true;
+    const Wide wrapped = add<Wide>(at, size);
+    found = Place(wrapped);
+    return Unsigned<Wide>(wrapped) < Unsigned<Wide>(size);
+  }
+}
+
 // A CPU divides 32 bits sooner than 64, and g++ does not look for the chance.
 template <class T> GPUQUEUE_FN bool is_short_division([[maybe_unused]] T a, [[maybe_unused]] T b) {
 #ifndef __CUDACC__

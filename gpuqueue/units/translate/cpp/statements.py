@@ -66,8 +66,12 @@ class StatementPrinter:
             self._unlikely(self.text(statement.condition), self._failing(statement.message))
 
     def index(self, statement: ir.Index) -> None:
-        for part in statement.spelt_out():
-            _RULES[type(part)](self, part)
+        if statement.wraps:
+            arguments = ", ".join(map(self.text, (statement.at, statement.size, statement.target)))
+            self._unlikely(f"!py::locate({arguments})", self._failing(statement.message))
+        else:
+            for part in statement.spelt_out():
+                _RULES[type(part)](self, part)
 
     def store(self, statement: ir.Store) -> None:
         array, value = statement.array, self.text(statement.value)

@@ -99,17 +99,8 @@ class Index(Statement):
         return cast(op("place", self.at, self.size) if self.wraps else self.at, self.target.type)
 
     def spelt_out(self) -> list[Statement]:
-        """The usual index passes with one comparison, and a negative one takes the slow way."""
-        target, place = self.target, self.place
-        usual = Assign(target, cast(self.at, target.type), place=place)
-        if not self.wraps:
-            return [Check(self.outside(self.at), self.message, place=place), usual]
-        if self.at.type == self.size.type == "i32":  # then wrapping is one instruction, and beats a branch
-            found = Assign(target, self.place_meant, place=place)
-            return [found, Check(self.outside(cast(target, "i32")), self.message, place=place)]
-        wrapped = op("add", self.at, self.size)
-        slow = [Check(self.outside(wrapped), self.message), Assign(target, cast(wrapped, target.type))]
-        return [usual, If(op("unlikely", self.outside(self.at)), slow, place=place)]
+        check = Check(self.misses, self.message, place=self.place)
+        return [check, Assign(self.target, self.place_meant, place=self.place)]
 
 
 @dataclass(eq=False)
