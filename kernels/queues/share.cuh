@@ -45,12 +45,14 @@ GPUQUEUE_FN int iterations_to_share(u64 offered) {
 // Returns false if one fails. Only the steps of the first `wanted` count.
 template <int kStage = 0, class Share, int kCount, class Args>
 GPUQUEUE_FN bool gather_all(Share (&turns)[kCount], int wanted, const Args& args, Item& helper) {
+  bool passed = true;  // with an exit after each turn, the compiler would put off each load until its use
   GPUQUEUE_UNROLL
   for (int at = 0; at < kCount; ++at) {
     const int steps = helper.steps;
-    if (!turns[at].gather(args, helper, Loop<kStage>{})) return false;
+    passed &= turns[at].gather(args, helper, Loop<kStage>{});
     if (at >= wanted) helper.steps = steps;
   }
+  if (!passed) return false;
   if constexpr (kStage + 1 < Share::kStages) return gather_all<kStage + 1>(turns, wanted, args, helper);
   else return true;
 }

@@ -24,7 +24,7 @@ from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_varia
 _LEAST_GAIN = 3
 _SHUFFLE_COST = 2
 _WAIT_COST = 6  # of a load that no other lane's lies beside
-_MOST_STAGES = 6
+_MOST_STAGES = 12
 _OVERFLOWS = ("add_overflows", "subtract_overflows", "multiply_overflows")
 _PURE = (ir.Assign, ir.Check, ir.Index, ir.Charge, ir.If, ir.Label, ir.Jump, ir.StraightLoop)
 # With each, the operation that joins two partial results.
@@ -229,9 +229,11 @@ def _stages(gather: list[ir.Statement]) -> list[list[ir.Statement]]:
     """A lane runs each stage of several iterations before the next, so that their loads overlap."""
     stages: list[list[ir.Statement]] = [[]]
     always = spine(gather)
+    was_load = False
     for statement in gather:
-        has_loaded = any(is_op(node, "load") for node in ir.all_nodes(stages[-1][-1:]))
-        if has_loaded and statement in always and len(stages) < _MOST_STAGES:
+        is_load = any(is_op(node, "load") for node in ir.all_nodes([statement]))
+        if is_load != was_load and statement in always and len(stages) < _MOST_STAGES:
             stages.append([])
+        was_load = is_load
         stages[-1].append(statement)
     return stages
