@@ -199,7 +199,7 @@ def test_a_short_loop_that_yields_much_can_be_suspended():
 
 # The last line of each body is the one at fault.
 REFUSED = {
-    "return np.zeros(n)": "shape of the array 'faulty' must be the same for all items.* yield",
+    "return np.zeros(n)": "shape of the array 'faulty' must be the same.* give 'n' as a constant.* or yield",
     "return row": "same for all items",
     "return np.zeros(gpuqueue.index() % 3)": "same for all items",
     "return np.zeros(40 if x > 0 else 50)": "same for all items",

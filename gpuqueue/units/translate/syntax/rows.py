@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import fixed_values
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Expression, cast
+from gpuqueue.units.translate.ir.expressions import Argument, Expression, cast, nodes
 from gpuqueue.units.translate.ir.fixed_values import Fixed
 from gpuqueue.units.translate.ir.number_types import Type, type_of
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
@@ -26,7 +27,7 @@ from gpuqueue.units.translate.syntax.array_rows import ArrayCopy, DeclaredArray
 
 _UNEVEN = (
     "the shape of the array {name!r} must be the same for all items, and follow from constants and the "
-    "shapes of Array parameters with no loop on the way; if its length varies, yield its rows instead"
+    "shapes of Array parameters with no loop on the way; {remedy}yield its rows instead"
 )
 
 
@@ -88,7 +89,7 @@ def settle(unit: TypedUnit) -> None:
     outputs = []
     for column, (name, first_part) in enumerate(rows[0].parts.items()):
         if isinstance(first_part, ArrayCopy):
-            shape = _shape(name, rows, fixed)
+            shape = _shape(unit, name, rows, fixed)
             if len(rows) == 1 and not unit.yields and rows[0] in fixed:
                 _avoid_copy(unit, column, first_part, shape, fixed[rows[0]], fixed)
             lengths = tuple(part.details[0] if part.name == "literal" else part for part in shape)
@@ -121,24 +122,39 @@ def _common_type(name: str, rows: Sequence[Row]) -> np.dtype[np.generic]:
     return common
 
 
-def _shape(name: str, rows: Sequence[Row], fixed: dict[ir.Statement, Fixed]) -> list[Formula]:
+def _shape(
+    unit: TypedUnit, name: str, rows: Sequence[Row], fixed: dict[ir.Statement, Fixed]
+) -> list[Formula]:
+    """The one shape that all rows have, for given constants."""
     shapes: list[Fixed] = []
+    extents: tuple[Expression, ...] = ()
     for row in rows:
         part = row.parts[name]
         assert isinstance(part, ArrayCopy)
+        extents = part.extents
         if known := fixed.get(row):
-            found = {axis: length for axis, code in enumerate(part.extents) if (length := known.of(code))}
-            shapes.append(known.with_values(dict(found.items())))
+            lengths = [known.of(extent) for extent in extents]
+            if None in lengths:
+                raise row.error(_UNEVEN.format(name=name, remedy=_remedy(unit, extents)))
+            shapes.append(known.with_values({axis: size for axis, size in enumerate(lengths) if size}))
     merged = fixed_values.merge(shapes)
-    assert isinstance(part, ArrayCopy)
     if merged is None:
-        return [fixed_values.literal(0)] * len(part.extents)
-    if len(merged.values) < len(part.extents):
-        uneven = (
-            row for row, shape in zip(rows, shapes, strict=False) if len(shape.values) < len(part.extents)
-        )
-        raise next(uneven, rows[-1]).error(_UNEVEN.format(name=name))
-    return [merged.values[axis] for axis in range(len(part.extents))]
+        return [fixed_values.literal(0)] * len(extents)
+    if len(merged.values) < len(extents):
+        raise rows[-1].error(_UNEVEN.format(name=name, remedy="give each row one shape, or "))
+    return [merged.values[axis] for axis in range(len(extents))]
+
+
+def _remedy(unit: TypedUnit, extents: Sequence[Expression]) -> str:
+    """Names the columns from which the lengths are computed."""
+    assignments = [part for part in ir.walk(unit.body) if isinstance(part, ir.Assign)]
+    sources, seen = list(extents), 0
+    while needed := functools.reduce(operator.or_, (part.reads for part in sources)) & ~seen:
+        seen |= needed
+        sources += [part.value for part in assignments if part.writes & needed]
+    read = {node.parameter for source in sources for node in nodes(source) if isinstance(node, Argument)}
+    columns = " and ".join(map(repr, sorted(read & unit.column_names)))
+    return columns and f"give {columns} as a constant and not as a column, or "
 
 
 def _avoid_copy(
