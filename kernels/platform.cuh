@@ -5,6 +5,7 @@
 #ifdef __CUDACC__
 #define GPUQUEUE_WARPS 1
 #define GPUQUEUE_FN __device__ __forceinline__
+#define GPUQUEUE_CALLED __device__ __noinline__
 #define GPUQUEUE_UNROLL _Pragma("unroll")
 #define GPUQUEUE_ROLLED _Pragma("unroll 1")
 #define GPUQUEUE_PRAGMA(text) _Pragma(#text)
@@ -14,6 +15,7 @@
 #define GPUQUEUE_WARPS 0
 #endif
 #define GPUQUEUE_FN inline __attribute__((always_inline))
+#define GPUQUEUE_CALLED __attribute__((noinline))
 #define GPUQUEUE_UNROLL _Pragma("GCC unroll 64")
 #define GPUQUEUE_ROLLED
 #define GPUQUEUE_UNROLL_BY(copies)

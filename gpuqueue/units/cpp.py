@@ -14,6 +14,7 @@ from gpuqueue.core.types import Parameter, Role
 PREAMBLE = """\
 #include "unit/args.cuh"
 #include "unit/broadcast.cuh"
+#include "unit/lists.cuh"
 #include "unit/python_math.cuh"
 #include "unit/random.cuh"
 #include "unit/registers.cuh"

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.core.errors import StoppedError
+from gpuqueue.units import reference_lists
 from gpuqueue.units.intrinsics import running
+from gpuqueue.units.reference_errors import LimitError, RaisedError, StepLimitError
 
 HOOK_PREFIX = "<gpuqueue> "  # no name of the user's can start so
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
@@ -23,18 +25,6 @@ _SPARE_FRAMES, _FRAMES_PER_CALL = 500, 8
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 # The functions that can make an int past 64 bits out of arguments within them.
 _GROWING = (abs, divmod, int, round, sum, math.ceil, math.floor, math.gcd, math.lcm, math.prod, math.trunc)
-
-
-class RaisedError(Exception):
-    """A failure whose message holds its kind, as that of the unit's own raise or assert does."""
-
-
-class LimitError(RaisedError):
-    """The item has met a limit that plain Python lacks, so the unit's own handlers never see it."""
-
-
-class StepLimitError(Exception):
-    """The item has reached max_steps."""
 
 
 _LIMITS = (LimitError, StepLimitError, StoppedError, RecursionError)
@@ -93,6 +83,8 @@ class Arithmetic:
         self._callees[id(math.factorial)] = functools.partial(self.apply, _factorial)
 
     def apply(self, function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
+        if len(operands) == 2 and list in (type(operands[0]), type(operands[1])):
+            reference_lists.check_operands(function, *operands)
         try:
             result = function(*operands, **options)
         except Exception as error:
@@ -138,7 +130,7 @@ class Arithmetic:
         """What to call in place of `function`."""
         if function is pow:
             return functools.partial(self._pow, getattr(self, power_method))
-        return self._callees.get(id(function), function)
+        return self._callees.get(id(function)) or reference_lists.limited(function)
 
     def _pow(self, power: Callable[..., Any], base: Any, exp: Any, mod: Any = None) -> Any:
         return power(pow, base, exp) if mod is None else pow(base, exp, mod)
@@ -177,6 +169,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
         "recursive": RecursiveCall(),
         "raised": raised,
         "fetch": fetch,
+        "lists": reference_lists,
         "index": np.s_,
         "operator": operator,
         "limits": _LIMITS,

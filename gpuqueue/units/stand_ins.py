@@ -14,11 +14,14 @@ import numpy as np
 
 from gpuqueue.units import intrinsics
 from gpuqueue.units.prelude import (
+    bisection,
     counting,
+    heaps,
     is_in_prelude,
     numpy_generator,
     numpy_random,
     python_random,
+    sorting,
     special,
 )
 
@@ -32,6 +35,9 @@ def _public(module: ModuleType) -> dict[str, Any]:
 
 # By module and name, so that no library is imported here. A unit that uses one has imported it.
 STAND_INS: dict[str, dict[str, Any]] = {
+    "bisect": _public(bisection),
+    "builtins": _public(sorting),
+    "heapq": _public(heaps),
     "math": _public(counting),
     "numba": {
         **{name: getattr(np, name) for name in _NUMBA_TYPES.split()},

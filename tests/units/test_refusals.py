@@ -11,8 +11,10 @@ PARAMETERS = "n: int, x: float, data: Array[float], sums: Tally[int], w: np.uint
 
 # The last line of each body is the one at fault.
 BODIES = {
-    "a = [n]\na[0] = 1": "a list cannot be changed",
-    "a = []\na.append(n)": "a list cannot be changed",
+    "a = (n,)\na[0] = 1": "cannot be changed; use a list or an array",
+    "a = ()\na.append(n)": r"make it a list with list\(",
+    "return list(range(n))": "give its rows with yield from",
+    "return [n] - [n]": "no such operation",
     "return {n, 1}": "a set only after in",
     "return n in 'ACGT'": "write text as bytes",
     "return tuple(k for k in range(3) if k)": "one for and no if",
@@ -99,6 +101,7 @@ def test_a_body_is_refused_at_its_line(body):
         ("def faulty(n: int):\n gpuqueue.spawn(n=1)\n return 1", "spawns cannot return"),
         ("def faulty(): return (1,) * 257", "at most 256 values"),
         (f"def faulty({', '.join(f'p{k}: int' for k in range(65))}): pass", "at most 64 parameters"),
+        ("SEEN = []\ndef faulty(): SEEN.append(1)", "all items would share a change; copy it"),
         ("BIG = np.zeros(65537)\ndef faulty(): return BIG[0]", "pass them as an Array"),
         ("def faulty(): return (1,) * 10**12", "more than 50,000"),
         ("def faulty(n: int): return tuple(n for i in range(10**12))", "more than 50,000"),

@@ -25,10 +25,10 @@ from gpuqueue.core.types import Parameter, Role
 from gpuqueue.engine.native.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
 from gpuqueue.engine.python.arrays import PythonAtomic, PythonTally, cast, readable
 from gpuqueue.engine.python.outputs import ReturnedOutputs, YieldedOutputs
-from gpuqueue.units import reference
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.philox import Draws
 from gpuqueue.units.program import failure_message
+from gpuqueue.units.reference_errors import RaisedError, StepLimitError
 from gpuqueue.units.work import Work
 
 _ITEM_FAILURES = (
@@ -38,7 +38,7 @@ _ITEM_FAILURES = (
     TypeError,
     NameError,
     MemoryError,
-    reference.RaisedError,
+    RaisedError,
 )
 
 
@@ -175,11 +175,11 @@ class _Interpretation:
         positional, keywords = named[: self._positional_count], named[self._positional_count :]
         try:
             if item.steps > running.max_steps:
-                raise reference.StepLimitError
+                raise StepLimitError
             self.outputs.store(
                 item.row, self._function(*(value for _, value in positional), **dict(keywords))
             )
-        except reference.StepLimitError:
+        except StepLimitError:
             self._fail(item.row, item_error(self._work, self._batch, item.row, STEP_LIMIT))
         except _ITEM_FAILURES as error:
             self._fail(item.row, self._explain(error))
@@ -199,7 +199,7 @@ class _Interpretation:
         places = [(code.co_filename, code.co_firstlineno)]
         places += [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         place = [place for place in places if place in self._lines][-1]
-        cause = str(error) if isinstance(error, reference.RaisedError) else f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, RaisedError) else f"{type(error).__name__}: {error}"
         failure = ItemError(running.index, failure_message(cause, *place, self._lines[place]))
         if self._work.options.on_error == "raise":
             failure.__cause__ = error  # its frames are for a debugger

@@ -17,7 +17,7 @@ from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.yielded_rows import RowBlock, YieldedRows
 from gpuqueue.engine.python.arrays import cast
 from gpuqueue.units.program import TOO_LARGE_FOR_COLUMN, TOO_MANY_ROWS
-from gpuqueue.units.reference import RaisedError
+from gpuqueue.units.reference_errors import RaisedError
 from gpuqueue.units.work import Work
 
 _BLOCK_BYTES = 1 << 20

@@ -59,6 +59,9 @@ class Lasting:
 
     recursive: set[ast.AST] = field(default_factory=set)  # the functions that can lead back to themselves
     unwinds: bool = False  # a recursive function may catch what a deeper call raises
+    # The nodes whose lists cannot be tuples, and those whose lists cannot be small arrays either.
+    changing_lists: set[ast.AST] = field(default_factory=set)
+    lists_with_headers: set[ast.AST] = field(default_factory=set)
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Knowledge:
 
     lasting: Lasting = field(default_factory=Lasting)
     rounds: int = 0
+    list_families: dict[Hashable, Any] = field(default_factory=dict)  # by site
     exception_numbers: dict[Any, int] = field(default_factory=dict)
     escaping: dict[Hashable, dict[Any, None]] = field(default_factory=dict)  # from each recursive function
     cells: dict[Hashable, Value] = field(default_factory=dict)  # the outline of each; see cells.py
@@ -228,6 +232,12 @@ class Builder:
             raise self.error(str(refusal)) from None
         finally:
             self.frame, self.node = outer, node
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        outer, self.node = self.node, node
+        yield
+        self.node = outer
 
     def another_copy(
         self, which: Hashable, shadows: Mapping[str, Value] | None = None

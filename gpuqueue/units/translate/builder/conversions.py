@@ -63,8 +63,9 @@ def from_python(b: Builder, thing: Any) -> Value:
         if isinstance(thing, list):
             b.environment.watch_contents(thing)
         b.spend(max(len(thing) // 4, any(isinstance(item, tuple | list) for item in thing)))
+        sites = frozenset([values.OUTSIDE_SITE] if isinstance(thing, list) else [])
         named = type(thing) if is_named_tuple(type(thing)) else None
-        return Tuple(tuple(from_python(b, item) for item in thing), named)
+        return Tuple(tuple(from_python(b, item) for item in thing), named, sites)
     return Static(stand_in(thing))
 
 

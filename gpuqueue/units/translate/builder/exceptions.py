@@ -16,9 +16,11 @@ from gpuqueue.units.translate.builder.conversions import OVERFLOW
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, Expression, Var, op
 
+NAN_IN_LIST = "NotImplementedError: whether two NaNs in lists match hangs on their identity; use math.isnan"
 # The failures that plain Python would not have met. A handler that caught one would change the answer.
 _LIMITS = (
     OVERFLOW,
+    NAN_IN_LIST,
     "MemoryError",
     "RecursionError",
     "OverflowError: the number is out of bounds",

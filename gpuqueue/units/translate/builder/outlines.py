@@ -93,6 +93,12 @@ def _are_alike(a: Value, b: Value, what: str) -> bool:
     if isinstance(a, Scalar) or isinstance(b, Scalar):
         return isinstance(a, Scalar) and isinstance(b, Scalar) and a.type == b.type
     first, second = parts(a), parts(b)
+    if (
+        values.is_list(a)
+        and values.is_list(b)
+        and (first is None or second is None or len(first) != len(second))
+    ):
+        values.ListFormError.raise_for(a, b)
     if first is None or second is None:
         return first is second and values.common(a, b, what) is not None
     return len(first) == len(second) and values.common(with_parts(a, ()), with_parts(b, ()), what) is not None

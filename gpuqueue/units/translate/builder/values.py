@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import ast
 import dataclasses
 import enum
 import functools
@@ -75,12 +76,31 @@ class Scalar(NamedTuple):
         return cast(self.code, storage)
 
 
+# Among a list's sites: it may have been made before the unit ran, or may be a tuple after all.
+OUTSIDE_SITE, TUPLE_SITE = "outside", "tuple"
+
+
+class ListFormError(Exception):
+    """The lists of these nodes need a form that can do more; see library/list_storage.py."""
+
+    def __init__(self, nodes: set[ast.AST], needs_header: bool) -> None:
+        self.nodes, self.needs_header = nodes, needs_header
+
+    @classmethod
+    def raise_for(cls, *found: Value, needs_header: bool = False) -> None:
+        """Returns if no node of the unit's has made one of them as a Tuple."""
+        sites = {site for value in found if isinstance(value, Tuple) for site in value.sites}
+        if nodes := {site for site in sites if isinstance(site, ast.AST)}:
+            raise cls(nodes, needs_header)
+
+
 @dataclass(frozen=True)
 class Tuple:
-    """A tuple, whose items are values of their own."""
+    """A tuple, whose items are values of their own. It also stands for a list that nothing changes."""
 
     items: tuple[Value, ...]
     named: Any = None  # the NamedTuple class
+    sites: frozenset[ast.AST | str] = frozenset()  # of a list, the nodes that may have made it
 
     @functools.cached_property
     def nested_items(self) -> int:
@@ -124,6 +144,8 @@ class Lazy:
     at: Callable[[Scalar], Value]
     range: tuple[Scalar, Scalar, Scalar] | None = None
     parallel: bool = False  # a prange
+    # Where a list may grow or shrink during the loop: whether there is now an element at a place.
+    has: Callable[[Scalar], Scalar] | None = None
 
 
 class Composite(abc.ABC):
@@ -303,7 +325,7 @@ def rebuild(value: Value, new: Iterator[Scalar]) -> Value:
     if isinstance(value, Composite):
         return value.rebuild(new)
     if isinstance(value, Tuple):
-        return Tuple(tuple([rebuild(item, new) for item in value.items]), value.named)
+        return Tuple(tuple([rebuild(item, new) for item in value.items]), value.named, value.sites)
     return value
 
 
@@ -325,12 +347,17 @@ def join(a: Value, b: Value, what: str) -> Value:
         known = bounds.join(a.bounds, b.bounds)
         return outline(type, known if type.is_whole and known.fits(type) else bounds.of_type(type))
     if isinstance(a, Tuple) and isinstance(b, Tuple) and (len(a.items), a.named) == (len(b.items), b.named):
-        return Tuple(tuple(join(x, y, what) for x, y in zip(a.items, b.items, strict=True)), a.named)
+        sites = a.sites | b.sites | ({TUPLE_SITE} if bool(a.sites) != bool(b.sites) else set())
+        return Tuple(tuple(join(x, y, what) for x, y in zip(a.items, b.items, strict=True)), a.named, sites)
     if isinstance(a, Composite) and (joined := a.join(b, what)) is not None:
         return joined
     if isinstance(a, Static | ArrayParameter) and a == b:
         return a
     raise UnlikeError(f"{what} is both {describe(a)} and {describe(b)}; make them alike")
+
+
+def is_list(value: Value) -> bool:
+    return bool(value.sites) if isinstance(value, Tuple) else getattr(value, "is_list", False)
 
 
 def common(a: Value, b: Value, what: str) -> Value | None:
@@ -353,7 +380,11 @@ def describe(value: Value) -> str:
     if isinstance(value, Composite):
         return value.describe()
     if isinstance(value, Tuple):
-        return f"a {value.named.__name__}" if value.named else f"a tuple of {len(value.items)}"
+        return (
+            f"a {value.named.__name__}"
+            if value.named
+            else f"a {'list' if value.sites else 'tuple'} of {len(value.items)}"
+        )
     if isinstance(value, ArrayParameter):
         return f"the {value.parameter.role.value} {value.parameter.name!r}"
     if isinstance(value, Lazy):

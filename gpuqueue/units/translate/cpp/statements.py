@@ -9,6 +9,7 @@ from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import ExpressionPrinter
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
+from gpuqueue.units.translate.ir.list_statements import ClearLists, Resize
 from gpuqueue.units.translate.ir.number_types import Block, Pointer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import measure, resumable, row_buffers
@@ -95,6 +96,14 @@ class StatementPrinter:
         self._line(
             f"{self.text(statement.target)} = {pool}.zeros(item, {length if statement.zeroed else 0}).data;"
         )
+
+    def clear_lists(self, statement: ClearLists) -> None:
+        self._line(f"Lists({self.text(statement.array)}, {statement.size}).clear();")
+
+    def resize(self, statement: Resize) -> None:
+        memory, handle, length, *roots = map(self.text, statement.inputs)
+        arguments = ", ".join([handle, length, str(statement.width), str(int(statement.holds_lists)), *roots])
+        self._line(f"{self.text(statement.target)} = Lists({memory}, {statement.size}).resize({arguments});")
 
     def length(self, statement: measure.Length) -> None:
         if statement.pool in self._pools:
@@ -237,6 +246,8 @@ _RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {
     ir.Loop: StatementPrinter.loop,
     ir.StraightLoop: StatementPrinter.straight_loop,
     ir.End: StatementPrinter.end,
+    ClearLists: StatementPrinter.clear_lists,
+    Resize: StatementPrinter.resize,
     measure.Length: StatementPrinter.length,
     row_buffers.BufferedStore: StatementPrinter.buffered_store,
     row_buffers.BufferedLoad: StatementPrinter.buffered_load,

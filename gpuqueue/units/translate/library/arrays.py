@@ -6,7 +6,8 @@ import ast
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
@@ -41,6 +42,24 @@ OUT_OF_RANGE = "IndexError: index out of range"
 _MOST_PROMISED = 2**24  # a larger bound on a length is only that of its type
 
 ArrayValue = ArrayParameter | MemoryArray
+
+
+@dataclass(frozen=True)
+class Slice(values.Composite):
+    """A slice in a subscript. A part that is left out is None."""
+
+    lower: Value
+    upper: Value
+    step: Value
+
+    def leaves(self) -> list[Scalar]:
+        return values.leaves(Tuple((self.lower, self.upper, self.step)))
+
+    def rebuild(self, new: Iterator[Scalar]) -> Value:
+        return Slice(*[values.rebuild(part, new) for part in (self.lower, self.upper, self.step)])
+
+    def describe(self) -> str:
+        return "a slice"
 
 
 def size_field(parameter: str, part: Part, axis: int = 0) -> Scalar:

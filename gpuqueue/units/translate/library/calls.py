@@ -114,7 +114,7 @@ def call_method(
         x = b.reusable(owner)
         return expression(BOOL, all_of(op("is_finite", x.code), op("==", op("floor", x.code), x.code)))
     if isinstance(owner, Tuple) and hasattr(list, name) and not hasattr(tuple, name):
-        raise RefusalError("a list cannot be changed in a unit; use np.zeros, and count its used elements")
+        raise RefusalError(f"a tuple has no method {name}; make it a list with list(...)")
     raise RefusalError(f"a unit cannot call the method {name} of {values.describe(owner)}; write a helper")
 
 
@@ -285,7 +285,7 @@ _OTHERS: dict[Any, Callable[..., Value]] = {
     math.prod: _product,
     len: lambda b, x, /: arrays.length(b, x),
     ord: _ord,
-    **dict.fromkeys((tuple, list), lambda b, x, /: Tuple(iterables.spread(b, x))),
+    tuple: lambda b, x, /: Tuple(iterables.spread(b, x)),
     range: iterables.range_of,
     zip: iterables.zip_of,
     enumerate: iterables.enumerate_of,

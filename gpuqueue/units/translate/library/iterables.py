@@ -21,11 +21,12 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
+    all_of,
     op,
 )
-from gpuqueue.units.translate.ir.number_types import INT
+from gpuqueue.units.translate.ir.number_types import BOOL, INT
 from gpuqueue.units.translate.library import arithmetic, arrays
-from gpuqueue.units.translate.library.comparisons import extreme
+from gpuqueue.units.translate.library.comparisons import extreme, holds
 
 ZERO, ONE = values.constant(0), values.constant(1)
 
@@ -36,7 +37,7 @@ def lazy(b: Builder, iterable: Value) -> Lazy:
         return iterable
     if not isinstance(iterable, Tuple | arrays.ArrayValue):
         raise RefusalError(
-            f"{values.describe(iterable)} cannot be looped over; use a range, a tuple or an array"
+            f"{values.describe(iterable)} cannot be looped over; use a range, a tuple, a list or an array"
         )
     if isinstance(iterable, ArrayParameter):
         arrays.use_with_rank(b, iterable, 1)
@@ -51,6 +52,18 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
         return iterable.items
     elements = lazy(b, iterable)
     return tuple(elements.at(values.constant(at)) for at in range(constant_count(b, elements)))
+
+
+def unpacked(b: Builder, iterable: Value, count: int | None) -> tuple[Value, ...]:
+    """As `spread`. Where the length is no constant but must be `count`, the item fails if it is not."""
+    if (
+        count is None
+        or isinstance(iterable, Tuple)
+        or (elements := lazy(b, iterable)).count().constant is not None
+    ):
+        return spread(b, iterable)
+    b.fail_if(op("!=", elements.count().code, count), f"ValueError: there are not {count} values to unpack")
+    return tuple(elements.at(values.constant(at)) for at in range(count))
 
 
 def constant_count(b: Builder, elements: Lazy) -> int:
@@ -127,13 +140,28 @@ def zip_of(b: Builder, *iterables: Value, strict: Value = values.constant(False)
                 cause = "ValueError: zip() arguments differ in length"
                 b.fail_if(op("!=", count.code, counts[0].code), cause)
     shortest = b.keep(extreme(b, "min", counts))
-    return Lazy(lambda: shortest, lambda at: Tuple(tuple(part.at(at) for part in parts)))
+
+    def has(at: Scalar) -> Scalar:
+        tests = [
+            part.has(at).code if part.has else op("<", at.code, n.code)
+            for part, n in zip(parts, counts, strict=True)
+        ]
+        return expression(BOOL, all_of(*tests))
+
+    varies = any(part.has for part in parts)
+    return Lazy(
+        lambda: shortest, lambda at: Tuple(tuple(part.at(at) for part in parts)), has=has if varies else None
+    )
 
 
 def enumerate_of(b: Builder, iterable: Value, start: Value = ZERO) -> Lazy:
     elements = lazy(b, iterable)
     first = b.keep(convert(b, values.whole_number(start, "enumerate's start"), INT))
-    return Lazy(elements.count, lambda at: Tuple((arithmetic.binary(b, ast.Add, at, first), elements.at(at))))
+    return Lazy(
+        elements.count,
+        lambda at: Tuple((arithmetic.binary(b, ast.Add, at, first), elements.at(at))),
+        has=elements.has,
+    )
 
 
 def reversed_of(b: Builder, iterable: Value, /) -> Lazy:
@@ -147,4 +175,11 @@ def reversed_of(b: Builder, iterable: Value, /) -> Lazy:
         mirrored = arithmetic.scalar(b, ast.Sub, last, place)
         return elements.at(values.with_bounds(mirrored, mirrored.bounds.clip(0, INT.highest)))
 
-    return Lazy(elements.count, at)
+    def has(place: Scalar) -> Scalar:
+        assert elements.has is not None
+        is_left = holds(b, ast.LtE, place, last)
+        return expression(
+            BOOL, all_of(is_left.code, elements.has(arithmetic.scalar(b, ast.Sub, last, place)).code)
+        )
+
+    return Lazy(elements.count, at, has=elements.has and has)

@@ -67,3 +67,4 @@ def _prune(block: list[ir.Statement], needed: set[ir.Statement]) -> None:
     for statement in block:
         for inner in ir.blocks(statement):
             _prune(inner, needed)
+    block[:] = [part for part in block if not isinstance(part, ir.StraightLoop) or part.body]

@@ -33,6 +33,10 @@ class Stack:
         self.width = 0
         self.width_var = unit.variables.new("i32")  # stands for the width until every frame is known
 
+    @property
+    def words_in_use(self) -> Expression:
+        return op("*", self.depth, self.width)
+
     def place(self, word: int) -> Expression:
         return op("+", op("*", self.depth, self.width_var), word)
 

@@ -9,7 +9,7 @@ from types import CodeType
 from typing import Any
 
 from gpuqueue.units.reference import HOOK_PREFIX
-from gpuqueue.units.translate.source.check import import_key, imported_name, raised_text, walk
+from gpuqueue.units.translate.source.check import SORTED_KEY, import_key, imported_name, raised_text, walk
 from gpuqueue.units.translate.source.definitions import FunctionSource
 
 # The operators that can take an int past 64 bits: each one's name in `operator`, and the method of
@@ -29,7 +29,8 @@ class Rewriter:
 
     `marks` is all that it takes from the translation. "power" marks a `**` for which compiled code keeps an
     int. "stepped" marks an iterable whose elements count as steps, and "recursive" a function whose
-    calls do.
+    calls do. "listed" marks the first clause of a comprehension that makes a list, and "sort" a call of a
+    list's method.
     """
 
     def __init__(self, source: FunctionSource, marks: Mapping[ast.AST, str]) -> None:
@@ -117,6 +118,21 @@ class Rewriter:
             node.finalbody = [ast.If(_call("is_past_limit"), [ast.Pass()], node.finalbody)]
         return node
 
+    def _comprehension(self, node: ast.ListComp, original: ast.ListComp) -> ast.AST:
+        if self._marks.get(original.generators[0]) != "listed":
+            return node
+        return _call("lists.listed", ast.GeneratorExp(node.elt, node.generators))
+
+    def _display(self, node: ast.List, original: ast.AST) -> ast.AST:
+        is_spread = isinstance(node.ctx, ast.Load) and any(isinstance(x, ast.Starred) for x in node.elts)
+        return _call("lists.listed", node) if is_spread else node
+
+    def _assignment(self, node: ast.Assign, original: ast.AST) -> ast.AST:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice):
+                target.value = _call("lists.Sliced", target.value)
+        return node
+
     def _import(self, node: ast.AST, original: ast.Import | ast.ImportFrom) -> ast.AST:
         """A worker may lack the module, so the copy takes what the translation found."""
         names = [ast.Name(imported_name(alias), ast.Store()) for alias in original.names]
@@ -160,6 +176,9 @@ class Rewriter:
         if name == "super" and not node.args:  # the copy is compiled outside its class
             owner = ("__class__", [*arguments.posonlyargs, *arguments.args][0].arg)
             node.args = [ast.Name(part, ast.Load()) for part in owner]
+        elif self._marks.get(original) == "sort" and isinstance(node.func, ast.Attribute):
+            node.args[:0] = [ast.Name(SORTED_KEY, ast.Load()), node.func.value]
+            node.func = _hook("lists.sort")
         else:
             power = ast.Constant(self._power_method(original))
             node.func = _call(f"{self._arithmetic(original)}.callee", node.func, power)
@@ -193,6 +212,9 @@ _RULES: dict[type[ast.AST], Any] = {
     ast.Assert: Rewriter._assert,
     ast.ExceptHandler: Rewriter._handler,
     ast.Try: Rewriter._try,
+    ast.ListComp: Rewriter._comprehension,
+    ast.List: Rewriter._display,
+    ast.Assign: Rewriter._assignment,
     ast.Import: Rewriter._import,
     ast.ImportFrom: Rewriter._import,
     ast.Nonlocal: Rewriter._nonlocal,

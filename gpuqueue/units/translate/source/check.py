@@ -20,6 +20,8 @@ TOO_DEEP = (
     "split it into several statements"
 )
 
+SORTED_KEY = "<sorted>"  # under which the environment of a function that sorts a list holds `sorted`
+
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
     (ast.TryStar,): "except*; use a plain except",
@@ -28,7 +30,6 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.ClassDef,): "a class definition; define it outside the unit",
     (ast.Yield, ast.YieldFrom): "the value of a yield, since nothing is sent in; put it on a line of its own",
     (ast.Match,): "match; use if and elif",
-    (ast.Delete,): "del; leave it out",
     (ast.JoinedStr,): "an f-string, except in raise and assert; return numbers and format them afterwards",
 }
 

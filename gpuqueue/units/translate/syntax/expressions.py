@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING
+from gpuqueue.units.prelude import sorting
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import branches, mixed, splits, values, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
@@ -42,12 +43,19 @@ from gpuqueue.units.translate.library import (
     comparisons,
     iterables,
     keywords,
+    list_storage,
     ranges,
 )
 from gpuqueue.units.translate.library.table_rows import TableRow
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
-from gpuqueue.units.translate.syntax import closures, complex_calls, complex_operators, inline, reductions  # noqa: F401
+from gpuqueue.units.translate.syntax import (  # noqa: F401
+    closures,
+    complex_calls,
+    complex_operators,
+    inline,
+    reductions,
+)
 from gpuqueue.units.wrapper import unwrap
 
 # Their functions may be written in Python, but an error inside one would not help the user.
@@ -210,6 +218,11 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
     return arrays.subscript(b, container, index)
 
 
+def _slice(b: Builder, node: ast.Slice) -> Value:
+    parts = (node.lower, node.upper, node.step)
+    return arrays.Slice(*(evaluate(b, part) if part else Static(None) for part in parts))
+
+
 def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     items: list[Value] = []
     for node in nodes:
@@ -221,12 +234,20 @@ def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     return items
 
 
-def _tuple(b: Builder, node: ast.Tuple | ast.List | ast.Set) -> Value:
+def _listed(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
+    """The arguments of a function that runs a generator expression to its end at once."""
+    if len(nodes) != 1 or not isinstance(nodes[0], ast.GeneratorExp):
+        return _items(b, nodes)
+    with b.at(nodes[0]):
+        return [_RULES[ast.ListComp](b, nodes[0])]
+
+
+def _tuple(b: Builder, node: ast.Tuple | ast.Set) -> Value:
     return Tuple(tuple(_items(b, node.elts)))
 
 
 def _generated(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Value:
-    return Tuple(tuple(part() for part in _elements(b, node, _source(b, node))))
+    return Tuple(tuple(part() for part in elements(b, node, first_source(b, node))))
 
 
 def _lambda(b: Builder, node: ast.Lambda) -> Value:
@@ -294,7 +315,8 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
         owner, name = evaluate(b, node.func.value), node.func.attr
         is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
         if not (isinstance(owner, Static) or is_field):
-            return calls.call_method(b, owner, name, _items(b, node.args), _keywords(b, node))
+            positional = (_listed if name == "extend" else _items)(b, node.args)
+            return calls.call_method(b, owner, name, positional, _keywords(b, node))
         callee = attribute(b, owner, name)
     else:
         callee = evaluate(b, node.func)
@@ -306,8 +328,10 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
         return _reduce(b, function, node.args[0])
-    unrolls = any(function is known for known in (tuple, list, sum, math.prod))
-    if unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
+    unrolls = any(function is known for known in (tuple, sum, math.prod))
+    if function is list or function is sorting.sorted:
+        positional = _listed(b, node.args)
+    elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
         positional = [_generated(b, node.args[0]), *_items(b, node.args[1:])]
     elif isinstance(callee, Static) and _is_foreign(unwrap(function)):
         raise _cannot_call(function, ast.unparse(node.func))  # its arguments may be refused too
@@ -351,10 +375,10 @@ def _cannot_call(function: object, name: str) -> RefusalError:
 def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
     """One of sum, min, max, any and all. It is unrolled where it can be, and is otherwise a loop."""
     if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.ListComp) and function not in (any, all)):
-        source = _source(b, node)
-        if not _is_plain(node) or reductions.needs_loop(b, node, source):
+        source = first_source(b, node)
+        if not is_plain(node) or reductions.needs_loop(b, node, source):
             return reductions.over_clauses(b, function, node, source)
-        parts = _elements(b, node, source)
+        parts = elements(b, node, source)
     else:
         source = iterables.lazy(b, evaluate(b, node))
         if reductions.needs_loop(b, node, source):
@@ -372,7 +396,7 @@ def _instead(function: object, name: str) -> str:
         return "docs/numbers.md lists the distributions that it can draw from"
     if function is print:
         return "return the value, or set a breakpoint and run with device='python'"
-    if name.rpartition(".")[2] in ("arange", "linspace", "asarray", "sorted"):
+    if name.rpartition(".")[2] in ("arange", "linspace", "asarray"):
         return "use np.zeros or a tuple"
     return "it may call math, NumPy's scalar functions, the numeric built-ins and plain Python functions"
 
@@ -397,20 +421,18 @@ def discard(b: Builder, node: ast.expr) -> None:
         evaluate(b, node)
 
 
-def _source(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Lazy:
+def first_source(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Lazy:
     return iterables.lazy(b, evaluate(b, node.generators[0].iter))
 
 
-def _is_plain(node: ast.GeneratorExp | ast.ListComp) -> bool:
+def is_plain(node: ast.GeneratorExp | ast.ListComp) -> bool:
     return len(node.generators) == 1 and not node.generators[0].ifs
 
 
-def _elements(b: Builder, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> list[Callable[[], Value]]:
+def elements(b: Builder, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> list[Callable[[], Value]]:
     """A way to evaluate each element of a comprehension that is unrolled."""
-    if not _is_plain(node):
-        raise RefusalError(
-            "a tuple or a list is made with one for and no if; write a loop that fills np.zeros"
-        )
+    if not is_plain(node):
+        raise RefusalError("a tuple is made with one for and no if; use a list")
     clause = node.generators[0]
 
     def element(place: int) -> Value:
@@ -433,11 +455,15 @@ def _match(b: Builder, target: ast.expr, value: Value) -> Iterator[tuple[str, Va
 
 def unpack(b: Builder, target: ast.Tuple | ast.List, value: Value) -> list[tuple[ast.expr, Value]]:
     """Pairs each part of a tuple target with its value."""
-    items, parts = list(iterables.spread(b, value)), list(target.elts)
+    parts = list(target.elts)
+    items = list(
+        iterables.unpacked(b, value, None if any(isinstance(x, ast.Starred) for x in parts) else len(parts))
+    )
     for place, part in enumerate(parts):
         if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
             rest = slice(place, place + len(items) - len(parts) + 1)
-            items[rest], parts[place] = [Tuple(tuple(items[rest]))], part.value
+            with b.at(part):
+                items[rest], parts[place] = [list_storage.of_items(b, items[rest])], part.value
     if len(items) != len(parts):
         raise RefusalError(f"{len(items)} values cannot be unpacked into {len(parts)} names")
     return list(zip(parts, items, strict=True))
@@ -450,6 +476,10 @@ def _misplaced(reason: str) -> Callable[[Builder, Any], Value]:
     return refuse
 
 
+def add_rules(rules: Mapping[type[ast.expr], Callable[[Builder, Any], Value]]) -> None:
+    _RULES.update(rules)
+
+
 _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Constant: _constant,
     ast.Name: _name,
@@ -457,8 +487,6 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Tuple: _tuple,
-    ast.List: _tuple,
-    ast.ListComp: _generated,
     ast.Lambda: _lambda,
     ast.Set: _misplaced("a unit can use a set only after in; use a tuple or an Array"),
     ast.BinOp: _binary,
@@ -467,8 +495,8 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Compare: _compare,
     ast.IfExp: _conditional,
     ast.Call: _call,
-    ast.Slice: _misplaced("a slice cannot be assigned to, or stand beside other indices; write a loop"),
+    ast.Slice: _slice,
     ast.GeneratorExp: _misplaced(
-        "a generator expression must be the only argument of tuple, sum, min, max, any or all"
+        "a generator expression must be the only argument of tuple, list, sorted, sum, min, max, any or all"
     ),
 }

@@ -40,7 +40,7 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.library.keywords import Keywords
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import mixed_rules, recovery, results  # noqa: F401
+from gpuqueue.units.translate.syntax import list_changes, list_syntax, mixed_rules, recovery, results  # noqa: F401
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 48
@@ -70,6 +70,11 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         )
         try:
             typed = _one_round(b, request)
+        except values.ListFormError as needed:
+            knowledge.lasting.changing_lists |= needed.nodes
+            knowledge.lasting.lists_with_headers |= needed.nodes if needed.needs_header else set()
+            knowledge = Knowledge(knowledge.lasting)
+            continue
         except RestartError:
             knowledge = Knowledge(knowledge.lasting)
             continue

@@ -8,13 +8,17 @@ from contextlib import contextmanager
 
 from gpuqueue.units.translate.builder import branches, values, variables
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, Target, UnreachableError
-from gpuqueue.units.translate.builder.values import Scalar, Value
+from gpuqueue.units.translate.builder.values import Lazy, Scalar, Value
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.bounds import Bounds
+from gpuqueue.units.translate.ir.expressions import op
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import comparisons, iterables
 from gpuqueue.units.translate.source.check import assigned_names, walk
 from gpuqueue.units.translate.syntax import expressions, recovery
+
+Assign = Callable[[Builder, ast.expr, Value], None]
 
 
 def test(b: Builder, node: ast.expr) -> Scalar:
@@ -56,8 +60,11 @@ def _assume_test(b: Builder, node: ast.expr) -> None:
             b.flow = variables.assume(variables.current_flow(b), facts)
 
 
-def for_loop(b: Builder, node: ast.For, assign: Callable[[Builder, ast.expr, Value], None]) -> None:
+def for_loop(b: Builder, node: ast.For, assign: Assign) -> None:
     elements = iterables.lazy(b, expressions.evaluate(b, node.iter))
+    if elements.has:
+        _over_changing_list(b, node, elements, assign)
+        return
     start, stop, step = elements.range or (iterables.ZERO, elements.count(), iterables.ONE)
     count, most = elements.count(), iterables.most_iterations(start, stop, step)
     broken, ended = b.target("broken"), b.target("ended")
@@ -81,6 +88,25 @@ def for_loop(b: Builder, node: ast.For, assign: Callable[[Builder, ast.expr, Val
         last = None if counts_down else stop.code
         moves = step.code_as(counter.type)
         b.emit(ir.ForLoop(body, counter, moves, count.code, most, order is ast.Lt, last, elements.parallel))
+    _after(b, node, ended, broken)
+
+
+def _over_changing_list(b: Builder, node: ast.For, elements: Lazy, assign: Assign) -> None:
+    """Python looks at the list's length again before each iteration."""
+    assert elements.has is not None
+    broken, ended = b.target("broken"), b.target("ended")
+    branches.jump_unless(b, elements.has(iterables.ZERO), ended)
+    if b.flow is not None:
+        at = Scalar(INT, counter := b.var("i32", "counter"), Bounds(0, b.environment.limits.max_list_length))
+        b.set(counter, iterables.ZERO)
+        with _iteration(b, node) as body:
+            assign(b, node.target, elements.at(at))
+            _body(b, node, broken)
+            if b.flow is not None:
+                b.emit(ir.Assign(counter, op("+", counter, 1)))
+                branches.jump_unless(b, elements.has(at), ended)
+        b.emit(ir.Loop(body))
+        b.flow = None
     _after(b, node, ended, broken)
 
 

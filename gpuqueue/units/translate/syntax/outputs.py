@@ -21,7 +21,8 @@ from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.number_types import type_of
-from gpuqueue.units.translate.library import arrays
+from gpuqueue.units.translate.library import arrays, iterables, list_storage
+from gpuqueue.units.translate.library.list_storage import List
 from gpuqueue.units.translate.syntax import array_rows, column_types
 from gpuqueue.units.translate.syntax.array_rows import DeclaredArray
 
@@ -96,6 +97,12 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
             return column_types.each_result(b, lambda part: conform(b, declared, namespace, part), value)
     elif declared is None:
         return column_types.as_its_variable(b, value)
+    if isinstance(value, List):
+        if list_storage.length(b, value).constant is None:
+            raise RefusalError(
+                "a list whose length varies has no fixed columns; give its rows with yield from"
+            )
+        value = Tuple(iterables.spread(b, value))
     if declared is None and isinstance(value, Tuple) and value.named:
         declared = declared_outline(value.named, namespace)
     if isinstance(value, arrays.ArrayValue) and isinstance(declared, DeclaredArray | None):

@@ -24,6 +24,7 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var
 from gpuqueue.units.translate.ir.routines import MOST_FRAME_WORDS, Call, Routine
+from gpuqueue.units.translate.library import list_storage
 from gpuqueue.units.translate.source.environment import Function
 
 _MOST_COPIES = 16
@@ -45,7 +46,7 @@ def activation(b: Builder, arguments: Mapping[str, Value], outer: Frame | None) 
 
 def _form(value: Value) -> object:
     """What a body is translated for, and no variable can hold: functions, parameters, tuples' lengths."""
-    if isinstance(value, Tuple):
+    if isinstance(value, Tuple) and not value.sites:
         return value.named, [*map(_form, value.items)]
     return value if isinstance(value, Static | ArrayParameter) else None
 
@@ -139,6 +140,8 @@ def _what(name: str) -> str:
 
 
 def _given(b: Builder, callee: Activation, arguments: Mapping[str, Value]) -> tuple[Expression, ...]:
+    for found in list_storage.lists_in(Tuple(tuple(arguments.values()))):
+        found.needs_header()
     codes = [
         code
         for name, value in arguments.items()

@@ -35,6 +35,7 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
 }
 FUNCTIONS = tuple(_TEMPLATES)
 _TEMPLATES[iter] = ("", "yield ELEMENT", "")  # for `yield from`
+_COLLECTING = ("AT = 0", "FUNCTION(INTO, AT, ELEMENT); AT += 1", "")  # for the functions that fill a list
 
 Clause = tuple[ast.expr, ast.expr, Sequence[ast.expr]]  # the parts of `for TARGET in ITERABLE if TESTS`
 
@@ -48,11 +49,13 @@ def over_elements(b: Builder, function: Any, node: ast.expr, source: Lazy) -> Va
     return _run(b, function, node, source, _name("EACH"), [(_name("EACH", ast.Store()), node, ())])
 
 
-def over_clauses(b: Builder, function: Any, node: ast.GeneratorExp | ast.ListComp, source: Lazy) -> Value:
+def over_clauses(
+    b: Builder, function: Any, node: ast.GeneratorExp | ast.ListComp, source: Lazy, **given: Value
+) -> Value:
     if any(isinstance(part, ast.NamedExpr) for part, _ in walk([node])):
         raise RefusalError(":= cannot be used in a comprehension that becomes a loop; write the loop")
     clauses = [(clause.target, clause.iter, clause.ifs) for clause in node.generators]
-    return _run(b, function, node, source, node.elt, clauses)
+    return _run(b, function, node, source, node.elt, clauses, **given)
 
 
 def contains(b: Builder, node: ast.expr, wanted: Value, container: Value) -> Scalar:
@@ -94,7 +97,7 @@ def _definition(
             return element
         return ast.copy_location(_name(name.id, name.ctx), node) if name.id.isupper() else name
 
-    before, body, after = (_statements(text, node, fill) for text in _TEMPLATES[function])
+    before, body, after = (_statements(text, node, fill) for text in _TEMPLATES.get(function, _COLLECTING))
     for place, (target, iterable, tests) in reversed(list(enumerate(clauses))):
         for test in reversed(tests):
             body = [ast.If(test, body, [])]

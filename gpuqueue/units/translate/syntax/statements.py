@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate.builder import branches, variables
+from gpuqueue.units.translate.builder import branches, splits, variables
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
     Scalar,
-    Tuple,
     Value,
     describe,
 )
@@ -106,11 +106,23 @@ def in_place(b: Builder, kind: type[ast.operator], old: Value, operand: Value) -
     return arithmetic.binary(b, kind, old, operand)
 
 
+@ByKind
+def delete_item(b: Builder, container: Value, index: Value) -> None:
+    """`del container[index]`."""
+    raise RefusalError(f"nothing can be deleted from {describe(container)}; use a list")
+
+
+def _delete(b: Builder, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Subscript):
+            raise RefusalError("del takes only the elements of a list; leave it out")
+        splits.each(b, functools.partial(delete_item, b), *_subscripted(b, target))
+
+
 def _element(b: Builder, array: Value, index: Value) -> tuple[arrays.ArrayValue, Scalar]:
     """The array and the checked place that an assignment writes to."""
     if not isinstance(array, arrays.ArrayValue):
-        what = "a tuple or a list" if isinstance(array, Tuple) else describe(array)
-        raise RefusalError(f"{what} cannot be changed in a unit; use np.zeros or np.array")
+        raise RefusalError(f"{describe(array)} cannot be changed; use a list or an array")
     return array, b.reusable(arrays.locate(b, array, index))
 
 
@@ -191,6 +203,7 @@ _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.Continue: lambda b, node: branches.jump(b, b.frame.loops[-1][1]),
     ast.Pass: lambda b, node: None,
     ast.Return: _return,
+    ast.Delete: _delete,
     ast.Try: handlers.try_statement,
     ast.Raise: handlers.raise_statement,
     ast.Assert: handlers.assert_statement,
