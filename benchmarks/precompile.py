@@ -10,10 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpuqueue.core.options import RunOptions
-from gpuqueue.engine.gpu.nvrtc import compile_cubin
-from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.engine.tuning.cost_model import UnitCosts
-from gpuqueue.engine.tuning.schedule import UNREFILLED_KINDS
+from gpuqueue.engine.tuning.schedule import UNREFILLED_KINDS, KernelForm
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import Unit
 
@@ -29,10 +27,13 @@ def empty_cache() -> Iterator[None]:
 def compile_ahead(
     threads: Executor, unit: Unit, columns: Mapping[str, Any], constants: Mapping[str, Any]
 ) -> None:
-    """Starts on each kernel that `auto` may try. One that fails will fail again in the job that needs it."""
+    """Starts on the kernels that `auto` tries first. One that fails will fail again in its job."""
     import cupy
 
+    from gpuqueue.engine.gpu.kernel import compile_form
+
     program = prepare(unit, frozenset(columns), constants, RunOptions()).program
-    for kind in (*UnitCosts.of(program).refilling_kinds, *UNREFILLED_KINDS):
-        source = kernel_source(program, kind)
-        threads.submit(compile_cubin, source, cupy.cuda.Device().compute_capability, program.fastmath)
+    costs, arch = UnitCosts.of(program), cupy.cuda.Device().compute_capability
+    starts = [costs.start(kind, 1, 1) for kind in (*costs.refilling_kinds, *UNREFILLED_KINDS)]
+    for form in {start.form for start in starts} | {KernelForm(start.kind) for start in starts}:
+        threads.submit(compile_form, program, form, False, arch)

@@ -37,26 +37,24 @@ class Row:
 
 
 def compare(samples: Sequence[Case], cases: Iterable[Case], every_kind: bool, with_numba: bool) -> None:
-    """`samples` are the same cases with few items. They are compiled while the full streams are made."""
+    """`samples` are the same cases with few items. The peers compile for them while the streams are made."""
     print(f"{cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}; kernel times in ms, by CUDA events")
     with ThreadPoolExecutor() as threads:
-        making = threads.submit(list[Case], cases)
+        making = threads.submit(lambda: [_compile_units(threads, case) for case in cases])
         modules = {
             (case.name, fastmath): threads.submit(_compile_plain, case.plain, fastmath)
             for case in samples
             for fastmath in (False, True)
         }
-        for case in samples:
-            for fastmath in (False, True):
-                compile_ahead(threads, _unit(case, fastmath), case.columns, case.constants)
         numba_kernels = {case.name: _compile_numba(case) for case in samples if with_numba}
+        made = making.result()
 
     print_heading(
         "Work", "Plain CUDA", "gpuqueue", "Speed-up", "First job", "Speed-up", "Whole call", "Queue",
         "Lanes busy", "Plain, fast math", "`fastmath`", "Speed-up", "numba-cuda", "Speed-up",
     )  # fmt: skip
     rows = []
-    for case in making.result():
+    for case in made:
         exact, fast = (modules[case.name, fastmath].result() for fastmath in (False, True))
         rows.append(_measure(case, exact, fast, numba_kernels.get(case.name), every_kind))
         _print_case(rows[-1])
@@ -73,6 +71,13 @@ def compare(samples: Sequence[Case], cases: Iterable[Case], every_kind: bool, wi
 
 def _unit(case: Case, fastmath: bool) -> Unit:
     return gpuqueue.unit(fastmath=fastmath)(case.function)
+
+
+def _compile_units(threads: ThreadPoolExecutor, case: Case) -> Case:
+    """A unit's code hangs on the shapes of its constants, so a sample would not do."""
+    for fastmath in (False, True):
+        compile_ahead(threads, _unit(case, fastmath), case.columns, case.constants)
+    return case
 
 
 def _compile_plain(plain: PlainKernel, fastmath: bool) -> cupy.RawKernel:

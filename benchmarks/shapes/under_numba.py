@@ -41,6 +41,9 @@ def cpu_loop(case: Case, fastmath: bool) -> Callable[..., None]:
 
 def gpu_kernel(case: Case) -> Any:
     """It takes the count, the answers, `generator_states` and then the case's `arrays`."""
+    vars(np).setdefault(
+        "row_stack", np.vstack
+    )  # numba-cuda 0.30 needs this name, which NumPy 2.5 has dropped
     from numba import cuda
     from numba.cuda import libdevice, random
 

@@ -5,10 +5,11 @@
 
 namespace gpuqueue {
 
-template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
+template <class Unit, bool kSprints = true, class Args>
+GPUQUEUE_FN void run_inplace(const Args& args, const Launch& launch) {
   constexpr i64 kSprintsPerWatch = 256;
   const u32 slot = grid_thread();
-  LaneLocals<Unit> locals;
+  GPUQUEUE_LOCALS_SPACE LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, slot, locals);
   i64 row = slot < launch.capacity ? slot : launch.count;
   const bool resumed = unpark(lane, launch, slot, row);
@@ -16,7 +17,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_inplace(const Args& args,
   if (resumed) lane.run_to_end();
   for (bool were_brief = true; !lane.must_park(); row += launch.capacity) {
     // Items of a few tiny steps would be all overhead, so full warps of them take a shorter way.
-    if constexpr (kMaySprint<Unit>) {
+    if constexpr (kSprints && kMaySprint<Unit>) {
       const i64 end = smaller(row + kSprintsPerWatch * launch.capacity, lane.horizon);
       GPUQUEUE_ROLLED
       while (were_brief && __all_sync(kAllLanes, row < end) && lane.sprint(row)) row += launch.capacity;

@@ -3,6 +3,14 @@
 
 #include "queues/unit_traits.cuh"
 
+// Where this is defined, a unit's Locals are Elements that hold the arrays of that many lanes, a whole block's.
+// They then live in shared memory, and no item may change lanes.
+#ifdef GPUQUEUE_SHARED_LOCALS_LANES
+#define GPUQUEUE_LOCALS_SPACE __shared__
+#else
+#define GPUQUEUE_LOCALS_SPACE
+#endif
+
 namespace gpuqueue {
 
 // A bool that lives across loops. NVVM keeps a real one in a byte, and unpacks it at every use.
@@ -19,7 +27,8 @@ template <class Unit> struct Running {
   Flag paused;
 };
 
-struct __attribute__((may_alias, aligned(16))) LocalsChunk {
+// The widest access, in which items move.
+struct __attribute__((may_alias, aligned(16))) MoveChunk {
   u32 words[4];
 };
 
@@ -34,8 +43,8 @@ template <class Unit> struct alignas(16) LaneLocals {
   // A loop, since an assignment would pass every word through a register of its own.
   GPUQUEUE_FN void copy_from(const LaneLocals& other) {
     GPUQUEUE_ROLLED
-    for (u32 at = 0; at < sizeof(LaneLocals) / sizeof(LocalsChunk); ++at) {
-      reinterpret_cast<LocalsChunk*>(this)[at] = reinterpret_cast<const LocalsChunk*>(&other)[at];
+    for (u32 at = 0; at < sizeof(LaneLocals) / sizeof(MoveChunk); ++at) {
+      reinterpret_cast<MoveChunk*>(this)[at] = reinterpret_cast<const MoveChunk*>(&other)[at];
     }
   }
 };

@@ -5,29 +5,36 @@
 
 #include "queues/compact.cuh"
 #include "queues/screen.cuh"
+#include "queues/stock.cuh"
 
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args, const Launch& launch) {
   constexpr u32 kDryRoundsPerRound = 4;
-  LaneLocals<Unit> locals;
+  GPUQUEUE_LOCALS_SPACE LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 usable = usable_lanes(grid_thread(), launch);
-  const int max_idle = smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
   const bool screens = kMayScreen<Unit> && launch.screens && usable == kAllLanes;
+  const bool stocks = kMayStock<Unit> && launch.stocks && !screens && usable == kAllLanes;
+  const int max_idle = stocks ? 0 : smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
   Claim claim;
   Screen screen;
+  Stock<Unit> stock(launch);
   claim.dry = !usable;
   unpark(lane, launch, grid_thread(), claim, screen);
-  const auto has_rows = [&] { return claim.has_rows() || (screens && screen.has_rows()); };
+  const auto has_rows = [&] { return claim.has_rows() || (screens && screen.has_rows()) || stock.size(); };
   for (;;) {
     // Once the stream is dry, rounds shorten, so that the last items are packed more often.
     for (u32 burst = 0; burst < launch.round_bursts; burst += claim.dry ? kDryRoundsPerRound : 1) {
       if (lane.must_park()) break;
-      const u32 busy = __ballot_sync(kAllLanes, lane.busy), idle = usable & ~busy;
+      const u32 busy = __ballot_sync(kAllLanes, lane.busy);
+      u32 idle = usable & ~busy;
       if (claim.dry && !has_rows()) {
         if (!busy) break;
+      } else if (stocks && (stock.size() >= u32(__popc(idle)) || (claim.dry && !claim.has_rows()))) {
+        stock.give_to(lane, idle);
       } else if (__popc(idle) > max_idle) {
+        if (stocks) stock.take_from(lane, busy), idle = kAllLanes;
         const int wanted = __popc(idle), rank = __popc(idle & lanes_below());
         i64 row = 0;
         const bool got_row = screens ? screen.take(lane, claim, launch, wanted, rank, row)
@@ -38,6 +45,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args,
       lane.run_burst(launch.burst);
     }
     if (lane.must_park()) break;
+    if (stocks) stock.take_turn(lane);
     lane.watch();
     claim.review(launch, lane.horizon);
     if (!claim.dry) continue;

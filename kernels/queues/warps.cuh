@@ -6,7 +6,7 @@
 namespace gpuqueue {
 
 template <class Unit, class Args> GPUQUEUE_FN void run_warps(const Args& args, const Launch& launch) {
-  LaneLocals<Unit> locals;
+  GPUQUEUE_LOCALS_SPACE LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 width = __popc(usable_lanes(grid_thread(), launch));
   i64 first = 0, end = 0;

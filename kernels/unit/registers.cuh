@@ -37,11 +37,21 @@ template <class T, int kSize> struct Registers {
 
 // A working array in memory, for a unit's Locals.
 template <class T, int kSize> struct alignas(16) Elements {
+#ifdef GPUQUEUE_SHARED_LOCALS_LANES  // see queues/running.cuh; each lane has a bank to itself, at any index
+  T values[kSize][GPUQUEUE_SHARED_LOCALS_LANES];
+  GPUQUEUE_FN T& element(int at) { return values[at][threadIdx.x]; }
+  Elements& operator=(const Elements&) = delete;
+  GPUQUEUE_FN void operator=(decltype(nullptr)) {  // `= {}` zeroes only this lane's
+    for (int at = 0; at < kSize; ++at) element(at) = T();
+  }
+#else
   T values[kSize];
+  GPUQUEUE_FN T& element(int at) { return values[at]; }
+#endif
 
-  GPUQUEUE_FN T get(int at) const { return values[at]; }
+  GPUQUEUE_FN T get(int at) { return element(at); }
   GPUQUEUE_FN void set(int at, T value, bool wanted = true) {
-    if (wanted) values[at] = value;
+    if (wanted) element(at) = value;
   }
 };
 
@@ -51,7 +61,7 @@ template <class T, int kSize> GPUQUEUE_FN void fill(Registers<T, kSize>& array, 
 }
 
 template <class T, int kSize> GPUQUEUE_FN void fill(Elements<T, kSize>& array, int first, int length, T value) {
-  for (int at = 0; at < length; ++at) array.values[first + at] = value;
+  for (int at = 0; at < length; ++at) array.set(first + at, value);
 }
 
 template <class T> GPUQUEUE_FN void fill(T* slot, i64 first, i64 length, T value) {

@@ -11,6 +11,7 @@ from gpuqueue.engine.cpu import engine
 from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.engine.native.arguments import address
 from gpuqueue.engine.native.launch import WARP_LANES, SizesWords
+from gpuqueue.engine.tuning.cost_model import UnitCosts
 from gpuqueue.streams.open import open_stream
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.unit import as_unit
@@ -20,8 +21,8 @@ BLOCKS, THREADS, CAPACITY = 2, 96, 160
 SPARE_BYTES_PER_THREAD = 4096
 
 
-def _library(program, kind, guarded):
-    source = kernel_source(program, kind, guarded)
+def _library(program, kind, guarded, shares_locals):
+    source = kernel_source(program, kind, guarded, shares_locals)
     module = emulator.RawModule(code=source, options=(f"-I{gpuqueue.include_dir()}",))
 
     def call(name, packed, launch, *more):
@@ -37,7 +38,8 @@ def _library(program, kind, guarded):
 
     def run(packed, launch):
         launch, spare = launch._obj, np.empty(BLOCKS * THREADS * SPARE_BYTES_PER_THREAD, np.uint8)
-        launch.spare, launch.stop_flag = address(spare), 0
+        launch.spare, launch.stop_flag = 0 if shares_locals else address(spare), 0
+        launch.stocks = UnitCosts.of(program).may_stock
         launch.burst, launch.round_bursts, launch.claim, launch.max_idle_lanes = 3, 2, WARP_LANES, 8
         call("gpuqueue_run", packed, launch)
         return True
@@ -45,12 +47,12 @@ def _library(program, kind, guarded):
     return SimpleNamespace(gpuqueue_measure=measure, gpuqueue_run=run)
 
 
-def consume_on_emulator(unit, stream, kind="threads", constants=None, **options):
+def consume_on_emulator(unit, stream, kind="threads", constants=None, shares_locals=False, **options):
     """For a unit that neither spawns nor yields."""
     unit = as_unit(unit)
     source = open_stream(stream, unit.parameters, frozenset(constants or ()))
     work = prepare(unit, source.column_names, constants, RunOptions(**options))
-    host, library = engine.CpuEngine(), _library(work.program, kind, "max_steps" in options)
+    host, library = engine.CpuEngine(), _library(work.program, kind, "max_steps" in options, shares_locals)
     host._library = lambda *_: library
     with (
         mock.patch.object(engine, "CPU_COUNT", CAPACITY),

@@ -15,7 +15,7 @@ struct Settings {
   void* arenas[2];
   u64 arena_capacities[2];
   u64* pass_sizes;
-  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming, screens;
+  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming, screens, stocks;
 };
 
 constexpr u32 kKeptPasses = 16;
@@ -43,6 +43,7 @@ __device__ Launch to_launch(const Settings& settings) {
   launch.max_idle_lanes = settings.max_idle_lanes;
   launch.resuming = settings.resuming;
   launch.screens = settings.screens;
+  launch.stocks = settings.stocks;
   return launch;
 }
 
@@ -59,8 +60,8 @@ struct WalkArgs {
   i64 stop_row;  // sets the flag as it starts
 };
 
-// Takes its row's length in steps, and checks all along that nobody else has its slot.
-struct Walk {
+// Takes its row's length in steps. If kHasSlot, it checks all along that nobody else has its slot.
+template <bool kHasSlot> struct BasicWalk {
   i64 taken, length;
 
   GPUQUEUE_FN bool start(const WalkArgs& args, Item& item) {
@@ -73,7 +74,7 @@ struct Walk {
   }
 
   GPUQUEUE_FN bool step(const WalkArgs& args, Item& item) {
-    if (item.slot >= args.slots || args.slot_owners[item.slot] != item.row) atomicAdd(args.slot_faults, 1u);
+    if (item.slot >= args.slots || (kHasSlot && args.slot_owners[item.slot] != item.row)) atomicAdd(args.slot_faults, 1u);
     if (++taken == args.fail_at[item.row]) return item.fail(item.row % 5);
     return taken < length;
   }
@@ -83,6 +84,21 @@ struct Walk {
     if (item.failure) return;
     atomicAdd(args.finishes + item.row, 1u);
     args.results[item.row] = item.index() + taken - 1;
+  }
+};
+
+using Walk = BasicWalk<true>;
+
+// With no slot and no Locals, so that it may wait in a stock, even while it is paused.
+struct PausingWalk : BasicWalk<false> {
+  static constexpr bool kNestedSteps = true;
+  bool pausing;
+
+  GPUQUEUE_FN bool start(const WalkArgs& args, Item& item) { return pausing = false, BasicWalk::start(args, item); }
+
+  GPUQUEUE_FN bool step(const WalkArgs& args, Item& item) {
+    if (pausing) return pausing = false, true;
+    return BasicWalk::step(args, item) && (taken % 7 || (pausing = item.pause()));
   }
 };
 
@@ -182,6 +198,12 @@ extern "C" __global__ void walk_repeatable(WalkArgs args, Settings settings, u32
 }
 extern "C" __global__ void walk_nested(WalkArgs args, Settings settings, u32 kind) {
   walk<NestedWalk>(args, settings, kind);
+}
+extern "C" __global__ void walk_stocked(WalkArgs args, Settings settings, u32) {
+  run_threads<BasicWalk<false>>(args, to_launch(settings));
+}
+extern "C" __global__ void walk_stocked_nested(WalkArgs args, Settings settings, u32) {
+  run_threads<PausingWalk>(args, to_launch(settings));
 }
 extern "C" __global__ void walk_staged(WalkArgs args, Settings settings, u32 kind) {
   constexpr u32 kRegroup = 4;

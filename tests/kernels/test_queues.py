@@ -17,6 +17,7 @@ from tests.kernels.queue_runs import (
 )
 
 KINDS = {"inplace": 0, "warps": 1, "threads": 2, "threads_uncompacted": 2, "multipass": 3, "regroup": 4}
+KINDS["threads_stocked"] = 2
 
 
 @pytest.fixture(params=KINDS)
@@ -39,6 +40,9 @@ def walk(cupy, kind, lengths, form="flat", fail_at=(), stop_row=NEVER, **setting
     count = len(lengths)
     if kind == "threads_uncompacted":
         settings["spare"] = None
+    if kind == "threads_stocked":
+        settings["stocks"] = 1
+        form = {"flat": "stocked", "nested": "stocked_nested"}.get(form, form)
     if kind == "regroup":
         form = "staged"
     run = QueueRun(cupy, f"walk_{form}", count, **settings)
@@ -232,6 +236,21 @@ def test_regrouping_keeps_a_warp_in_one_loop(cupy):
     regrouped = walk(cupy, "regroup", lengths, capacity=192, **settings)
     check_complete(regrouped, lengths)
     assert regrouped.warp_steps < 0.6 * mixed.warp_steps
+
+
+def test_a_stock_lets_every_fetch_fill_the_warp(cupy):
+    lengths = uneven_lengths(640)
+    done = walk(cupy, "threads_stocked", lengths, blocks=1, threads=32, burst=2)
+    check_complete(done, lengths)
+    assert done.warp_fetches == 640 / 32
+    assert done.warp_steps < 0.5 * walk(cupy, "warps", lengths, blocks=1, threads=32).warp_steps
+
+
+def test_items_that_never_end_do_not_hide_a_failure_in_the_stock(cupy):
+    lengths = np.full(2000, NEVER)
+    lengths[:2] = 100, 1  # the second ends at once, so the first steps aside for 32 that never end
+    done = walk(cupy, "threads_stocked", lengths, fail_at={0: 90}, blocks=1, threads=32)
+    assert done.verdict == verdict(0, FIRST_UNIT_FAILURE)
 
 
 def test_items_that_never_end_do_not_hide_a_failure_in_a_later_loop(cupy, kind):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpuqueue
+from gpuqueue.engine.tuning.cost_model import UnitCosts
 from tests.kernels.emulated_engine import consume_on_emulator
 
 
@@ -37,6 +38,23 @@ def in_stages(size: int) -> int:
     marks[size % 20] = digit_sum(size**5)
     total = shuffle_memory(size)
     return total + digit_sum(total) + marks[size % 20] + marks[total % 20]
+
+
+def sieve(size: int) -> int:
+    """Its arrays, of two widths, must be zero for each item."""
+    crossed, counts = np.zeros(60, np.uint8), np.zeros(11, np.int64)
+    for factor in range(2, size):
+        for multiple in range(2 * factor, 60, factor):
+            counts[multiple % 11] += int(crossed[multiple])
+            crossed[multiple] += np.uint8(1)
+    return counts[size % 11] * 100 + int(crossed[2 * size])
+
+
+def test_arrays_in_shared_memory_stay_each_lanes_own():
+    sizes = np.random.default_rng(0).integers(0, 30, 400)
+    assert UnitCosts.of(gpuqueue.unit(sieve).program(frozenset(["size"]))).may_share_locals
+    answers = consume_on_emulator(sieve, {"size": sizes}, shares_locals=True)["sieve"]
+    assert answers.tolist() == [sieve(size) for size in sizes]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from gpuqueue.engine.gpu.staging import Staging
 from gpuqueue.engine.gpu.stream_slot import StreamSlot
 from gpuqueue.engine.native.busy_clock import BusyClock
 from gpuqueue.engine.tuning.cost_model import UnitCosts
+from gpuqueue.engine.tuning.schedule import KernelForm
 from gpuqueue.engine.tuning.store import TuningStore
 from gpuqueue.engine.tuning.tuner import Tuner
 from gpuqueue.units.program import Program
@@ -32,16 +33,16 @@ class LoadedProgram:
         self._program = program
         self._planners: dict[QueueOptions, SlicePlanner] = {}
         self._compiling = threading.Lock()
-        self._kernels: dict[tuple[str, bool], Kernel] = {}
+        self._kernels: dict[tuple[KernelForm, bool], Kernel] = {}
 
-    def kernel(self, kind: str, guarded: bool) -> tuple[Kernel, float]:
+    def kernel(self, form: KernelForm, guarded: bool) -> tuple[Kernel, float]:
         """The kernel, and the seconds that this thread spent compiling it."""
-        variant, compile_s = (kind, guarded), 0.0
+        variant, compile_s = (form, guarded), 0.0
         if variant not in self._kernels:
             with self._compiling:
                 if variant not in self._kernels:
                     began_s = time.perf_counter()
-                    self._kernels[variant] = Kernel(self._program, kind, guarded, self._context.arch)
+                    self._kernels[variant] = Kernel(self._program, form, guarded, self._context.arch)
                     compile_s = time.perf_counter() - began_s
         return self._kernels[variant], compile_s
 
@@ -53,7 +54,7 @@ class LoadedProgram:
         return self._planners[options]
 
     def any_kernel(self) -> Kernel:
-        return next(iter(self._kernels.values()), None) or self.kernel("inplace", False)[0]
+        return next(iter(self._kernels.values()), None) or self.kernel(KernelForm("inplace"), False)[0]
 
 
 class GpuContext:

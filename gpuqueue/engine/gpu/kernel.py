@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 import cupy
 from cupy.cuda import driver, runtime
@@ -12,20 +13,25 @@ from cupy.cuda import driver, runtime
 from gpuqueue.engine.gpu.nvrtc import compile_cubin
 from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.engine.native.launch import Sizes, SizesWords
-from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
+from gpuqueue.engine.tuning.schedule import SPAWNING_KIND, KernelForm
 from gpuqueue.units.program import Program
 
 _SHARED_BYTES_PER_BLOCK = 48 * 1024  # what needs no opt-in
 
 
+def compile_form(program: Program, form: KernelForm, guarded: bool, arch: str) -> Path:
+    source = kernel_source(program, form.kind, guarded, form.shares_locals)
+    return compile_cubin(source, arch, program.fastmath, form.most_registers)
+
+
 class Kernel:
-    def __init__(self, program: Program, kind: str, guarded: bool, arch: str) -> None:
+    """One form of a program's kernels, ready to launch."""
+
+    def __init__(self, program: Program, form: KernelForm, guarded: bool, arch: str) -> None:
         self._module = cupy.cuda.function.Module()
-        self._module.load(
-            compile_cubin(kernel_source(program, kind, guarded), arch, program.fastmath).read_bytes()
-        )
+        self._module.load(compile_form(program, form, guarded, arch).read_bytes())
         self._entry = functools.cache(self._module.get_function)
-        self._is_cooperative = kind in ("multipass", SPAWNING_KIND)
+        self._is_cooperative = form.kind in ("multipass", SPAWNING_KIND)
         self._resident_blocks: dict[tuple[int, int], int] = {}
         words = SizesWords()
         sizes_address = self._module.get_global_var("gpuqueue_sizes")

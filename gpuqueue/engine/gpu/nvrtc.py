@@ -9,12 +9,15 @@ from gpuqueue.engine.native.cache import cached_build
 from gpuqueue.engine.native.headers import include_dir
 
 
-def compile_cubin(source: str, arch: str = "90", fastmath: bool = False) -> Path:
+def compile_cubin(
+    source: str, arch: str = "90", fastmath: bool = False, most_registers: int | None = None
+) -> Path:
     """The machine code of `source` for compute capability `arch`, from the cache if it is there."""
     from cupy.cuda import nvrtc
 
     # Left to the compiler, contraction would differ between queues, and so would the answers.
     options = ["-std=c++17", f"-arch=sm_{arch}", *(["--use_fast_math"] if fastmath else []), "--fmad=false"]
+    options += [f"--maxrregcount={most_registers}"] if most_registers else []
 
     def build(target: Path) -> None:
         program = nvrtc.createProgram(source, "unit.cu", (), ())

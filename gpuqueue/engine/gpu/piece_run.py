@@ -147,7 +147,7 @@ class PieceRun:
         schedule, row, items = planned.schedule, self._row, planned.items
         program = run.work.program
         guarded = run.work.options.max_steps is not None or self._nulls is not None
-        kernel, compile_s = run.loaded.kernel(schedule.kind, guarded)
+        kernel, compile_s = run.loaded.kernel(schedule.form, guarded)
         launch = self._new_launch(schedule, row, items)
         grid = self._plan_grid(kernel, schedule, items, self._capacity)
         if self._arena and grid.slots * kernel.sizes.parking_bytes > _PARKING_BYTES:
@@ -202,7 +202,8 @@ class PieceRun:
     def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
         launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
-        launch.screens, launch.inner_slack = schedule.screens, schedule.inner_slack
+        launch.screens, launch.stocks = schedule.screens, schedule.stocks
+        launch.inner_slack = schedule.inner_slack
         launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
         if self._nulls is not None:
             launch.nulls = address(self._nulls) + row

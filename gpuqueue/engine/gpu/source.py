@@ -5,13 +5,13 @@ from __future__ import annotations
 from gpuqueue.core.types import Role
 from gpuqueue.engine.native.launch import sizes_definition
 from gpuqueue.engine.tuning.cost_model import UnitCosts
-from gpuqueue.engine.tuning.schedule import SPAWNING_KIND
+from gpuqueue.engine.tuning.schedule import SPAWNING_KIND, shared_locals_lanes
 from gpuqueue.units.program import Program
 
 _ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueue::Launch launch"
 
 
-def kernel_source(program: Program, kind: str, guarded: bool = False) -> str:
+def kernel_source(program: Program, kind: str, guarded: bool = False, shares_locals: bool = False) -> str:
     """The whole CUDA C++ text of `program` under the queue `kind`, but for the shipped headers.
 
     `auto` stands for the form of `threads` that the tuner starts with.
@@ -26,11 +26,14 @@ def kernel_source(program: Program, kind: str, guarded: bool = False) -> str:
     )
     known = [] if guarded else ["max_steps = gpuqueue::kNoStepLimit", "nulls = nullptr"]
     known += [] if program.having(Role.TALLY) else ["lane_cells = 0"]
+    lanes = shared_locals_lanes(program.locals_bytes) if shares_locals else 0
+    bounds = f"__launch_bounds__({lanes}) " if lanes else ""
     lines = [
+        *([f"#define GPUQUEUE_SHARED_LOCALS_LANES {lanes}"] if lanes else []),
         program.source,
         '#line 1 "gpuqueue_kernels.cu"',
         f'#include "queues/{kind}.cuh"',
-        f'extern "C" __global__ void gpuqueue_run({_ARGUMENTS}) {{',
+        f'extern "C" __global__ void {bounds}gpuqueue_run({_ARGUMENTS}) {{',
         "  gpuqueue::Launch known = launch;",
         *(f"  known.{setting};" for setting in known),
         f"  gpuqueue::run_{kind}<Unit>(args, known);",

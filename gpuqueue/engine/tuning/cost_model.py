@@ -7,15 +7,24 @@ from dataclasses import dataclass, replace
 
 from gpuqueue.core.stats import Stats
 from gpuqueue.engine.native.launch import WARP_LANES
-from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, UNREFILLED_KINDS, Schedule, first_schedule
+from gpuqueue.engine.tuning.schedule import (
+    REGROUPING_KIND,
+    UNREFILLED_KINDS,
+    Schedule,
+    first_schedule,
+    shared_locals_lanes,
+)
 from gpuqueue.units.program import Program
 
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
+FEW_REGISTERS = {"inplace": 32, REGROUPING_KIND: 64}  # with these, all of the warps are resident, or half
 
 # Measured on an H200. They need only be right within a factor of two or three.
 _REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler
 _REFILL_INSTRUCTIONS = 100
+_REFILLS_PER_REGROUPING = 3
+_LOCALS_BYTES_PER_REFILL = 128  # a new item zeroes them
 _CLAIM_S = 2e-8  # the time between two claims at which their atomics stop mattering
 _SCHEDULERS_PER_PROCESSOR = 4
 
@@ -33,6 +42,9 @@ _LEAST_BURST_TO_SCREEN = 64
 _TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
 _STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind at every slice
 _MOST_REGROUPED_LOCALS_BYTES = 64
+# Steps of up to this cost seldom miss the registers that a kind's limit takes from them.
+_LIGHT_STEP_INSTRUCTIONS = {"inplace": 32, REGROUPING_KIND: 200}
+_UNMOVING_KINDS = ("threads", *UNREFILLED_KINDS)  # these can run with every item staying in its lane
 
 
 @dataclass(frozen=True)
@@ -41,15 +53,46 @@ class UnitCosts:
 
     step_cost: int | None = None  # about the instructions in one step
     refilling_kinds: tuple[str, ...] = ("threads",)  # the ways to run it under `threads`, the likeliest first
+    locals_bytes: int = 0
+    may_stock: bool = False
+    may_share_locals: bool = False
 
     @classmethod
     def of(cls, program: Program) -> UnitCosts:
-        if not program.several_loops or program.yields:
-            return cls(program.step_cost)
-        # Regrouping copies an item's Locals at every move, and scatters a warp's slots in a pool.
-        moves_cheaply = not program.pools and program.locals_bytes <= _MOST_REGROUPED_LOCALS_BYTES
-        kinds = (REGROUPING_KIND, "threads")
-        return cls(program.step_cost, kinds if moves_cheaply else kinds[::-1])
+        kinds: tuple[str, ...] = ("threads",)
+        if program.several_loops and not program.yields:
+            # Regrouping copies an item's Locals at every move, and scatters a warp's slots in a pool.
+            moves_cheaply = not program.pools and program.locals_bytes <= _MOST_REGROUPED_LOCALS_BYTES
+            kinds = (REGROUPING_KIND, "threads") if moves_cheaply else ("threads", REGROUPING_KIND)
+        is_simple = not (program.pools or program.yields)
+        return cls(
+            program.step_cost,
+            kinds,
+            program.locals_bytes,
+            may_stock=is_simple and not program.locals_bytes and "slot" not in program.source,
+            may_share_locals=is_simple and shared_locals_lanes(program.locals_bytes) > 0,
+        )
+
+    def allowing(self, schedule: Schedule) -> Schedule:
+        """`schedule` without what the unit or its kind cannot have."""
+        return replace(
+            schedule,
+            stocks=schedule.stocks and self.may_stock and schedule.kind == "threads" and not schedule.screens,
+            shares_locals=schedule.shares_locals
+            and self.may_share_locals
+            and schedule.kind in _UNMOVING_KINDS,
+        )
+
+    def start(self, kind: str, item_steps: float, refill_steps: float) -> Schedule:
+        """The likeliest schedule of a kind. `refill_steps` is what a refill costs a unit with no Locals."""
+        refills: float = _REFILLS_PER_REGROUPING if kind == REGROUPING_KIND else 1
+        refills += self.locals_bytes / _LOCALS_BYTES_PER_REFILL
+        schedule = first_schedule(kind, _best_burst(item_steps, refill_steps * refills))
+        is_light = self.step_cost is not None and self.step_cost <= _LIGHT_STEP_INSTRUCTIONS.get(kind, -1)
+        most_registers = FEW_REGISTERS[kind] if is_light and not self.locals_bytes else None
+        return self.allowing(
+            replace(schedule, stocks=True, shares_locals=True, most_registers=most_registers)
+        )
 
 
 @dataclass(frozen=True)
@@ -84,9 +127,9 @@ class CostModel:
         """The schedule for a unit's first `items`."""
         kind = "inplace" if self.kind == "auto" and self.unit.step_cost == 0 else self._kinds[0]
         step_cost = self.unit.step_cost or _USUAL_STEP_INSTRUCTIONS
-        burst = _best_burst(_USUAL_ITEM_INSTRUCTIONS / step_cost, _REFILL_INSTRUCTIONS / step_cost)
+        start = self.unit.start(kind, _USUAL_ITEM_INSTRUCTIONS / step_cost, _REFILL_INSTRUCTIONS / step_cost)
         claim = _power_of_two(items / (self.processors * _CLAIMS_PER_PROCESSOR), WARP_LANES, LARGEST_CLAIM)
-        return replace(first_schedule(kind, burst), claim=claim)
+        return replace(start, claim=claim)
 
     def suggest(self, ran_under: str, stats: Stats, kernel_s: float) -> list[Schedule]:
         """A schedule for each kind worth a trial, the likeliest first. `stats` are of a full GPU."""
@@ -101,10 +144,8 @@ class CostModel:
         screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
         screens = screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN
         claim = _power_of_two(stats.items / kernel_s * _CLAIM_S, WARP_LANES, LARGEST_CLAIM)
-        return [
-            replace(first_schedule(kind, burst), claim=claim, screens=screens and kind == "threads")
-            for kind in kinds
-        ]
+        starts = (self.unit.start(kind, stats.steps_mean, _REFILL_S / step_s) for kind in kinds)
+        return [replace(start, claim=claim, screens=screens and start.kind == "threads") for start in starts]
 
     @property
     def _kinds(self) -> tuple[str, ...]:

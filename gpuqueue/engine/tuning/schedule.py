@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.engine.native.launch import INNER_SLACK_STEPS, WARP_LANES
@@ -15,9 +16,19 @@ UNREFILLED_KINDS = ("inplace", "warps")
 _MOST_BLOCK_SLOTS = 1024  # kMostBlockSlots of kernels/queues/waiting_lists.cuh
 _SPARES_PER_THREAD = {"threads": 1, "multipass": 2, SPAWNING_KIND: 1}
 _MOST_COMPACTED_BYTES = 1024  # a larger item is left in its lane when the stream is dry
+_MOST_SHARED_LOCALS_BYTES = 40 << 10  # of the 48 KiB of a block, which its tallies also need
+_CHUNK_BYTES = 16  # MoveChunk of kernels/queues/running.cuh
 _UNREFILLED_BURST = 128  # where no lane is refilled, a burst's end only serves to watch for a stop
 _INPLACE_WAVES = 8  # enough blocks that the last wave is a small part of the launch
 _INPLACE_LANE_ITEMS = 4  # enough items that a warp's last atomics are a small part of its time
+
+
+class KernelForm(NamedTuple):
+    """The settings that are compiled into a kernel, so that each change of them costs a compile."""
+
+    kind: str
+    most_registers: int | None = None
+    shares_locals: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,13 @@ class Schedule:
     inner_slack: int = INNER_SLACK_STEPS  # the steps by which an inner loop may overrun a burst
     lane_items: int = _INPLACE_LANE_ITEMS  # the fewest that a thread of `inplace` runs, if there are enough
     slots_per_lane: float = 1  # more where items wait to be regrouped
+    stocks: bool = False  # whether a warp starts 32 items at once; see kernels/queues/stock.cuh
+    most_registers: int | None = None  # for a thread; fewer let more warps be resident
+    shares_locals: bool = False  # whether the unit's Locals are in shared memory
+
+    @property
+    def form(self) -> KernelForm:
+        return KernelForm(self.kind, self.most_registers, self.shares_locals)
 
     @property
     def reported_kind(self) -> str:
@@ -47,7 +65,7 @@ class Schedule:
 
 def first_schedule(kind: str, burst: int) -> Schedule:
     if kind in UNREFILLED_KINDS:
-        return Schedule(kind, _UNREFILLED_BURST, block_threads=256)
+        return Schedule(kind, _UNREFILLED_BURST, block_threads=128)
     if kind == REGROUPING_KIND:
         return Schedule(kind, burst, block_threads=512, slots_per_lane=1.5)
     return Schedule(kind, burst, round_bursts=4 if kind == "multipass" else 16)
@@ -99,9 +117,16 @@ def spare_bytes(schedule: Schedule, grid: Grid, item_bytes: int) -> int:
     """The room that the queue needs in `Launch.spare` for items that change lanes."""
     if schedule.kind == REGROUPING_KIND:
         return grid.slots * item_bytes
-    if schedule.kind == "threads" and item_bytes > _MOST_COMPACTED_BYTES:
+    if schedule.stocks:
+        return 2 * grid.blocks * grid.block_threads * _divide_up(item_bytes, _CHUNK_BYTES) * _CHUNK_BYTES
+    if schedule.kind == "threads" and (schedule.shares_locals or item_bytes > _MOST_COMPACTED_BYTES):
         return 0
     return _SPARES_PER_THREAD.get(schedule.kind, 0) * grid.blocks * grid.block_threads * item_bytes
+
+
+def shared_locals_lanes(locals_bytes: int) -> int:
+    """The threads of a block whose Locals are in shared memory, or 0 if too few would be resident."""
+    return next((lanes for lanes in (128, 64) if 0 < lanes * locals_bytes <= _MOST_SHARED_LOCALS_BYTES), 0)
 
 
 def _divide_up(count: int, size: int) -> int:

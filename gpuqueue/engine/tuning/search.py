@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from gpuqueue.engine.native.launch import WARP_LANES
-from gpuqueue.engine.tuning.cost_model import LARGEST_CLAIM, LONGEST_BURST
+from gpuqueue.engine.tuning.cost_model import FEW_REGISTERS, LARGEST_CLAIM, LONGEST_BURST
 from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, Schedule
 
 Move = Callable[[Schedule], Schedule]
@@ -35,14 +35,21 @@ _BURST = _double_or_halve("burst", 1, LONGEST_BURST)
 _CLAIM = _double_or_halve("claim", WARP_LANES, LARGEST_CLAIM)
 _BLOCK = _double_or_halve("block_threads", 64, 1024)
 _RESIDENT = _double_or_halve("resident_warps", 8, 64)
-_REFILL = (partial(replace, min_utilization=0.75),)
-_SCREEN = (partial(replace, screens=False),)
+_REFILL = (partial(replace, min_utilization=0.75, stocks=False),)
+_SCREEN = (partial(replace, screens=False, stocks=True),)
+_STOCK = (partial(replace, stocks=False),)
+_LOCALS = (lambda schedule: replace(schedule, shares_locals=not schedule.shares_locals),)
+_REGISTERS = (
+    lambda schedule: replace(
+        schedule, most_registers=None if schedule.most_registers else FEW_REGISTERS[schedule.kind]
+    ),
+)
 # The moves that matter most come before the other kinds are tried, and the rest after.
 _MOVES: dict[str, tuple[tuple[Moves, ...], tuple[Moves, ...]]] = {
-    "inplace": ((_BLOCK,), ()),
-    "warps": ((_CLAIM,), (_RESIDENT,)),
-    "threads": ((_BURST, _SCREEN, _BLOCK), (_RESIDENT, _CLAIM, _REFILL)),
-    REGROUPING_KIND: ((_BURST,), (_BLOCK, _RESIDENT, _REFILL)),
+    "inplace": ((_BLOCK,), (_REGISTERS, _LOCALS)),
+    "warps": ((_CLAIM,), (_LOCALS, _RESIDENT)),
+    "threads": ((_BURST, _SCREEN, _STOCK, _BLOCK, _LOCALS), (_REFILL, _RESIDENT, _CLAIM)),
+    REGROUPING_KIND: ((_BURST,), (_REGISTERS, _BLOCK, _REFILL, _RESIDENT)),
     "multipass": ((_BURST,), (_BLOCK,)),
 }
 

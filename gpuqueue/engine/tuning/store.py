@@ -12,7 +12,7 @@ from gpuqueue.engine.tuning.schedule import Schedule
 from gpuqueue.engine.tuning.tuner import Choice
 from gpuqueue.units.program import Program
 
-_FORMAT_VERSION = 2  # part of the file's name, so that another version tunes afresh
+_FORMAT_VERSION = 3  # part of the file's name, so that another version tunes afresh
 
 
 class TuningStore:

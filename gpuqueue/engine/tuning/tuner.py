@@ -27,7 +27,7 @@ _TAILS_PER_SETTLED_SLICE = 100
 _FIRST_UNREFILLED_S = 0.001  # for each step of an item
 _UNREFILLED_GROWTH = 8
 _SIZE_TOLERANCE = 1.25  # slices that differ by more have tails too unlike to compare
-# Another kind must first be compiled, which should not hold up a unit's first result.
+# Another form of kernel must first be compiled, which should not hold up a unit's first result.
 _JOBS_BEFORE_RIVALS = 3
 _KERNEL_S_BEFORE_RIVALS = 1.0
 _RIVALS_SHARE = 0.03  # of a stream's time, that may be lost to trying the other kinds again and again
@@ -90,7 +90,7 @@ class Tuner:
                 self._schedule, self._cut(items, items_done, _SETTLED_SLICE_S, _TAILS_PER_SETTLED_SLICE)
             )
         candidate = self._candidate
-        if candidate and candidate.kind != self._schedule.kind and not self._may_compile:
+        if candidate and candidate.form != self._schedule.form and not self._may_compile:
             return Slice(self._schedule, self._cut(items, items_done, _SETTLED_SLICE_S, _TAILS_PER_TRIAL))
         if candidate and self._reference and self._reference[0] <= items * _SIZE_TOLERANCE:
             size = self._reference[0]
@@ -173,7 +173,13 @@ class Tuner:
 
     def _obeying(self, schedule: Schedule) -> Schedule:
         share = self._options.min_utilization
-        return schedule if share is None else replace(schedule, min_utilization=share)
+        if share is not None or self._options.capacity:
+            schedule = replace(
+                schedule, stocks=False
+            )  # a stock refills every idle lane, and holds further items
+        return self._model.unit.allowing(
+            schedule if share is None else replace(schedule, min_utilization=share)
+        )
 
     def _slice_items(self, duration_s: float, tails: int) -> int:
         assert self.choice
