@@ -12,7 +12,7 @@ from gpuqueue.engine.tuning.cost_model import CostModel, UnitCosts
 from gpuqueue.engine.tuning.schedule import Schedule, plan_grid
 from gpuqueue.engine.tuning.store import TuningStore
 from gpuqueue.engine.tuning.tuner import Tuner
-from tests.engine.units import collatz, countdown
+from tests.engine.units import collatz, countdown, edit_distance
 
 PROCESSORS = 100
 UNKNOWN = UnitCosts()
@@ -24,7 +24,9 @@ class Items:
     step_s: float
     even: bool = False
     best_block: int = 256
-    quirks: dict = field(default_factory=dict)  # a factor on the time of a kind, which no figure explains
+    quirks: dict = field(
+        default_factory=dict
+    )  # a factor on the time of a kind or setting, which no figure explains
 
     def run(self, schedule, count):
         """Lanes idle and refills cost as the cost model supposes. It knows nothing of blocks."""
@@ -36,6 +38,8 @@ class Items:
         steps = round(count * self.steps_mean)
         misfit = 1 + 0.05 * abs(math.log2(schedule.block_threads / self.best_block))
         misfit *= self.quirks.get(schedule.kind, 1)
+        for setting in ("stocks", "shares_locals", "most_registers"):
+            misfit *= self.quirks.get(setting, 1) if getattr(schedule, setting) else 1
         fetches = count if self.even or schedule.kind != "threads" else 8 * count
         stats = Stats(
             kind=schedule.kind,
@@ -104,6 +108,37 @@ def test_short_jobs_end_on_the_fastest_kind_whatever_the_model_says(even, quirks
     items = Items(500, 2e-8, even, quirks=quirks)
     jobs = [consume(tuner, items, 1_000_000)[0] for _ in range(20)]
     assert [[part.schedule.kind for part in job] for job in jobs[-3:]] == [[best]] * 3
+
+
+@pytest.mark.parametrize("factor", [0.8, 1.2])
+@pytest.mark.parametrize(
+    ("setting", "unit"),
+    [
+        ("stocks", UnitCosts(30, may_stock=True)),
+        ("shares_locals", UnitCosts(30, locals_bytes=256, may_share_locals=True)),
+        ("most_registers", UnitCosts(30, ("regroup",))),
+        ("most_registers", UnitCosts(900, ("regroup",))),
+    ],
+)
+def test_a_setting_is_kept_only_if_it_pays(setting, unit, factor):
+    tuner, items = new_tuner(unit), Items(500, 2e-8, quirks={setting: factor})
+    jobs = [consume(tuner, items, 1_000_000)[0] for _ in range(18)]
+    assert jobs[0][0].schedule.form == jobs[1][0].schedule.form == jobs[2][0].schedule.form
+    assert bool(getattr(jobs[-1][0].schedule, setting)) == (factor < 1)
+
+
+@pytest.mark.parametrize(
+    ("unit", "options"),
+    [
+        (UnitCosts.of(edit_distance.program(frozenset(["query", "target"]))), {}),
+        (UnitCosts(30, may_stock=True), {"capacity": 100_000}),
+        (UnitCosts(30, may_stock=True), {"min_utilization": 0.5}),
+    ],
+)
+def test_no_trial_has_a_setting_that_the_unit_or_the_options_forbid(unit, options):
+    slices, _ = consume(new_tuner(unit, **options), IRREGULAR, 10**10)
+    assert len({part.schedule for part in slices}) > 5
+    assert not any(part.schedule.stocks or part.schedule.shares_locals for part in slices)
 
 
 def test_a_short_first_job_needs_only_one_kernel():
