@@ -157,6 +157,60 @@ def test_an_item_may_be_suspended_between_any_two_rows():
     assert found.index.tolist() == expected.index.tolist()
 
 
+def collatz(n):
+    while True:
+        yield n
+        n = 3 * n + 1 if n % 2 else n // 2
+
+
+def until_one(n):
+    """Loops over one generator, and is one itself."""
+    for term in collatz(n):
+        if term == 1:
+            break
+        yield term
+    yield from (1, 0.5)
+
+
+def through_generators(n: int):
+    total, best = 0, 0
+    for term in until_one(n):
+        total += term
+        if term <= best:
+            continue
+        best = term
+        for half, _ in halves(int(term)):
+            if half == 11:
+                return
+            total += half
+        yield term, total
+    else:
+        yield sum(until_one(n)), max(term for term in until_one(n + 1) if term != 4)
+    for _ in halves(n - 1):
+        break
+    else:
+        yield -1, len([half for half, _ in halves(9)])
+
+
+@pytest.mark.parametrize("max_steps", [None, 60])
+def test_a_unit_may_loop_over_a_helper_that_yields(compiled_device, max_steps):
+    result = agree(compiled_device, through_generators, {"n": range(1, 12)}, max_steps=max_steps)
+    expected = [total for n in range(1, 12) if result.valid[n - 1] for _, total in through_generators(n)]
+    assert result["through_generators_1"].tolist() == expected and result.valid.all() == (max_steps is None)
+
+
+def careful(n: int) -> Iterator[np.int8]:
+    try:
+        yield 100 // n * 2
+    except Exception:
+        yield -1
+
+
+def test_a_handler_catches_python_s_failures_but_not_a_column_s(compiled_device):
+    result = agree(compiled_device, careful, {"n": range(3)})
+    assert result["careful"].tolist() == [-1, 100] and result.valid.tolist() == [True, False, True]
+
+
 class Frame(NamedTuple):
     t: np.uint8
     state: Array[np.float32]
@@ -239,7 +293,13 @@ def test_a_result_is_refused_at_its_line(body):
         ("def faulty() -> float: return np.zeros(3)", "a number is needed"),
         ("def faulty(n: int):\n    yield n\n    gpuqueue.spawn(n=1)", "spawns cannot yield"),
         ("class Hit(NamedTuple): index: int\ndef faulty(): yield Hit(1)", "can be named 'index'.* rename"),
-        ("def rows(): yield 1\ndef faulty(): rows()", "call it after yield from"),
+        ("def rows(): yield 1\ndef faulty(): rows()", "its call must follow yield from"),
+        ("def rows(): yield 1\ndef faulty(): return len(rows())", "its call must follow yield from"),
+        ("def rows(): yield 1\ndef faulty():\n    for _ in zip(rows(), (1, 2)): pass", "what a loop"),
+        (
+            "def rows():\n    try: yield 1\n    finally: pass\ndef faulty(): return sum(rows())",
+            "yields within try",
+        ),
     ],
 )
 def test_a_function_is_refused(text, reason):

@@ -17,7 +17,7 @@ from gpuqueue.engine.native.outputs import allocate_columns
 from gpuqueue.engine.native.yielded_rows import RowBlock, YieldedRows
 from gpuqueue.engine.python.arrays import cast
 from gpuqueue.units.program import TOO_LARGE_FOR_COLUMN, TOO_MANY_ROWS
-from gpuqueue.units.reference_errors import RaisedError
+from gpuqueue.units.reference_errors import LimitError, RaisedError
 from gpuqueue.units.work import Work
 
 _BLOCK_BYTES = 1 << 20
@@ -64,7 +64,8 @@ class YieldedOutputs:
                 if count == MAX_ITEM_ROWS:
                     raise RaisedError(TOO_MANY_ROWS)
             except Exception as error:
-                result.throw(error)  # from there, its traceback has the line of the yield
+                cause = str(error) if isinstance(error, RaisedError) else f"{type(error).__name__}: {error}"
+                result.throw(LimitError(cause))  # from there, its traceback has the line of the yield
             self._add(self._start + row, values)
         self._failed_items.pop()
 

@@ -109,6 +109,7 @@ class Frame:
     conform: Callable[[Value], Value] | None = None  # casts what is returned to the unit's annotation
     outer: Frame | None = None  # the call that defined this function, whose variables it may read
     called_at: ast.AST | None = None  # in the last of `callers`
+    consumer: Any = None  # of the generator that it is calling; see builder/generators.py
     activation: Any = None  # see syntax/recursion.py
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # where break and continue go
     shadows: dict[str, Value] = field(default_factory=dict)  # a generator expression's variables

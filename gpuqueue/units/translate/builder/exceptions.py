@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuqueue.units.program import TOO_LARGE_FOR_COLUMN
 from gpuqueue.units.translate.builder import branches
 from gpuqueue.units.translate.builder.builder import Builder, Target
 from gpuqueue.units.translate.builder.conversions import OVERFLOW
@@ -21,6 +22,7 @@ NAN_IN_LIST = "NotImplementedError: whether two NaNs in lists match hangs on the
 _LIMITS = (
     OVERFLOW,
     NAN_IN_LIST,
+    TOO_LARGE_FOR_COLUMN,
     "MemoryError",
     "RecursionError",
     "OverflowError: the number is out of bounds",

@@ -44,7 +44,6 @@ class Scope:
     counters: set[str] = field(default_factory=set)  # only set to a small number, or moved by one
     returns_value: bool = False
     yields: bool = False
-    delegated: set[ast.AST] = field(default_factory=set)  # what follows each `yield from`
 
 
 def check(source: FunctionSource) -> Scope:
@@ -85,7 +84,6 @@ def check(source: FunctionSource) -> Scope:
             scope.assigned_in_expressions.add(node.target.id)
         elif isinstance(node, ast.Yield | ast.YieldFrom):
             scope.yields = True
-            scope.delegated |= {node.value} if isinstance(node, ast.YieldFrom) else set()
         elif isinstance(node, ast.Return):
             scope.returns_value |= not returns_none(node)
     scope.counters = scope.assigned - not_counters

@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
-from gpuqueue.units.translate.builder import branches, variables
+from gpuqueue.units.translate.builder import branches, generators, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, NotYetKnownError
-from gpuqueue.units.translate.builder.values import RefusalError, Static, Value
+from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.source.environment import Function
 from gpuqueue.units.translate.syntax import recursion
 
 RETURNED_NONE = "TypeError: the function ended without returning a value"
-EXHAUSTED = Static(object())  # what is left of a generator whose rows have been yielded
 
 
 def call(
@@ -27,12 +26,9 @@ def call(
     arguments = calls.bind(b, function.name, function.signature, positional, keywords)
     if not function.scope.yields:
         return run(b, function, arguments, used, outer=outer)
-    if b.node not in b.frame.function.scope.delegated:
-        raise RefusalError(
-            f"{function.name} yields, so a unit can only pass its rows on; call it after yield from"
-        )
-    run(b, function, arguments, False, outer=outer)
-    return EXHAUSTED
+    if not used:
+        raise generators.misuse(function.name)
+    return generators.generator(function.name, lambda: run(b, function, arguments, False, outer=outer))
 
 
 def run(

@@ -7,6 +7,7 @@ import ast
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import require_within
+from gpuqueue.units.translate.builder.generators import Generator
 from gpuqueue.units.translate.builder.values import Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.library import calls, iterables, list_methods, lists
 from gpuqueue.units.translate.library import list_storage as storage
@@ -41,7 +42,9 @@ def _snapshot(b: Builder, node: ast.Starred) -> Value:
 def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
     source, limit = expressions.first_source(b, node), b.environment.limits.max_list_length
     b.hooks[node.generators[0]] = "listed"
-    count, is_plain = b.keep(source.count()), expressions.is_plain(node) and source.has is None
+    is_counted = not isinstance(source, Generator)
+    count = b.keep(source.count()) if is_counted else ZERO
+    is_plain = is_counted and expressions.is_plain(node) and source.has is None
     is_short = count.constant is not None and count.constant <= min(_most_unrolled(b, node), limit)
     if is_plain and is_short and node not in b.knowledge.looped:
         return storage.of_items(b, [element() for element in expressions.elements(b, node, source)])

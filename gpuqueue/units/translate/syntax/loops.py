@@ -6,13 +6,13 @@ import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gpuqueue.units.translate.builder import branches, values, variables
+from gpuqueue.units.translate.builder import branches, generators, values, variables
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, Target, UnreachableError
 from gpuqueue.units.translate.builder.values import Lazy, Scalar, Value
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.expressions import op
+from gpuqueue.units.translate.ir.expressions import Constant, op
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import comparisons, iterables
 from gpuqueue.units.translate.source.check import assigned_names, walk
@@ -62,6 +62,9 @@ def _assume_test(b: Builder, node: ast.expr) -> None:
 
 def for_loop(b: Builder, node: ast.For, assign: Assign) -> None:
     elements = iterables.lazy(b, expressions.evaluate(b, node.iter))
+    if isinstance(elements, generators.Generator):
+        _over_generator(b, node, elements, assign)
+        return
     if elements.has:
         _over_changing_list(b, node, elements, assign)
         return
@@ -91,6 +94,18 @@ def for_loop(b: Builder, node: ast.For, assign: Assign) -> None:
     _after(b, node, ended, broken)
 
 
+def _over_generator(b: Builder, node: ast.For, source: generators.Generator, assign: Assign) -> None:
+    broken = b.target("broken")
+
+    def iteration(element: Value) -> None:
+        b.emit(ir.Charge(Constant("i32", 1)))
+        assign(b, node.target, element)
+        _body(b, node, broken)
+
+    generators.loop_over(b, source, assigned_names(node), iteration)
+    _after(b, node, b.target("ended"), broken)
+
+
 def _over_changing_list(b: Builder, node: ast.For, elements: Lazy, assign: Assign) -> None:
     """Python looks at the list's length again before each iteration."""
     assert elements.has is not None
@@ -114,7 +129,11 @@ def _over_changing_list(b: Builder, node: ast.For, elements: Lazy, assign: Assig
 def _iteration(b: Builder, node: ast.While | ast.For) -> Iterator[list[ir.Statement]]:
     b.loop_depth += 1
     try:
-        with b.nested() as body, variables.iteration(b, node, assigned_names(node)):
+        with (
+            b.nested() as body,
+            variables.iteration(b, node, assigned_names(node)),
+            generators.consumers_iteration(b, node),
+        ):
             yield body
     except UnreachableError:
         b.flow = None

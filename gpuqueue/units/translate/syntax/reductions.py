@@ -13,6 +13,7 @@ from typing import Any
 
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.generators import Generator
 from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Value
 from gpuqueue.units.translate.library import calls, iterables
 from gpuqueue.units.translate.source.check import walk
@@ -41,7 +42,7 @@ Clause = tuple[ast.expr, ast.expr, Sequence[ast.expr]]  # the parts of `for TARG
 
 
 def needs_loop(b: Builder, node: ast.expr, source: Lazy) -> bool:
-    count = source.count().constant
+    count = None if isinstance(source, Generator) else source.count().constant
     return node in b.knowledge.looped or count is None or count > _MOST_UNROLLED
 
 

@@ -6,6 +6,7 @@ import ast
 
 from gpuqueue.core.limits import MAX_ITEM_ROWS
 from gpuqueue.units.program import TOO_MANY_ROWS
+from gpuqueue.units.translate.builder import generators
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.ir import statements as ir
@@ -14,7 +15,6 @@ from gpuqueue.units.translate.library import iterables
 from gpuqueue.units.translate.syntax import (
     column_types,
     expressions,
-    inline,
     loops,
     outputs,
     reductions,
@@ -40,8 +40,10 @@ def translate(b: Builder, node: ast.Yield | ast.YieldFrom) -> None:
     value = Static(None) if node.value is None else expressions.evaluate(b, node.value)
     b.node = node
     if isinstance(node, ast.Yield):
-        _add_row(b, value)
-    elif value != inline.EXHAUSTED:
+        _yield(b, value)
+    elif isinstance(value, generators.Generator):
+        value.run()
+    else:
         _add_each(b, node, value)
 
 
@@ -53,7 +55,14 @@ def _add_each(b: Builder, node: ast.YieldFrom, source: Value) -> None:
         known[node] = ast.fix_missing_locations(ast.copy_location(loop, node))
     b.hooks[node.value] = "stepped"
     with b.another_copy(node, {_SOURCE: source}):
-        loops.for_loop(b, known[node], lambda b, target, element: _add_row(b, element))
+        loops.for_loop(b, known[node], lambda b, target, element: _yield(b, element))
+
+
+def _yield(b: Builder, value: Value) -> None:
+    if consumer := generators.consumer_of(b.frame):
+        generators.hand_to(b, consumer, value)
+    else:
+        _add_row(b, value)
 
 
 def _add_row(b: Builder, value: Value) -> None:
