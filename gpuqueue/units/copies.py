@@ -30,6 +30,16 @@ class Library:
         return vars(self).setdefault(name, getattr(self.__module, name))
 
 
+class Computed:
+    """Stands for a property. An object from the user's module has its value already, which goes first."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self._function = function
+
+    def __get__(self, instance: object, kind: type) -> Any:
+        return self if instance is None else self._function(instance)
+
+
 def bind(function: FunctionType, owner: object) -> MethodType:
     return MethodType(function, owner)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -93,7 +94,9 @@ def _row_values(result: Any, outputs: Sequence[OutputColumn]) -> list[Any]:
 
 
 def _leaves(result: Any) -> list[Any]:
-    """The numbers and arrays in nested tuples and lists."""
+    """The numbers and arrays in nested tuples, lists and dataclasses."""
+    if dataclasses.is_dataclass(result):
+        result = [getattr(result, field.name) for field in dataclasses.fields(result)]
     if isinstance(result, tuple | list):
         return [leaf for part in result for leaf in _leaves(part)]
     return [result]

@@ -39,13 +39,21 @@ from gpuqueue.units.translate.ir.number_types import (
     pointer_to,
     type_of,
 )
+from gpuqueue.units.translate.source.classes import overridden_operator
 
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 EXACT_IN_FLOAT = 2**53
+_BUILT_IN = (int, float, complex, tuple, list, bytes, np.ndarray)
 
 
 @ByKind
 def from_python(b: Builder, thing: Any) -> Value:
+    kind = type(thing)
+    derived = kind not in _BUILT_IN and isinstance(thing, _BUILT_IN) and not is_named_tuple(kind)
+    if derived and (name := overridden_operator(kind)):
+        raise RefusalError(
+            f"a unit cannot honour the {name} of {kind.__name__}; use a NamedTuple or a dataclass"
+        )
     if isinstance(thing, np.generic) and number_type(thing.dtype) is None:
         raise RefusalError(f"a unit cannot use a {thing.dtype}; use an integer, np.float32 or np.float64")
     if isinstance(thing, complex | np.complexfloating):

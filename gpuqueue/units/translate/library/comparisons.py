@@ -86,6 +86,8 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Val
     if kind in (ast.Is, ast.Eq):
         if Static(None) in (left, right) or (isinstance(left, Static) and isinstance(right, Static)):
             return values.constant(left == right)
+        if kind is ast.Is and any(isinstance(x, Static) and not values.is_wide(x) for x in (left, right)):
+            return values.constant(False)
         if kind is ast.Is:
             return _is_same_bool(b, left, right)
     text = any(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right))

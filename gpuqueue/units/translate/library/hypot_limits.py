@@ -30,8 +30,10 @@ def _compare(b: Builder, kind: type[ast.cmpop], size: Value, limit: Value) -> An
     x, y = (b.reusable(expression(size.type, part)) for part in size.code.operands)
     square = b.keep(arithmetic.scalar(b, ast.Add, *(arithmetic.binary(b, ast.Mult, v, v) for v in (x, y))))
     bound = float(limit.constant) ** 2
-    exact = comparisons.compare.default(b, kind, size._replace(code=op("hypot", x.code, y.code)), limit)
-    quick = comparisons.compare(b, kind, square, values.constant(bound))
+    exact = values.number(
+        comparisons.compare.default(b, kind, size._replace(code=op("hypot", x.code, y.code)), limit)
+    )
+    quick = comparisons.holds(b, kind, square, values.constant(bound))
     margin = bound * _DOUBTFUL_ULPS * float(np.finfo(size.type.dtype).eps)
     is_clear = op(">", op("fabs", op("-", square.code, bound)), margin)  # never for a NaN
     return expression(exact.type, op("choose", op("unlikely", negation(is_clear)), exact.code, quick.code))

@@ -27,14 +27,20 @@ from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.python.rewrite import Rewriter
-from gpuqueue.units.translate.source.classes import SPECIAL_METHODS, function_of, own_classes
+from gpuqueue.units.translate.source.classes import (
+    PROPERTIES,
+    SPECIAL_METHODS,
+    function_of,
+    is_given,
+    own_classes,
+)
 from gpuqueue.units.translate.source.definitions import FunctionSource, read_source
 from gpuqueue.units.translate.source.environment import MISSING, Environment, Function, look_up, named_object
 from gpuqueue.units.wrapper import unwrap
 
 # Every worker has these, so their functions and types travel by name.
 _SHARED = {"builtins", "cmath", "dataclasses", "functools", "gpuqueue", "itertools", "math", "numpy"}
-_SHARED |= {"operator", "_operator"}
+_SHARED |= {"numbers", "operator", "_operator"}
 # An instance of a subclass, such as an enum's member, must not bring the user's module along.
 _PLAIN_COPIES: dict[type, Any] = {
     bool: bool, int: int, float: float, complex: complex, str: str.__str__, bytes: bytes
@@ -76,7 +82,7 @@ class _Freezer:
         thing = stand_in(unwrap(thing))
         if id(thing) in self._frozen:
             return self._frozen[id(thing)][1]
-        if isinstance(thing, np.generic | np.dtype | range | None):
+        if isinstance(thing, np.generic | np.dtype | range | None) or thing is NotImplemented:
             return thing
         for kind, plain in _PLAIN_COPIES.items():
             if isinstance(thing, kind):
@@ -190,8 +196,9 @@ class _Freezer:
             if function is not None and (function in self._environment.functions or name in SPECIAL_METHODS):
                 with contextlib.suppress(TranslationError):  # Python wrote it, and will again
                     method = self._method(function)
-                    members[name] = method if unwrap(member) is function else _Call(type(member), method)
-            elif function is None and name in read and not hasattr(member, "__get__") and name[:2] != "__":
+                    wrap = copies.Computed if isinstance(member, PROPERTIES) else type(member)
+                    members[name] = method if unwrap(member) is function else _Call(wrap, method)
+            elif function is None and name in read and not hasattr(member, "__get__"):
                 members[name] = self.freeze(member)
         return self._entries(self._read_parts(kind)) | members
 
@@ -212,7 +219,7 @@ class _Freezer:
             field.name: {
                 option: self.freeze(getattr(field, option))
                 for option in ("default", "default_factory", "init", "compare", "kw_only")
-                if getattr(field, option) is not dataclasses.MISSING
+                if is_given(getattr(field, option))
             }
             for field in dataclasses.fields(kind)
         }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import inspect
 import sys
 from types import FunctionType
@@ -19,6 +21,7 @@ SPECIAL_METHODS = frozenset(
     [f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")]
     + [f"__{name}__" for name in _OTHERS.split()]
 )
+PROPERTIES = (property, functools.cached_property)
 
 
 def own_classes(kind: type) -> list[type]:
@@ -38,6 +41,8 @@ def function_of(member: Any) -> FunctionType | None:
     """The function of a method of any kind, or of a property."""
     if isinstance(member, property):
         member = member.fget
+    elif isinstance(member, functools.cached_property):
+        member = member.func
     elif isinstance(member, staticmethod | classmethod):
         member = member.__func__
     member = unwrap(member)
@@ -48,7 +53,30 @@ def is_generated(member: Any) -> bool:
     """Whether namedtuple or dataclass wrote this member."""
     function = function_of(member)
     if function is None:
-        return inspect.isdatadescriptor(member) and type(member).__module__ in ("builtins", "collections")
+        return inspect.isdatadescriptor(member) and type(member).__module__.endswith(
+            ("builtins", "collections")
+        )
     module = str(function.__globals__.get("__name__"))
-    made_from_text = function.__code__.co_filename == "<string>"
-    return made_from_text or module in ("collections", "dataclasses", "reprlib") or "namedtuple_" in module
+    by_dataclass = function.__code__.co_qualname.startswith("__create_fn__")
+    return (
+        by_dataclass or module in ("collections", "dataclasses", "enum", "reprlib") or "namedtuple_" in module
+    )
+
+
+def is_given(option: object) -> bool:
+    """Whether a dataclass's field has this default or factory. A pickled class has a copy of MISSING."""
+    return not isinstance(option, type(dataclasses.MISSING))
+
+
+def overridden_operator(kind: type) -> str | None:
+    """The name of an operator that the user's subclass of a built-in type defines anew."""
+    names = SPECIAL_METHODS - {"__new__", "__init__", "__post_init__", "__call__", "__getattr__"}
+    found = (pair for base in own_classes(kind) for pair in vars(base).items())
+    return next(
+        (
+            name
+            for name, member in found
+            if name in names and function_of(member) and not is_generated(member)
+        ),
+        None,
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ import numpy as np
 
 from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.translate.source.check import Scope, check
-from gpuqueue.units.translate.source.classes import is_generated, own_classes
+from gpuqueue.units.translate.source.classes import is_generated, is_given, own_classes
 from gpuqueue.units.translate.source.definitions import Definition, FunctionSource, read_source
 
 MISSING = object()
@@ -108,6 +109,26 @@ class Environment:
             self.members.setdefault(kind, {})[key] = found
             return found
         return MISSING
+
+    def needs_class(self, kind: type) -> None:
+        """Notes that the python device must have a real copy of the class, if it is the user's."""
+        if kind in own_classes(kind):
+            self.members.setdefault(kind, {})
+
+    def fields(self, kind: Any) -> tuple[dataclasses.Field[Any], ...]:
+        """Those of a dataclass."""
+        fields = dataclasses.fields(kind)
+        if "<fields>" not in self.members.setdefault(kind, {}):
+            self.members[kind]["<fields>"] = tuple(
+                (
+                    field.name,
+                    field.init,
+                    field.compare,
+                    *filter(is_given, (field.default, field.default_factory)),
+                )
+                for field in fields
+            )
+        return fields
 
     def watch_contents(self, value: list[Any] | np.ndarray[Any, Any]) -> None:
         if id(value) in self._watched:

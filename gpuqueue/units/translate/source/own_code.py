@@ -17,7 +17,7 @@ import numpy as np
 
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.stand_ins import replaced_name
-from gpuqueue.units.translate.source.classes import function_of
+from gpuqueue.units.translate.source.classes import PROPERTIES, function_of
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.wrapper import unwrap
 
@@ -53,7 +53,7 @@ class _Describer:
             ]
         if isinstance(thing, MethodType):
             return ["method", self.describe(thing.__func__), self.describe(thing.__self__)]
-        if isinstance(thing, property | staticmethod | classmethod):
+        if isinstance(thing, (*PROPERTIES, staticmethod, classmethod)):
             return [type(thing).__name__, self.describe(function_of(thing))]
         if type(thing) is functools.partial:
             return ["partial", self.describe((thing.func, *thing.args)), self._entries(thing.keywords)]
@@ -61,7 +61,10 @@ class _Describer:
             return ["again", self._numbers[id(thing)]]
         self._numbers[id(thing)] = len(self._numbers)
         if is_named_tuple(thing):
-            return ["fields", thing._fields, self._entries(thing._field_defaults), *self._members(thing)]
+            fields = ["fields", thing._fields, self._entries(thing._field_defaults)]
+            members = self._members(thing)
+            read = self._entries(self._environment.parts.get(id(thing), {})) if members else []
+            return [*fields, *members, *read]
         if isinstance(thing, FunctionType) and thing in self._environment.functions:
             function = self._environment.functions[thing]
             defaults = self.describe(thing.__defaults__), self._entries(thing.__kwdefaults__ or {})

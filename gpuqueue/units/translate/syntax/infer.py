@@ -40,7 +40,15 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.library.keywords import Keywords
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import list_changes, list_syntax, mixed_rules, recovery, results  # noqa: F401
+from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
+    constructors,
+    list_changes,
+    list_syntax,
+    mixed_rules,
+    recovery,
+    results,
+    special_methods,
+)
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 48

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
+import functools
 import inspect
 import sys
 import typing
@@ -18,12 +21,13 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import to_complex
 from gpuqueue.units.translate.builder.mixed import Mixed
+from gpuqueue.units.translate.builder.records import class_of
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.number_types import type_of
 from gpuqueue.units.translate.library import arrays, iterables, list_storage
 from gpuqueue.units.translate.library.list_storage import List
-from gpuqueue.units.translate.syntax import array_rows, column_types
+from gpuqueue.units.translate.syntax import array_rows, column_types, members
 from gpuqueue.units.translate.syntax.array_rows import DeclaredArray
 
 
@@ -52,6 +56,8 @@ def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value 
         return _declared_array(annotation)
     if kind in (Iterator, Iterable, Generator):
         raise RefusalError("the annotation says that the unit yields, but it has no yield statement; add one")
+    if inspect.isclass(annotation) and hasattr(annotation, "__dataclass_fields__"):
+        annotation = _as_named_tuple(annotation)
     named = annotation if is_named_tuple(annotation) else None
     if named:
         parts = _field_annotations(named, namespace)
@@ -85,6 +91,15 @@ def _declared_array(annotation: object) -> DeclaredArray:
     return DeclaredArray(None)
 
 
+@functools.lru_cache(maxsize=256)
+def _as_named_tuple(kind: Any) -> Any:
+    """A dataclass gives the columns that a NamedTuple with its fields would."""
+    annotations = {field.name: field.type for field in dataclasses.fields(kind)}
+    named = collections.namedtuple(kind.__name__, annotations, rename=True, module=kind.__module__)  # type: ignore[misc]
+    named.__annotations__ = annotations
+    return named
+
+
 def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]:
     names = {**getattr(sys.modules.get(named.__module__), "__dict__", {}), **namespace}
     annotations = getattr(named, "__annotations__", {})
@@ -103,6 +118,8 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
                 "a list whose length varies has no fixed columns; give its rows with yield from"
             )
         value = Tuple(iterables.spread(b, value))
+    if (fields := members.dataclass_fields(b, value)) is not None:
+        value = Tuple(tuple(fields.values()), _as_named_tuple(class_of(value)))
     if declared is None and isinstance(value, Tuple) and value.named:
         declared = declared_outline(value.named, namespace)
     if isinstance(value, arrays.ArrayValue) and isinstance(declared, DeclaredArray | None):
