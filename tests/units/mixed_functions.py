@@ -1,14 +1,15 @@
 """Writes functions that mix all the number types, reuse names, and branch and loop between the types.
 
-`python -m tests.units.mixed_functions COUNT [DEVICE]` checks that many against CPython.
+`python -m tests.units.mixed_functions COUNT [DEVICE [SEED]]` checks that many against CPython.
 """
 
 import collections
 import math
-import random
 import sys
 
 import numpy as np
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
 
 from gpuqueue import TranslationError
 from tests.units.running import agree, causes, cell, source_of
@@ -22,7 +23,7 @@ ROWS = {"bytes_": "np.uint8", "floats": "np.float32", "ints": "np.int32"}
 ARGUMENTS = ", ".join([*SCALARS, *ROWS])
 CONSTANTS = ["0", "0", "1", "2", "3", "60", "200", "300", "(-1)", "0.0", "0.0", "0.1", "1.0", "2.5", "True"]
 CONSTANTS += ["16777217", "(2**53 + 1)", "math.inf"]
-ITEMS = 24
+ITEMS, PER_UNIT = 24, 20
 # Where compiled code fails an item that CPython would go on with.
 LIMITS = ("does not fit in 64 bits", "max_steps")
 # The reasons for which CPython raises whenever it gets to a line, so that the unit is refused.
@@ -32,9 +33,9 @@ ALWAYS_RAISES = ("needs integers", "needs an integer", "must be an integer", "Nu
 class Writer:
     """Each function draws on a few of the types, so that the same ones meet again and again."""
 
-    def __init__(self, rng, name):
-        self.rng, self.pick, self.name, self.helpers = rng, rng.choice, name, []
-        self.scalars = [*rng.sample(list(SCALARS), 2), *rng.sample(list("nxukf"), 2)]
+    def __init__(self, rng):
+        self.rng, self.pick, self.helpers, self.last = rng, rng.choice, [], "a"
+        self.scalars = [*rng.sample(list(SCALARS), 1), *rng.sample(list("nxukf"), 2)]
 
     def fill(self, forms, depth):
         """Writes a value for each V of a form, a condition for each C and a small int for each I."""
@@ -52,6 +53,23 @@ class Writer:
         forms += ["(V, V, V)[I]", "(1, 2.5, np.uint8(7))[I]", "((1,), (0, 0.5), (2.5, 300, 1))[I][-1]"]
         forms += ["int(V)", "float(V)", "np.float32(V)", "abs(V)", "(-V)", "C", "sum((V, V))"]
         rare = ["(V & V)", "(V >> 1)", "math.floor(V)", "math.sqrt(abs(V))", "np.maximum(V, V)", "round(V)"]
+        rare += [
+            "(V ** 2)",
+            "(V | C)",
+            "(V << 2)",
+            "np.abs(V)",
+            "np.sign(V)",
+            "np.float64(V)",
+            "bool(V)",
+            "(+V)",
+        ]
+        rare += [
+            "((V if C else None) or V)",
+            "divmod(V, V)[0]",
+            "(V in (V, 1))",
+            "(C is True)",
+            "math.copysign(1, V)",
+        ]
         rare += [f"sum(min(e, V) for e in {self.pick(list(ROWS))})", "max(e * V for e in ints)"]
         forms += [self.pick(rare), self.pick(rare), *(f"{helper}(V, V)" for helper in self.helpers)]
         return self.fill(forms, depth)
@@ -65,29 +83,56 @@ class Writer:
 
     def statement(self, depth, in_loop):
         name, other = self.rng.sample(NAMES, 2)
-        if depth <= 0 or self.rng.random() < 0.3:
+        if depth <= 0 or self.rng.random() < 0.15:
+            self.last = name
             forms = [f"{name} = V", f"{name} = V", f"{name} += V", f"{name} *= V", f"{name} = max({name}, V)"]
             forms += [f"{name}, {other} = {other}, V", f"{name}, {other} = (V, V) if C else (V, V)"]
-            return [self.fill(forms + ["if C: break", "if C: continue"] * in_loop, 3)]
+            return [self.fill(forms + ["if C: break", "if C: continue"] * in_loop, self.pick([2, 2, 2, 3]))]
         heads = ["if C:"] * 3 + [f"for {name} in {over}:" for over in (*ROWS, "range(I)", "(V, V)")]
+        heads += ["while (turns := turns + 1) % 4 and C:"]
         head = self.fill([*heads, "for _ in range(I):", "for _ in range(2):"], 2)
-        lines = [head, *self.block(depth - 1, in_loop or head.startswith("for"))]
+        lines = [head, *self.block(depth - 1, in_loop or not head.startswith("if"))]
         return lines + (["else:", *self.block(depth - 1, in_loop)] if self.rng.random() < 0.3 else [])
 
     def function(self):
         first = (self.pick(self.pick([self.scalars, CONSTANTS])) for _ in NAMES)
-        lines = [f"def {self.name}({ARGUMENTS}):", f"    a, b, c = {', '.join(first)}"]
+        lines = [f"def case({ARGUMENTS}):", f"    a, b, c, turns = {', '.join(first)}, 0"]
         lines += ["    def helper(a, b):", self.fill(["        if C: return V\n        return V"], 2)]
         self.helpers = ["helper"]
-        lines += [*self.block(2, False), *self.block(2, False)]
-        # Each type gives its own answer to a sum that wraps or rounds.
-        return "\n".join([*lines, "    return seen(a) + seen(b) + seen(c)", ""])
+        for depth in (self.pick([1, 1, 2]), self.pick([0, 0, 1])):
+            lines += [f"    {line}" for line in self.statement(depth, False)]
+        return "\n".join([*lines, f"    return (*seen({self.last}), float(a), float(b))", ""])
+
+
+def written(count, start):
+    """Hypothesis makes each choice for a quarter of the functions, and seeds the choices of the rest."""
+    found = {}
+    for seeded, share in ((False, count // 4), (True, count - count // 4)):
+
+        @seed(start)
+        @settings(
+            max_examples=share,
+            database=None,
+            deadline=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(st.randoms(use_true_random=seeded))
+        def write(rng):
+            found[Writer(rng).function()] = None
+
+        write()
+    return list(found)
 
 
 SEEN = """
+CLASSES = bool, int, float, np.bool_, np.float32, np.float64
+CLASSES += np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64
+PLACES = {kind: place for place, kind in enumerate(CLASSES)}
+
 def seen(value):
     number = float(value)
-    return number, float(value * 127 + 0.1), int(value) % 1009 if abs(number) < 9e18 else 0
+    return PLACES[type(value)], number, int(value) % 1009 if abs(number) < 9e18 else 0
 """
 
 
@@ -100,8 +145,8 @@ def module(functions):
     return "\n".join(lines) + "\n"
 
 
-def items(seed):
-    rng = np.random.default_rng(seed)
+def items(start):
+    rng = np.random.default_rng(start)
 
     def numbers(name, count):
         kind = eval(name)
@@ -138,13 +183,13 @@ def translatable(functions, counts):
     return None
 
 
-def check(device, rng, count):
-    """Compares `count` new functions with a direct call. Returns how many functions and items ended how."""
+def check(device, texts, start):
+    """Compares the functions with a direct call. Returns how many functions and items ended how."""
     counts = collections.Counter()
-    functions = {f"case{at}": Writer(rng, f"case{at}").function() for at in range(count)}
+    functions = {f"case{at}": text.replace("case", f"case{at}", 1) for at, text in enumerate(texts)}
     if (unit := translatable(functions, counts)) is None:
         return counts
-    columns = items(rng.randrange(2**32))
+    columns = items(start)
     stream = {name: [*column] * len(functions) for name, column in columns.items()}
     stream |= {name: np.array(stream[name]) for name in SCALARS}
     stream["which"] = np.arange(len(functions)).repeat(ITEMS)
@@ -154,22 +199,30 @@ def check(device, rng, count):
         if any(limit in messages.get(row, "") for limit in LIMITS):
             counts["past a limit"] += 1
             continue
-        given = {name: column[row % ITEMS] for name, column in columns.items()}
-        given |= {name: given[name].item() for name in ("n", "x", "flag")}
+        item = {name: column[row % ITEMS] for name, column in columns.items()}
+        item |= {name: item[name].item() for name in ("n", "x", "flag")}
         try:
             with np.errstate(all="ignore"):
-                expected = unit(which, **given)
+                expected = unit(which, **item)
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             expected = type(error).__name__
         got = failed.get(row) or tuple(result[name][row].item() for name in result)
-        assert repr(got) == repr(expected), f"{got} != {expected}\n{given}\n{[*functions.values()][which]}"
+        assert repr(got) == repr(expected), f"{got} != {expected}\n{item}\n{[*functions.values()][which]}"
         counts["raised" if row in failed else "answered"] += 1
     counts["functions"] += len(functions)
     return counts
 
 
+def main(count, device="cpu", start="0"):
+    total, checked, start = collections.Counter(), set(), int(start)
+    while total["functions"] < int(count):
+        start += 1
+        texts = [text for text in written(min(int(count), 200), start) if text not in checked]
+        checked.update(texts)
+        for first in range(0, len(texts), PER_UNIT):
+            total += check(device, texts[first : first + PER_UNIT], start + first)
+        print(f"seed {start}: {dict(total)}", flush=True)
+
+
 if __name__ == "__main__":
-    total, seed = collections.Counter(), 0
-    while total["functions"] < int(sys.argv[1]):
-        total += check(sys.argv[2] if sys.argv[2:] else "cpu", random.Random(seed := seed + 1), 8)
-        print(f"seed {seed}: {dict(total)}", flush=True)
+    main(*sys.argv[1:])

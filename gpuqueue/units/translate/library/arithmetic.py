@@ -285,6 +285,9 @@ def _integer_power(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
 def _float_infix(b: Builder, symbol: str, x: Scalar, y: Scalar) -> Scalar:
     if b.fastmath:
         return contracted(symbol, x, y)
+    if symbol in "+-" and 0 in (x.constant, y.constant):
+        # In one expression, g++ 12 turns 0.0 - fabs(x) and 0.0 - double(n) into negations, and so gives -0.0.
+        x, y = b.reusable(x), b.reusable(y)
     return expression(x.type, op(symbol, x.code, y.code))
 
 

@@ -208,19 +208,23 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
         return arrays.slice_of(b, container, *(evaluate(b, part) if part else None for part in limits))
     index = evaluate(b, node.slice)
     if isinstance(container, Static) and isinstance(container.object, Mapping):
-        key = index.object if isinstance(index, Static) else values.number(index).constant
-        found = MISSING if key is None else b.environment.part(container.object, key)
-        if found is MISSING:
-            raise RefusalError(
-                "a unit reads a dict only by a constant key that it holds; use a tuple or an Array"
-            )
-        return from_python(b, found)
+        return splits.each(b, functools.partial(_entry, b, container.object), index, strict=True)
     return arrays.subscript(b, container, index)
 
 
 def _slice(b: Builder, node: ast.Slice) -> Value:
     parts = (node.lower, node.upper, node.step)
     return arrays.Slice(*(evaluate(b, part) if part else Static(None) for part in parts))
+
+
+def _entry(b: Builder, mapping: Mapping[Any, Any], index: Value) -> Value:
+    key = index.object if isinstance(index, Static) else values.number(index).constant
+    found = MISSING if key is None else b.environment.part(mapping, key)
+    if found is MISSING:
+        raise RefusalError(
+            "a unit reads a dict only by a constant key that it holds; use a tuple or an Array"
+        )
+    return from_python(b, found)
 
 
 def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
