@@ -128,7 +128,7 @@ BODIES = {
         v = ORIGIN
         for k in range(n):
             v += Vec(k, x) * 0.5
-        return *v, *sum((Vec(k) for k in range(2)), ORIGIN)
+        return *v, *sum((Vec(k) for k in range(n)), ORIGIN)
     """,
     "own __new__": "d = Direction(x)\nreturn d.x, d.y, d._replace(y=2.0).x, Direction._make((n, x)).x",
     "own __eq__": "d = Direction(x)\nreturn d == (n, 0), (n, 0) == d, d != (n, 0)",
@@ -159,6 +159,12 @@ BODIES = {
     "plain classes": """
         spring = Stiffer(x, n) if n else Spring(x)
         return spring.force(2), spring.stiff, SPRING.force(x), isinstance(spring, Stiffer)
+    """,
+    "isinstance": """
+        some = [x] if n else (x,)
+        number = n if x else np.float64(x)
+        is_float = isinstance(number, (float, str))
+        return isinstance(some, list), isinstance(Vec(x), tuple), is_float, type(n) is int
     """,
     "total_ordering": "return Rank(n) <= Rank(1), Rank(n) > Rank(4), Rank(n) != Rank(0), Rank(n) >= Rank(2)",
     "partials": """
@@ -213,7 +219,6 @@ REFUSED = {
     "return Guarded(x).x": "cannot honour the __setattr__",
     "return Selfish().x": "cannot hold itself",
     "return METRES * x": "cannot honour the __mul__ of Metres",
-    "return isinstance((x, x), list)": "cannot tell whether",
     "return power(x, 2, scale=1, **OPTIONS)": "gives the argument 'scale' twice",
 }
 UNUSUAL = """

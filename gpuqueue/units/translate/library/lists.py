@@ -193,7 +193,7 @@ def _is_sequence(value: Value) -> bool:
     return isinstance(value, Tuple | List)
 
 
-def _told_apart(*sides: Value) -> None:
+def told_apart(*sides: Value) -> None:
     """For an operation that needs to know whether each side is a list or a tuple."""
     for side in sides:
         if isinstance(side, Tuple) and values.TUPLE_SITE in side.sites:
@@ -211,7 +211,7 @@ def _binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> 
         isinstance(x, Tuple | List | Scalar) for x in (left, right)
     ):
         return NotImplemented
-    _told_apart(left, right)
+    told_apart(left, right)
     if kind is ast.Add and is_list(left) and is_list(right):
         return joined(b, iterables.lazy(b, left), iterables.lazy(b, right))
     raise RefusalError(
@@ -228,7 +228,7 @@ def _compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sc
         return NotImplemented
     if not (_is_sequence(left) and _is_sequence(right)):
         return values.constant(False) if {type(left), type(right)} & {Scalar, Static} else NotImplemented
-    _told_apart(left, right)
+    told_apart(left, right)
     if is_list(left) != is_list(right):
         return values.constant(False)
     if kind is ast.Is:
@@ -260,7 +260,7 @@ def _slice(b: Builder, container: Value, *parts: Value | None) -> Value:
         return NotImplemented
     limits = [None if part is None else getattr(part, "constant", None) for part in parts]
     if isinstance(container, Tuple) and limits.count(None) == parts.count(None) and limits[2] != 0:
-        _told_apart(container)
+        told_apart(container)
         return storage.of_items(b, container.items[slice(*limits)])
     source = iterables.lazy(b, container)
     places = slice_range(b, b.keep(source.count()), *parts)

@@ -332,7 +332,11 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
         return _reduce(b, function, node.args[0])
-    unrolls = any(function is known for known in (tuple, sum, math.prod))
+    others = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "start")]
+    two = len(others) == 1 and len(node.args) + len(node.keywords) == 2
+    if function is sum and two and not any(isinstance(part, ast.Starred) for part in node.args):
+        return _reduce(b, function, node.args[0], others[0])
+    unrolls = any(function is known for known in (tuple, math.prod))
     if function is list or function is sorting.sorted:
         positional = _listed(b, node.args)
     elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
@@ -376,23 +380,28 @@ def _cannot_call(function: object, name: str) -> RefusalError:
     return RefusalError(f"a unit cannot call {name}; {_instead(function, name)}")
 
 
-def _reduce(b: Builder, function: Any, node: ast.expr) -> Value:
+def _reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = None) -> Value:
     """One of sum, min, max, any and all. It is unrolled where it can be, and is otherwise a loop."""
+
+    def first() -> Value:
+        return iterables.ZERO if start is None else b.keep_all(evaluate(b, start))
+
     if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.ListComp) and function not in (any, all)):
         source = first_source(b, node)
         if not is_plain(node) or reductions.needs_loop(b, node, source):
-            return reductions.over_clauses(b, function, node, source)
+            return reductions.over_clauses(b, function, node, source, START=first())
         parts = elements(b, node, source)
     else:
         source = iterables.lazy(b, evaluate(b, node))
         if reductions.needs_loop(b, node, source):
-            return reductions.over_elements(b, function, node, source)
+            return reductions.over_elements(b, function, node, source, START=first())
         parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
     if function in (any, all):
         return _logical(
             b, function is all, [functools.partial(lambda at: truth(b, at()), at) for at in parts]
         )
-    return calls.call(b, function, [Tuple(tuple(part() for part in parts))], {})
+    rest = [] if start is None else [first()]
+    return calls.call(b, function, [Tuple(tuple(part() for part in parts)), *rest], {})
 
 
 def _instead(function: object, name: str) -> str:

@@ -56,7 +56,7 @@ def declared_outline(annotation: object, namespace: Mapping[str, Any]) -> Value 
         return _declared_array(annotation)
     if kind in (Iterator, Iterable, Generator):
         raise RefusalError("the annotation says that the unit yields, but it has no yield statement; add one")
-    if inspect.isclass(annotation) and hasattr(annotation, "__dataclass_fields__"):
+    if hasattr(annotation, "__dataclass_fields__"):
         annotation = _as_named_tuple(annotation)
     named = annotation if is_named_tuple(annotation) else None
     if named:

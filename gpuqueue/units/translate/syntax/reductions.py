@@ -28,7 +28,7 @@ _EXTREME = (
     "if not FOUND: raise ValueError('min or max of no values')\nreturn RESULT",
 )
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
-    sum: ("RESULT = LOST = 0", "RESULT, LOST = ADD(RESULT, LOST, ELEMENT)", "return END(RESULT, LOST)"),
+    sum: ("RESULT, LOST = START, 0", "RESULT, LOST = ADD(RESULT, LOST, ELEMENT)", "return END(RESULT, LOST)"),
     min: _EXTREME,
     max: _EXTREME,
     any: ("", "if ELEMENT: return True", "return False"),
@@ -46,8 +46,8 @@ def needs_loop(b: Builder, node: ast.expr, source: Lazy) -> bool:
     return node in b.knowledge.looped or count is None or count > _MOST_UNROLLED
 
 
-def over_elements(b: Builder, function: Any, node: ast.expr, source: Lazy) -> Value:
-    return _run(b, function, node, source, _name("EACH"), [(_name("EACH", ast.Store()), node, ())])
+def over_elements(b: Builder, function: Any, node: ast.expr, source: Lazy, **given: Value) -> Value:
+    return _run(b, function, node, source, _name("EACH"), [(_name("EACH", ast.Store()), node, ())], **given)
 
 
 def over_clauses(

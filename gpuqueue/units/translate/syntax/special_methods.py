@@ -18,7 +18,7 @@ from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.records import Draft, Record, class_of
 from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Tuple, Value, describe
 from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT
-from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables, lists
 from gpuqueue.units.translate.source.classes import own_classes
 from gpuqueue.units.translate.syntax import members, statements
 
@@ -266,8 +266,9 @@ def _classes(b: Builder, value: Value) -> tuple[type, ...]:
         return (value.type.python,)
     if isinstance(value, Static):
         return (type(value.object),)
-    if isinstance(value, Tuple):
-        return tuple, list
+    if values.is_list(value) or isinstance(value, Tuple):
+        lists.told_apart(value)
+        return (list if values.is_list(value) else tuple,)
     if isinstance(value, arrays.ArrayValue):
         return (np.ndarray,) if getattr(value, "writable", False) else (np.ndarray, list)
     raise RefusalError(f"a unit cannot ask for the class of {describe(value)}")
@@ -284,7 +285,7 @@ def _isinstance(b: Builder, value: Value, wanted: Value, /) -> Value:
     answers = {issubclass(own, tuple(filter(None, kinds))) for own in _classes(b, value)}
     if len(answers) > 1:
         raise RefusalError(
-            f"a unit cannot tell whether {describe(value)} is a list; test for both, or for a number"
+            f"a unit cannot tell whether {describe(value)} was a list; test for a number instead"
         )
     return values.constant(answers.pop())
 
@@ -292,7 +293,7 @@ def _isinstance(b: Builder, value: Value, wanted: Value, /) -> Value:
 def _type(b: Builder, value: Value, /) -> Value:
     first, *others = _classes(b, value)
     if others:
-        raise RefusalError(f"a unit cannot tell whether {describe(value)} is a list; use isinstance")
+        raise RefusalError(f"a unit cannot tell whether {describe(value)} was a list; use isinstance")
     return Static(first)
 
 
