@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import sys
 import warnings
@@ -17,12 +18,21 @@ from gpuqueue.cli.show import show
 from gpuqueue.cli.status import status
 from gpuqueue.cli.worker import worker
 from gpuqueue.core.errors import GpuQueueError, InputError, TranslationError
+from gpuqueue.streams.stores.address import hide_credentials, is_remote
 
 
 class _Commands(click.Group):
     """Turns the errors that a user can mend into a message and an exit status."""
 
     def invoke(self, context: click.Context) -> Any:
+        addresses = list(filter(is_remote, context.args))
+        try:
+            return self._invoke(context)
+        except click.ClickException as error:  # it may quote an address that was given in the wrong place
+            vars(error)["message"] = functools.reduce(hide_credentials, addresses, error.message)
+            raise
+
+    def _invoke(self, context: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning

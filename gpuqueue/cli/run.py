@@ -24,6 +24,7 @@ from gpuqueue.core.result import Result
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.source import Source
+from gpuqueue.streams.stores.address import local_path
 from gpuqueue.units.prepare import prepare
 from gpuqueue.units.work import Work
 
@@ -106,6 +107,7 @@ def run(
     failed job, 2 for bad usage or input, and 75 for stopped but resumable.
     """
     stream = _stream(input_path, count, axes, {name: options.pop(name) for name in _CSV_OPTIONS})
+    stats_path, report_path = (path and str(local_path(path)) for path in (stats_path, report_path))
     if workers is not None and connection.has_scheduler:
         raise click.UsageError("--workers sizes a local cluster; leave it out with a scheduler")
     if options["keep"] and options["output"] is None:

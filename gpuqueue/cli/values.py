@@ -8,7 +8,6 @@ import re
 import reprlib
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
-from pathlib import Path
 from typing import Any
 
 import click
@@ -21,6 +20,7 @@ from gpuqueue.streams.columns.binding import loosely
 from gpuqueue.streams.npy import load_npy
 from gpuqueue.streams.shaped.grid import grid
 from gpuqueue.streams.shaped.stream import ShapedStream
+from gpuqueue.streams.stores.address import is_remote, local_path
 
 _SHAPE = "[0-9]+(?:x[0-9]+)*"
 
@@ -63,9 +63,9 @@ def parse_grid(settings: Sequence[str], parameters: Sequence[Parameter]) -> Shap
 
 
 def _axis(text: str, name: str, parameter: Parameter | None) -> Any:
-    if text.lower().endswith(".npy"):
-        return load_npy(Path(text).expanduser())
     takes_text = parameter is not None and parameter.role is Role.RAGGED
+    if text.lower().endswith(".npy") or (is_remote(text) and not takes_text):
+        return load_npy(local_path(text))
     if ":" in text and not takes_text:
         try:
             first, last, count = text.split(":")
@@ -109,8 +109,8 @@ def parse_constants(settings: Sequence[str], parameters: Sequence[Parameter]) ->
 
 
 def _value(text: str, parameter: Parameter) -> Any:
-    if text.lower().endswith(".npy"):
-        return load_npy(Path(text).expanduser())
+    if text.lower().endswith(".npy") or (is_remote(text) and parameter.role is not Role.RAGGED):
+        return load_npy(local_path(text))
     if parameter.role is Role.SCALAR:
         return _number(text, parameter)
     if filled := re.fullmatch(f"zeros:({_SHAPE})", text) or re.fullmatch(f"full:({_SHAPE}):(.+)", text):

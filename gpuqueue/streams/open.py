@@ -14,7 +14,7 @@ from gpuqueue.core.batch import Batch, is_cupy
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.options import check_integer
-from gpuqueue.core.types import Parameter
+from gpuqueue.core.types import Parameter, Role
 from gpuqueue.streams.columns.binding import Binding, ColumnRequest
 from gpuqueue.streams.columns.convert import as_sliceable
 from gpuqueue.streams.columns.pandas_index import check_index_fits, metadata_index
@@ -27,6 +27,7 @@ from gpuqueue.streams.shaped.open import as_shaped
 from gpuqueue.streams.shaped.source import OwnValues, ShapedSource, flatten
 from gpuqueue.streams.shaped.stream import ShapedStream
 from gpuqueue.streams.source import HeldSource, Source, TableSource
+from gpuqueue.streams.stores.address import is_remote, without_credentials
 
 # Up to this many rows in memory are converted, and so checked, at once. More could double a large input.
 _EAGER_ROWS = 2**24
@@ -57,12 +58,25 @@ def open_stream(
         source = _source(table, binding, first_row)
         source.path = path
         return source
+    _refuse_list_of_files(stream, request)
     if (shaped := as_shaped(stream, request)) is not None:
         return _open_shaped(shaped, request, first_row)
     names, columns, count = _memory_columns(stream, request)
     binding = request.bind(names)
     values = {name: as_sliceable(columns[name], name) for name in binding.used_names}
     return _memory_source(values, count, binding, first_row)
+
+
+def _refuse_list_of_files(stream: Any, request: ColumnRequest) -> None:
+    """Other readers take one. Here it would be read as a column, and the error would quote an address."""
+    if not isinstance(stream, list | tuple) or not stream or not isinstance(stream[0], str | os.PathLike):
+        return
+    is_file = is_remote(stream[0]) or os.path.isfile(stream[0])
+    if is_file and not any(parameter.role is Role.RAGGED for parameter in request.open_parameters):
+        raise InputError(
+            f"a list of files, such as {without_credentials(stream[0])}, is not a stream; "
+            "name one file or their folder, or give a Dask dataframe"
+        )
 
 
 def _open_shaped(stream: ShapedStream, request: ColumnRequest, first_row: int) -> Source:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import traceback
 from dataclasses import dataclass
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -19,12 +20,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from distributed import Client
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 import gpuqueue
 from gpuqueue import InputError, OutputError, Tally
+from gpuqueue.cli.main import main
 from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.outputs.open import open_output
@@ -189,6 +192,30 @@ def test_the_command_shows_no_credentials(service, s3, tmp_path):
     assert "cret" not in ran.stdout + ran.stderr + (tmp_path / "stats.json").read_text()
 
 
+def test_an_address_in_the_wrong_place_is_refused_without_its_credentials(s3, tmp_path):
+    (tmp_path / "unit.py").write_text("def twice(n: int) -> int:\n    return 2 * n\n")
+    address = s3.address("x")
+    for words in (
+        ["--count", "1", "--stats", address],
+        ["--count", "1", f"--report={address}"],
+        ["--count", "1", "--set", f"n={address}"],
+        ["--count", "1", "--set", address],
+        ["--grid", f"n={address}"],
+        ["--count", address],
+        ["in.csv", address],
+    ):
+        ran = CliRunner().invoke(main, ["run", f"{tmp_path}/unit.py:twice", *words])
+        assert ran.exit_code == 2 and f"{s3.root}/x" in ran.output
+        assert "cret" not in ran.output and KEY not in ran.output
+    with pytest.raises(InputError, match=f"^s3://{s3.root}/x is not a local path"):
+        gpuqueue.write_report(None, address)
+
+
+def test_a_file_address_is_a_local_path(tmp_path):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "my table.parquet")
+    assert read((tmp_path / "my table.parquet").as_uri(), N) == {"n": [1]}
+
+
 def test_no_error_or_log_shows_credentials(service, s3, caplog):
     s3.write("in.parquet", n=[0])
     s3.write("mixed/notes.parquet", m=[1])
@@ -205,6 +232,10 @@ def test_no_error_or_log_shows_credentials(service, s3, caplog):
         (good, s3.address("mixed"), {"overwrite": True}, "no part of an earlier output"),
         (good, absent, {}, "cannot write s3://no-such-bucket/out"),
         (good, None, {"checkpoint": s3.address("saved")}, r"checkpoint s3://.* not a local path"),
+        (Path(good), None, {}, "one slash"),
+        (good, Path(s3.address("out")), {}, "one slash"),
+        (good, None, {"checkpoint": Path(s3.address("saved"))}, "one slash"),
+        ([good, good], None, {}, "a list of files"),
         (good, s3.address("out"), {}, "item 0 failed"),
     ]:
         with pytest.raises(gpuqueue.GpuQueueError, match=message) as caught:

@@ -17,6 +17,7 @@ from gpuqueue.core.result import Result
 from gpuqueue.monitor.page.layout import Page
 from gpuqueue.monitor.state.job import JobRecord
 from gpuqueue.monitor.state.model import ClusterModel
+from gpuqueue.streams.stores.address import local_path
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -36,6 +37,7 @@ def write_report(source: Future | Result, path: str | os.PathLike[str], *, unit:
     A job's future gives all the plots, also when the job failed; its cluster must still be up. A `Result`
     has no history, so it gives the figures, the steps and the passes, under the title `unit`.
     """
+    path = local_path(path)
     if isinstance(source, Result):
         return write_whole_text(path, report_html(*_job_of(source, unit), time.time()))
     from distributed import Future

@@ -7,8 +7,12 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from gpuqueue.core.errors import InputError
+
 # A password may hold any character, so it runs to the last @.
 _USER = re.compile(r"(?<=://)[^/?:]*(?::(?!:).*)?@", re.DOTALL)
+# What pathlib leaves of an address: it turns // into /.
+_COLLAPSED = re.compile(r"(s3a?|gcs|gs|az|abfss?|adl|hdfs|https?|s?ftp|ssh):/(?!/)")
 _OPEN_SETTINGS = ("region", "scheme", "endpoint_override")
 _SHORTEST_SECRET = 4  # hiding every "1" or "yes" would garble a message
 
@@ -18,7 +22,20 @@ def is_remote(path: object) -> bool:
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.fspath(path).removeprefix("file://")).expanduser()
+    """Refuses an address, which would otherwise name a local folder, credentials and all."""
+    text = os.fspath(path)
+    if collapsed := _COLLAPSED.match(text):
+        shown = without_credentials(text.replace(":/", "://", 1))
+        raise InputError(
+            f"{shown} was given with one slash after {collapsed[1]}:, as pathlib.Path writes it; "
+            "give an address as a string with both, or a local path as ./NAME"
+        )
+    if is_remote(text):
+        raise InputError(
+            f"{without_credentials(text)} is not a local path, and only Parquet inputs and folder outputs "
+            "may be addresses; name a file on this machine"
+        )
+    return Path(unquote(text.removeprefix("file://")) if text.startswith("file://") else text).expanduser()
 
 
 def without_credentials(address: object) -> str:
