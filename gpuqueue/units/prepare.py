@@ -49,13 +49,21 @@ def prepare(
 
 
 def _layouts(parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Layouts:
-    """A list has none, since its shape is known only once it is cast."""
-    return tuple(
-        (part.name, ArrayLayout.of(constants[part.name].shape))
+    shapes = {
+        part.name: _shape(constants.get(part.name, part.default))
         for part in parameters
         if part.role in (Role.ARRAY, Role.TALLY, Role.ATOMIC)
-        and (isinstance(constants.get(part.name), np.ndarray) or is_cupy(constants.get(part.name)))
+    }
+    return tuple(
+        (name, ArrayLayout.of(shape)) for name, shape in shapes.items() if 0 < len(shape) <= MAX_ARRAY_RANK
     )
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """Lists whose rows differ from their first are refused when they are cast."""
+    if isinstance(value, list | tuple):
+        return (len(value), *(_shape(value[0]) if value else ()))
+    return tuple(value.shape) if isinstance(value, np.ndarray) or is_cupy(value) else ()
 
 
 def _cast(parameter: Parameter, value: Any, ranks: Mapping[str, int]) -> Any:

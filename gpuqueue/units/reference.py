@@ -14,6 +14,7 @@ import numpy as np
 
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.units import reference_lists
+from gpuqueue.units.array_steps import ArraySteps
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.reference_errors import LimitError, RaisedError, StepLimitError
 
@@ -35,6 +36,14 @@ def step() -> None:
     if running.steps >= running.max_steps:
         raise StepLimitError
     running.steps += 1
+
+
+def take_steps(count: int) -> None:
+    running.stop.raise_if_set()
+    if running.steps + count > running.max_steps:
+        running.steps = int(running.max_steps)
+        raise StepLimitError
+    running.steps += count
 
 
 def stepped(elements: Iterable[Any]) -> Iterator[Any]:
@@ -166,6 +175,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
     named = {
         "step": step,
         "stepped": stepped,
+        "arrays": ArraySteps(take_steps),
         "recursive": RecursiveCall(),
         "raised": raised,
         "fetch": fetch,

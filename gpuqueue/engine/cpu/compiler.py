@@ -19,6 +19,7 @@ from gpuqueue.units.program import Program
 _FLAGS = (
     "-std=c++17",
     "-O2",
+    "-fno-tree-slp-vectorize",  # with it, GCC 12 skips the rounding in double(float(x)) for a pair of numbers
     "-march=native",
     "-fwrapv",
     "-fno-math-errno",

@@ -12,14 +12,37 @@ from gpuqueue.core.tally_kind import TallyKind
 
 
 class PythonNumbers(np.ndarray[Any, Any]):
-    """An Array or a row of int, float or bool, whose elements are Python's own."""
+    """An Array or a row of int, float or bool, whose elements are Python's own, as are those of its slices.
+
+    What is computed from one holds NumPy's numbers. NumPy may give it this class too, but it is writable.
+    """
 
     def __getitem__(self, at: Any) -> Any:
         found = super().__getitem__(at)
-        return found.item() if isinstance(found, np.generic) else found
+        return found.item() if isinstance(found, np.generic) and not self.flags.writeable else found
 
     def __iter__(self) -> Iterator[Any]:
+        if self.flags.writeable or self.ndim > 1:
+            return (self[at] for at in range(len(self)))
         return iter(self.tolist())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if "out" in keywords:
+            keywords["out"] = tuple(map(_plain, keywords["out"]))
+        return getattr(ufunc, method)(*map(_plain, inputs), **keywords)
+
+    def reshape(self, *given: Any, **keywords: Any) -> Any:
+        return _plain(self).reshape(*given, **keywords)
+
+    def ravel(self, *given: Any, **keywords: Any) -> Any:
+        return _plain(self).ravel(*given, **keywords)
+
+    def diagonal(self, *given: Any, **keywords: Any) -> Any:
+        return _plain(self).diagonal(*given, **keywords)
+
+
+def _plain(value: Any) -> Any:
+    return value.view(np.ndarray) if isinstance(value, PythonNumbers) else value
 
 
 def readable(array: NDArray[Any], weak: bool) -> NDArray[Any]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
-from gpuqueue.core.types import Parameter
+from gpuqueue.core.errors import TranslationError
+from gpuqueue.core.types import Parameter, Role
 from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.program import Program
+from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.cpp.unit_struct import emit, local_blocks
 from gpuqueue.units.translate.ir.costs import step_cost
 from gpuqueue.units.translate.ir.number_types import size_bytes
 from gpuqueue.units.translate.ir.statements import rows_added
+from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.list_memory import give_lists_memory, has_lists
 from gpuqueue.units.translate.passes.measure import measuring_code
@@ -44,8 +49,8 @@ def translate(
     function = environment.function(original)
     source = function.source
     try:
-        call = UnitCall(function, name, parameters, column_names, fastmath, namespace)
-        typed, built = infer(call, environment)
+        call = UnitCall(function, name, parameters, column_names, fastmath, namespace, {})
+        typed, built = _inferred(call, layouts, environment)
         extremes = tally_extremes.kinds(built)
         stack = give_recursion_a_stack(typed, limits.max_depth, in_pool=has_lists(typed))
         give_lists_memory(typed, limits.max_list_length, stack)
@@ -55,7 +60,7 @@ def translate(
         optimize(typed)
         cut = lower(typed)
         text, messages = emit(typed, cut, measure if typed.used_pools else None)
-        python = freeze(function, environment, built.hooks, fastmath)
+        python = freeze(function, environment, built.hooks, built.knowledge.array_steps, fastmath)
         own_code = digest_own_code(function, environment)
     except RecursionError:  # the caller's own stack was deep already, or a list holds itself
         raise source.error(source.definition, TOO_DEEP) from None
@@ -82,3 +87,20 @@ def translate(
     )
     warn_of_recompiles(original, environment)
     return program, environment
+
+
+def _inferred(
+    call: UnitCall, layouts: Mapping[str, ArrayLayout], environment: Environment
+) -> tuple[TypedUnit, Builder]:
+    """If the unit fits only other numbers of dimensions than its constants have, they are at fault."""
+    arrays = [part.name for part in call.parameters if part.role is Role.ARRAY and part.name in layouts]
+    ranks = {name: len(layouts[name].later_axes) + 1 for name in arrays}
+    try:
+        return infer(dataclasses.replace(call, ranks=ranks), environment)
+    except TranslationError:
+        if ranks:
+            with contextlib.suppress(TranslationError):
+                typed, built = infer(call, environment)
+                if not built.knowledge.guessed_rank:
+                    return typed, built
+        raise

@@ -79,6 +79,7 @@ class Knowledge:
     widening_rounds: set[int] = field(default_factory=set)  # those in which a loop's bounds grew
     maybe_unbound: set[Hashable] = field(default_factory=set)
     ranks: dict[str, int] = field(default_factory=dict)
+    guessed_rank: bool = False  # some Array was used whole, and nothing gave its rank
     least_ranks: dict[str, int] = field(default_factory=dict)
     inner_functions: dict[Hashable, Any] = field(default_factory=dict)  # by the place that defines each
     looped: set[ast.AST] = field(default_factory=set)  # the reductions that are loops, and not unrolled

@@ -7,19 +7,28 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate.builder import branches, values
+from gpuqueue.units.translate.builder import branches, splits, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
-from gpuqueue.units.translate.builder.conversions import convert, require_within, store_as, to_complex
+from gpuqueue.units.translate.builder.complex_value import Complex
+from gpuqueue.units.translate.builder.conversions import (
+    beside,
+    convert,
+    require_within,
+    store_as,
+    to_complex,
+    truth,
+)
 from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     MemoryArray,
     RefusalError,
     Scalar,
+    Static,
     Tuple,
     Value,
     describe,
@@ -28,23 +37,29 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
+    TRUE,
     Argument,
     Constant,
     Part,
+    Placeholder,
+    all_of,
     op,
 )
 from gpuqueue.units.translate.ir.number_types import INT, Type, pointer_to
-from gpuqueue.units.translate.library import arithmetic
+from gpuqueue.units.translate.library import arithmetic, mixed_numbers
 from gpuqueue.units.translate.library.picks import pick
 
 SIZES = Bounds(0, values.LONGEST_ARRAY)
 OUT_OF_RANGE = "IndexError: index out of range"
+_TOO_LARGE = "MemoryError: the working array is too large"
 _MOST_PROMISED = 2**24  # a larger bound on a length is only that of its type
+_ZERO, _ONE, _TWO = map(values.constant, range(3))
 
 ArrayValue = ArrayParameter | MemoryArray
+NONE = Static(None)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Slice(values.Composite):
     """A slice in a subscript. A part that is left out is None."""
 
@@ -60,6 +75,28 @@ class Slice(values.Composite):
 
     def describe(self) -> str:
         return "a slice"
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value, Scalar | Complex) or values.is_wide(value)
+
+
+def is_scalar_index(value: Value) -> bool:
+    return is_number(value) or isinstance(value, Mixed)
+
+
+def type_of_number(value: Value) -> Type:
+    return value.type if isinstance(value, Complex) else values.number(value).type
+
+
+def any_number(type: Type) -> Value:
+    """Stands for each number of a type, to learn what a rule makes of them."""
+    part = expression(type.part, Placeholder(type.part.storage))
+    return Complex(part, part) if type.kind == "c" else part
+
+
+def any_length() -> Scalar:
+    return values.outline(INT, SIZES)
 
 
 def size_field(parameter: str, part: Part, axis: int = 0) -> Scalar:
@@ -78,6 +115,22 @@ def use_with_rank(b: Builder, array: ArrayParameter, rank: int) -> None:
             f"{name!r} is used with {rank} and with {other} dimensions; "
             f"give every index at once, as in {name}[i, j]"
         )
+
+
+def whole(b: Builder, array: Value, at_least: int = 0) -> MemoryArray:
+    """An Array whose constant is not at hand is taken to have `at_least` axes, or one."""
+    if isinstance(array, MemoryArray):
+        return array
+    if not (isinstance(array, ArrayParameter) and array.parameter.role is Role.ARRAY):
+        raise RefusalError(f"{describe(array)} is not an array that can be used whole; give an index")
+    name, knowledge = array.parameter.name, b.knowledge
+    if name not in knowledge.ranks and not at_least and knowledge.rounds == 1:
+        b.learned = True
+        raise NotYetKnownError(f"nothing says yet how many dimensions {name!r} has")
+    if name not in knowledge.ranks:
+        knowledge.guessed_rank |= not at_least
+        use_with_rank(b, array, max(at_least, knowledge.least_ranks.get(name, 1)))
+    return MemoryArray(array.element, _data(array), shape(b, array))
 
 
 def extent(b: Builder, array: ArrayParameter, axis: int) -> Scalar:
@@ -116,6 +169,21 @@ def product(sizes: Sequence[Scalar]) -> Scalar:
     return functools.reduce(values.offset_product, sizes, values.constant(1))
 
 
+def is_same(x: Scalar, y: Scalar) -> bool:
+    """Whether two lengths are known to be equal."""
+    if x.constant is not None and y.constant is not None:
+        return bool(x.constant == y.constant)
+    return x.code == y.code or (x.bounds.equals is not None and x.bounds.equals == y.bounds.equals)
+
+
+def require_same(b: Builder, x: Scalar, y: Scalar, cause: str, or_one: bool = False) -> Scalar:
+    """Fails the item unless length `x` is `y`, or if allowed is 1. Gives the better known of the two."""
+    if not (is_same(x, y) or (or_one and x.constant == 1)):
+        differs = op("!=", x.code, y.code) if None in (x.constant, y.constant) else TRUE
+        b.fail_if(all_of(differs, op("!=", x.code, 1) if or_one and x.constant is None else TRUE), cause)
+    return x if x.constant is not None and not or_one else y
+
+
 def position(b: Builder, index: Value, size: Scalar) -> Scalar:
     """The place from 0 to `size` - 1 that a Python index means. The item fails if there is none."""
     at = values.whole_number(index, "an index")
@@ -137,13 +205,13 @@ def position(b: Builder, index: Value, size: Scalar) -> Scalar:
     return Scalar(INT, place, Bounds(0, max(size.bounds.high - 1, 1)))
 
 
-def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> Scalar:
-    """The checked offset of an element. Unless `whole`, that of a row's first element will do."""
+def locate(b: Builder, array: ArrayValue, index: Value) -> Scalar:
+    """The checked offset of an element."""
     indices = index.items if isinstance(index, Tuple) else (index,)
     if isinstance(array, ArrayParameter):
         use_with_rank(b, array, len(indices))
     sizes = shape(b, array)
-    if not indices or len(indices) > len(sizes) or (whole and len(indices) < len(sizes)):
+    if len(indices) != len(sizes):
         raise RefusalError(
             f"{describe(array)} takes {len(sizes)} indices, not {len(indices)}; write them as [i, j]"
         )
@@ -152,10 +220,15 @@ def locate(b: Builder, array: ArrayValue, index: Value, whole: bool = True) -> S
 
 def offset(b: Builder, array: ArrayValue, places: Sequence[Scalar]) -> Scalar:
     """How far the element at these places is from the first. Axes that are left out are at their start."""
-    found = zero = values.constant(0)
     if isinstance(array, MemoryArray) and not array.contiguous:
-        return functools.reduce(values.offset_sum, map(values.offset_product, places, array.strides), zero)
-    for at, size in itertools.zip_longest(places, shape(b, array), fillvalue=zero):
+        return functools.reduce(values.offset_sum, map(values.offset_product, places, array.strides), _ZERO)
+    return flat_place(places, shape(b, array))
+
+
+def flat_place(places: Sequence[Scalar], sizes: Sequence[Scalar]) -> Scalar:
+    """In C order."""
+    found = _ZERO
+    for at, size in itertools.zip_longest(places, sizes, fillvalue=_ZERO):
         found = values.offset_sum(values.offset_product(found, size), at)
     return found
 
@@ -173,9 +246,6 @@ def subscript(b: Builder, container: Value, index: Value) -> Value:
         raise UnreachableError
     if not isinstance(container, ArrayValue):
         raise RefusalError(f"{describe(container)} cannot be indexed; use a tuple or an array")
-    given = len(index.items) if isinstance(index, Tuple) else 1
-    if isinstance(container, MemoryArray) and given < len(container.shape):
-        return _from(container, locate(b, container, index, whole=False), container.shape[given:])
     return read(b, container, locate(b, container, index))
 
 
@@ -189,15 +259,11 @@ def element_at(b: Builder, container: Value, at: Scalar) -> Value:
     return read(b, container, offset(b, container, [at]))
 
 
-def _from(array: MemoryArray, first: Scalar, new_shape: tuple[Scalar, ...]) -> MemoryArray:
-    strides = array.strides[len(array.shape) - len(new_shape) :]
-    return dataclasses.replace(array, pointer=moved(array, first), shape=new_shape, strides=strides)
-
-
 def moved(array: MemoryArray, by: Scalar) -> Scalar:
     """The pointer to the element at an offset."""
     if by.constant == 0:
         return array.pointer
+    by = values.offset_product(by, _TWO) if array.element.kind == "c" else by
     return expression(array.pointer.type, op("offset", array.pointer.code, by.code))
 
 
@@ -215,23 +281,7 @@ def slice_of(
         ):
             raise RefusalError("a slice of a tuple needs constant bounds; loop over a range of indices")
         return Tuple(container.items[slice(*(part and part.constant for part in limits))])
-    if isinstance(container, ArrayParameter) and container.parameter.role is Role.ARRAY:
-        use_with_rank(b, container, 1)
-        container = MemoryArray(container.element, _data(container), shape(b, container))
-    if not isinstance(container, MemoryArray) or len(container.shape) > 1 or step is not None:
-        raise RefusalError(
-            "only a one-dimensional Array or row can be sliced, with no step; loop over a range"
-        )
-    size = b.reusable(container.shape[0])
-
-    def bound(part: Scalar) -> Scalar:
-        part = convert(b, part, INT)
-        return b.keep(expression(INT, op("slice_bound", part.code, size.code), SIZES))
-
-    first = values.constant(0) if limits[0] is None else bound(limits[0])
-    last = size if limits[1] is None else bound(limits[1])
-    code = op("larger", op("-", last.code_as("i64"), first.code), 0)
-    return _from(container, first, (b.keep(expression(INT, code, SIZES)),))
+    raise RefusalError(f"{describe(container)} cannot be sliced; loop over a range of indices")
 
 
 def _data(array: ArrayParameter) -> Scalar:
@@ -239,7 +289,7 @@ def _data(array: ArrayParameter) -> Scalar:
     return expression(type, Argument(type.storage, array.parameter.name, Part.DATA))
 
 
-def load(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
+def load(b: Builder, array: ArrayValue, at: Scalar) -> Value:
     """The element at a place in C order."""
     if isinstance(array, MemoryArray) and not array.contiguous:
         at = offset(b, array, unravelled(b, at, array.shape))
@@ -256,17 +306,59 @@ def unravelled(b: Builder, at: Scalar, sizes: Sequence[Scalar]) -> list[Scalar]:
     return [at, *reversed(places)]
 
 
-def read(b: Builder, array: ArrayValue, at: Scalar) -> Scalar:
+def read(b: Builder, array: ArrayValue, at: Scalar) -> Value:
     """The element at an offset."""
-    if isinstance(array, MemoryArray):
-        code = op("load", array.pointer.code, at.code)
-    elif array.parameter.role is Role.TALLY:
+    if isinstance(array, ArrayParameter) and array.parameter.role is Role.TALLY:
         raise RefusalError(f"{describe(array)} can only be added to, with +=; use an Atomic to read as well")
-    elif array.parameter.role is Role.ATOMIC:
+    if isinstance(array, ArrayParameter) and array.parameter.role is Role.ATOMIC:
         return atomic(b, array, "load", at, [])
-    else:
-        code = op("load", _data(array).code, at.code)
-    return b.keep(expression(array.element, code))
+    pointer, element = array.pointer if isinstance(array, MemoryArray) else _data(array), array.element
+    places = part_places(b, at) if element.kind == "c" else (at,)
+    parts = [b.keep(expression(element.part, op("load", pointer.code, place.code))) for place in places]
+    return Complex(*parts) if element.kind == "c" else parts[0]
+
+
+def write(b: Builder, array: MemoryArray, at: Scalar, number: Value) -> None:
+    """Sets the element at an offset to a number of its own type."""
+    places = part_places(b, at) if array.element.kind == "c" else (at,)
+    for place, part in zip(places, values.leaves(number), strict=True):
+        b.emit(ir.Store(array.pointer.code, place.code, part.code_as(array.element.part.storage)))
+
+
+def as_element(b: Builder, number: Value, to: Type) -> Value:
+    """As astype converts. A float that the integer cannot hold has no answer, and fails the item."""
+    if isinstance(number, Complex) and to.kind not in "bc":
+        number = number.real
+    guards, b.guards = b.guards, []  # NumPy raises nothing that a handler could catch
+    try:
+        return _converted(b, number, to, wrap=True)
+    finally:
+        b.guards = guards
+
+
+def assigned_as(b: Builder, number: Value, to: Type) -> Value:
+    """As an assignment to one element converts."""
+    if isinstance(number, Mixed):
+        rule = functools.partial(assigned_as, b, to=to)
+        return splits.each(
+            b, rule, mixed_numbers.for_place(number, to) if to.kind != "c" else number, strict=True
+        )
+    if isinstance(number, Complex) and to.kind not in "bc":
+        raise RefusalError(
+            f"this array holds {to}, but this is complex; make it with dtype=complex, or take .real"
+        )
+    # NumPy wraps one of its own integers into an unsigned array, and checks all others.
+    return _converted(
+        b, number, to, wrap=to.kind == "u" and isinstance(number, Scalar) and not number.type.weak
+    )
+
+
+def _converted(b: Builder, number: Value, to: Type, wrap: bool) -> Value:
+    if to.kind == "c":
+        return to_complex(b, number, to)
+    if to.kind == "b" and is_number(number):
+        return convert(b, truth(b, number), to)
+    return convert(b, beside(number, any_number(to)), to, wrap)
 
 
 @ByKind
@@ -279,17 +371,16 @@ def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
             f"{describe(array)} can only be added to, with += or -=; use an Atomic to set values"
         )
     if isinstance(array, ArrayParameter) or (isinstance(array, MemoryArray) and not array.writable):
-        raise RefusalError(f"{describe(array)} cannot be changed; write to np.zeros, a Tally or an Atomic")
-    # NumPy wraps one of its own integers into an unsigned array, and checks all others.
-    wrap = array.element.kind == "u" and isinstance(value, Scalar) and not value.type.weak
-    new = store_as(b, value, array.element, "this array", wrap)
-    b.emit(ir.Store(array.pointer.code, at.code, new.code_as(array.element.storage)))
+        raise RefusalError(
+            f"{describe(array)} cannot be changed; write to a .copy() of it, a Tally or an Atomic"
+        )
+    write(b, array, at, assigned_as(b, value, array.element))
 
 
 def part_places(b: Builder, at: Scalar) -> tuple[Scalar, Scalar]:
     """Where the two floats of the complex element `at` lie."""
-    real = b.keep(expression(INT, op("*", at.code_as("i64"), 2), SIZES))
-    return real, expression(INT, op("+", real.code, 1), SIZES)
+    real = b.keep(values.offset_product(at, _TWO))
+    return real, values.offset_sum(real, _ONE)
 
 
 def add_to_shared(b: Builder, array: ArrayParameter, at: Scalar, value: Value, subtract: bool) -> None:
@@ -318,20 +409,26 @@ def atomic(b: Builder, array: ArrayParameter, method: str, at: Scalar, operands:
     return expression(element, found)
 
 
-def zeros(b: Builder, extents: Value, element: Type, zeroed: bool = True) -> MemoryArray:
+def checked_shape(b: Builder, extents: Value) -> tuple[Scalar, ...]:
+    """Of one length, or a tuple of them."""
     given = extents.items if isinstance(extents, Tuple) else (extents,)
     if not 1 <= len(given) <= MAX_ARRAY_RANK:
         raise RefusalError(f"an array has 1 to {MAX_ARRAY_RANK} dimensions, not {len(given)}")
-    sizes, total = [], values.constant(1)
-    too_large = "MemoryError: the working array is too large"
+    sizes, total = [], _ONE
     for part in given:
         size = convert(b, values.whole_number(part, "an array's length"), INT)
         size = require_within(b, size, 0, INT.highest, "ValueError: negative dimensions are not allowed")
-        size = b.keep(require_within(b, size, 0, SIZES.high, too_large))
+        size = b.keep(require_within(b, size, 0, SIZES.high, _TOO_LARGE))
         if total.bounds.high * size.bounds.high > SIZES.high:
-            b.fail_if(op(">", op("*", total.code_as("f64"), size.code_as("f64")), SIZES.high), too_large)
+            b.fail_if(op(">", op("*", total.code_as("f64"), size.code_as("f64")), SIZES.high), _TOO_LARGE)
         sizes.append(size)
-        total = b.keep(values.offset_product(total, _with_its_bound(size)))
+        total = values.offset_product(total, size)
+    return tuple(sizes)
+
+
+def zeros(b: Builder, extents: Value, element: Type, zeroed: bool = True) -> MemoryArray:
+    sizes = checked_shape(b, extents)
+    total = b.keep(product([*map(_with_its_bound, sizes), _TWO if element.kind == "c" else _ONE]))
     type = pointer_to(element, writable=True)
     var = b.var(type.storage, "memory")
     refusal = b.error(
@@ -339,10 +436,10 @@ def zeros(b: Builder, extents: Value, element: Type, zeroed: bool = True) -> Mem
         "parameters that no spawn sets, constants, len() and the counters of for loops, or first state a "
         "bound, as in assert n <= 1000"
     )
-    b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(too_large), refusal, zeroed))
-    b.pools.append(element)
+    b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(_TOO_LARGE), refusal, zeroed))
+    b.pools.append(element.part)
     origins = frozenset([(b.frame.site, b.node)])
-    return MemoryArray(element, expression(type, var), tuple(sizes), True, origins=origins)
+    return MemoryArray(element, expression(type, var), sizes, True, origins=origins)
 
 
 def _with_its_bound(size: Scalar) -> Scalar:

@@ -61,7 +61,7 @@ class _Lifter:
 
     def versions(self) -> list[ir.Statement]:
         loop, body = self._loop, ir.duplicate(self._loop.body)
-        if not self._find_counter():
+        if not (loop.body and self._find_counter()):
             return [loop]
         always, leaving = spine(body), set(ir.exits(body))
         fast: list[ir.Statement] = []

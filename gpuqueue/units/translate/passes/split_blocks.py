@@ -5,7 +5,7 @@ A copy of one block to another becomes a copy of each element.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import (
@@ -59,7 +59,9 @@ def _by_element(statement: ir.Statement, elements: dict[Expression, list[Var]]) 
         case ir.Assign(target, Constant()) if target in elements:
             yield from (ir.Assign(var, Constant(var.type)) for var in elements[target])
         case ir.Assign(Var(type=Block(size=size)) as target, Var() as source):
-            parts = elements.get(source) or [op("load", source, at) for at in range(size)]
+            parts: Sequence[Expression] = elements.get(source) or [
+                op("load", source, at) for at in range(size)
+            ]
             if target in elements:
                 yield from map(ir.Assign, elements[target], parts)
             else:

@@ -14,7 +14,7 @@ import functools
 import marshal
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -48,10 +48,14 @@ _PLAIN_COPIES: dict[type, Any] = {
 
 
 def freeze(
-    function: Function, environment: Environment, marks: Mapping[ast.AST, str], fastmath: bool
+    function: Function,
+    environment: Environment,
+    marks: Mapping[ast.AST, str],
+    array_steps: Set[ast.AST],
+    fastmath: bool,
 ) -> bytes:
     """Unpickles to the function, and the lines of each file that it came from."""
-    freezer = _Freezer(environment, marks, fastmath)
+    freezer = _Freezer(environment, marks, array_steps, fastmath)
     return pickle.dumps((freezer.freeze(function.original), freezer.lines))
 
 
@@ -72,8 +76,15 @@ class _Call:
 class _Freezer:
     """Turns what a unit can reach into things that unpickle without the user's modules."""
 
-    def __init__(self, environment: Environment, marks: Mapping[ast.AST, str], fastmath: bool) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        marks: Mapping[ast.AST, str],
+        array_steps: Set[ast.AST],
+        fastmath: bool,
+    ) -> None:
         self._environment, self._marks, self._fastmath = environment, marks, fastmath
+        self._array_steps = array_steps
         # By id. Each original is held beside its copy, so that its id is not used again.
         self._frozen: dict[int, tuple[Any, Any]] = {}
         self.lines: dict[tuple[str, int], str] = {}
@@ -144,7 +155,7 @@ class _Freezer:
         numbers = range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
         if not is_in_prelude(original):  # a failure there is reported at the user's call
             self.lines |= {(source.path, number): source.line(number) for number in numbers}
-        rewriter = Rewriter(source, self._marks)
+        rewriter = Rewriter(source, self._marks, self._array_steps)
         code = marshal.dumps(rewriter.code(original.__name__))
         frozen = self._note(original, _Call(copies.make_function, code, self._fastmath))
         globals_ = self._entries(names)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from types import CodeType
 from typing import Any
 
@@ -27,14 +27,16 @@ _GROWING: dict[type[ast.operator], tuple[str, str]] = {
 class Rewriter:
     """Makes the copy of one function. It keeps the user's file and lines, for a debugger.
 
-    `marks` is all that it takes from the translation. "power" marks a `**` for which compiled code keeps an
-    int. "stepped" marks an iterable whose elements count as steps, and "recursive" a function whose
-    calls do. "listed" marks the first clause of a comprehension that makes a list, and "sort" a call of a
-    list's method.
+    `array_steps` holds the operations on whole arrays that count. Among the `marks`, "power" marks a `**` for
+    which compiled code keeps an int. "stepped" marks an iterable whose elements count as steps, and
+    "recursive" a function whose calls do. "listed" marks the first clause of a comprehension that makes a
+    list, and "sort" a call of a list's method.
     """
 
-    def __init__(self, source: FunctionSource, marks: Mapping[ast.AST, str]) -> None:
-        self._source, self._marks = source, marks
+    def __init__(
+        self, source: FunctionSource, marks: Mapping[ast.AST, str], array_steps: Set[ast.AST]
+    ) -> None:
+        self._source, self._marks, self._array_steps = source, marks, array_steps
         nodes = list(ast.walk(source.definition))
         self._variables = {node.arg for node in nodes if isinstance(node, ast.arg)}
         self._variables |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
@@ -65,6 +67,8 @@ class Rewriter:
             setattr(node, name, self._visit(part))
         if rule := _RULES.get(type(node)):
             node = ast.copy_location(rule(self, node, original), original)
+        if original in self._array_steps:
+            node = ast.copy_location(_with_array_steps(node, original), original)
         if self._marks.get(original) == "stepped":
             return ast.copy_location(_call("stepped", node), original)
         return node
@@ -223,6 +227,23 @@ _RULES: dict[type[ast.AST], Any] = {
     ast.AugAssign: Rewriter._augmented,
     ast.Call: Rewriter._function_call,
 }
+
+
+def _with_array_steps(node: Any, original: ast.AST) -> ast.AST:
+    if isinstance(original, ast.Subscript):
+        node.value = _call("arrays.indexed", node.value, ast.Constant(isinstance(original.ctx, ast.Store)))
+    elif isinstance(original, ast.Call):
+        function, *options = node.func.args  # of the call that `_function_call` has put around it
+        node.func = _call("arrays.callee", function, node.func.func, *options)
+    elif isinstance(original, ast.AugAssign):
+        assert isinstance(original.target, ast.Name)
+        counted = ast.Expr(_call("arrays.result", ast.Name(original.target.id, ast.Load())))
+        return ast.If(ast.Constant(True), [node, counted], [])
+    elif isinstance(original, ast.BinOp) and isinstance(original.op, ast.MatMult):
+        return _call("arrays.matmul", node.left, node.right)
+    else:
+        return _call("arrays.result", node)
+    return node
 
 
 def _is_inexact(node: ast.expr) -> bool:

@@ -9,12 +9,12 @@ from gpuqueue.core.limits import MAX_OUTPUT_VALUES
 from gpuqueue.core.types import Role
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.conversions import hand_over
+from gpuqueue.units.translate.builder.conversions import hand_over, to_complex
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Value, describe
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, op
-from gpuqueue.units.translate.ir.number_types import INT, Pointer, Type
+from gpuqueue.units.translate.ir.number_types import INT, Pointer, Type, pointer_to
 from gpuqueue.units.translate.library import arrays
 
 WRONG_SIZE = "ValueError: the array has another shape than the constants give"
@@ -72,7 +72,7 @@ def copy(b: Builder, value: Value, column: int, row: Expression | None) -> Array
     element = value.element if isinstance(value, DeclaredArray) and value.element else array.element
     extents = [b.keep(extent) for extent in arrays.shape(b, array)]
     with b.nested() as statements:
-        target = b.var(Pointer(element.storage, writable=True, in_output=True), "row")
+        target = b.var(Pointer(element.part.storage, writable=True, in_output=True), "row")
         size = b.keep(arrays.product(extents))
         b.emit(ir.ArrayRow(target, column, size.code_as("i64"), b.message(WRONG_SIZE), row))
         if size.bounds.high > 0:
@@ -93,9 +93,16 @@ def _copy_numbers(b: Builder, array: arrays.ArrayValue, size: Scalar, element: T
     counter = b.var("i32", "at")
     b.emit(ir.Assign(counter, Constant("i32")))
     with b.nested() as body:
-        found = arrays.load(b, array, Scalar(INT, counter, Bounds(0, most - 1)))
-        number = hand_over(b, found, element, "the annotation's array")
-        b.emit(ir.Store(target, counter, number.code_as(element.storage)))
+        at = Scalar(INT, counter, Bounds(0, most - 1))
+        found = arrays.load(b, array, at)
+        what = "the annotation's array"
+        number = to_complex(b, found, element) if element.kind == "c" else hand_over(b, found, element, what)
+        row = values.MemoryArray(
+            element,
+            values.expression(pointer_to(element, True)._replace(storage=target.type), target),
+            (size,),
+        )
+        arrays.write(b, row, at, number)
         b.emit(ir.Assign(counter, op("+", counter, 1)))
     with b.nested() as loop:
         b.emit(ir.StraightLoop(body, size.code_as("i32"), most, most if most <= _MOST_UNROLLED else 0))

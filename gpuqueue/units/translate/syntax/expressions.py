@@ -46,13 +46,17 @@ from gpuqueue.units.translate.library import (
     list_storage,
     ranges,
 )
+from gpuqueue.units.translate.library.ndarray import operators
+from gpuqueue.units.translate.library.ndarray.elements import finished, is_array
 from gpuqueue.units.translate.library.table_rows import TableRow
 from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import (  # noqa: F401
+    array_calls,
     closures,
     complex_calls,
     complex_operators,
+    fusion,
     inline,
     reductions,
 )
@@ -70,11 +74,13 @@ def enter(b: Builder, node: ast.AST) -> None:
         raise RefusalError(TOO_DEEP)
 
 
-def evaluate(b: Builder, node: ast.expr) -> Value:
+def evaluate(b: Builder, node: ast.expr, lazily: bool = False) -> Value:
+    """If `lazily`, an array may come back unstored, and must go through `fusion`."""
     outer = b.node
     enter(b, node)
     value = _RULES.get(type(node), refuse)(b, node)
     b.node = node
+    value = value if lazily else finished(b, value)
     b.spend(value.nested_items // 2 if isinstance(value, Tuple) else 0)
     b.node = outer
     b.depth -= 1
@@ -185,7 +191,7 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
             return arrays.product(arrays.shape(b, owner))
         if name == "ndim":
             return values.constant(len(arrays.shape(b, owner)))
-        if name == "dtype" and not owner.element.weak:
+        if name == "dtype":
             return Static(owner.element.dtype)
     if isinstance(owner, Static) and not isinstance(owner.object, Mapping):
         found = b.environment.part(owner.object, name)
@@ -206,7 +212,7 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
     if isinstance(node.slice, ast.Slice):
         limits = (node.slice.lower, node.slice.upper, node.slice.step)
         return arrays.slice_of(b, container, *(evaluate(b, part) if part else None for part in limits))
-    index = evaluate(b, node.slice)
+    index = evaluate(b, node.slice, lazily=is_array(container))
     if isinstance(container, Static) and isinstance(container.object, Mapping):
         return splits.each(b, functools.partial(_entry, b, container.object), index, strict=True)
     return arrays.subscript(b, container, index)
@@ -214,7 +220,7 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
 
 def _slice(b: Builder, node: ast.Slice) -> Value:
     parts = (node.lower, node.upper, node.step)
-    return arrays.Slice(*(evaluate(b, part) if part else Static(None) for part in parts))
+    return arrays.Slice(*[evaluate(b, part) if part else arrays.NONE for part in parts])
 
 
 def _entry(b: Builder, mapping: Mapping[Any, Any], index: Value) -> Value:
@@ -259,13 +265,18 @@ def _lambda(b: Builder, node: ast.Lambda) -> Value:
 
 
 def _binary(b: Builder, node: ast.BinOp) -> Value:
-    return arithmetic.binary(b, type(node.op), evaluate(b, node.left), evaluate(b, node.right))
+    of_arrays, (left, right) = fusion.together(b, fusion.operands(b, evaluate, (node.left, node.right)))
+    if of_arrays:
+        return operators.binary(b, type(node.op), left, right, operators.counter(b))
+    return arithmetic.binary(b, type(node.op), left, right)
 
 
 def _unary(b: Builder, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return comparisons.negate(condition(b, node.operand))
-    return arithmetic.unary(b, type(node.op), evaluate(b, node.operand))
+    if is_array(operand := evaluate(b, node.operand, lazily=True)):
+        return operators.unary(b, type(node.op), operand, operators.counter(b))
+    return arithmetic.unary(b, type(node.op), operand)
 
 
 def _boolean(b: Builder, node: ast.BoolOp) -> Value:
@@ -283,6 +294,13 @@ def _boolean(b: Builder, node: ast.BoolOp) -> Value:
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
+    if len(node.ops) == 1 and isinstance(node.ops[0], operators.ELEMENTWISE_COMPARISONS):
+        of_arrays, (left, right) = fusion.together(
+            b, fusion.operands(b, evaluate, (node.left, *node.comparators))
+        )
+        if of_arrays:
+            return operators.compare(b, type(node.ops[0]), left, right, operators.counter(b))
+        return comparisons.compare(b, type(node.ops[0]), left, right)
     operands = [evaluate(b, node.left)]
     results: list[Value] = []
 
@@ -316,7 +334,11 @@ def _conditional(b: Builder, node: ast.IfExp) -> Value:
 
 def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
     if isinstance(node.func, ast.Attribute):
-        owner, name = evaluate(b, node.func.value), node.func.attr
+        name = node.func.attr
+        owner = evaluate(b, node.func.value, lazily=array_calls.is_method(name) and _is_spelt_out(node))
+        if is_array(owner) and array_calls.is_method(name) and _is_spelt_out(node):
+            of_arrays, (owner, *given), named = _fused_arguments(b, node, owner)
+            return (array_calls.call_method if of_arrays else calls.call_method)(b, owner, name, given, named)
         is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
         if not (isinstance(owner, Static) or is_field):
             positional = (_listed if name == "extend" else _items)(b, node.args)
@@ -327,11 +349,33 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
     return splits.each(b, lambda one: _call_one(b, node, one, used), callee)
 
 
+def _is_spelt_out(node: ast.Call) -> bool:
+    return all(keyword.arg for keyword in node.keywords) and not any(
+        isinstance(part, ast.Starred) for part in node.args
+    )
+
+
+def _fused_arguments(b: Builder, node: ast.Call, *owner: Value) -> tuple[bool, list[Value], dict[str, Value]]:
+    nodes, names = (
+        [*node.args, *(part.value for part in node.keywords)],
+        [str(part.arg) for part in node.keywords],
+    )
+    of_arrays, given = fusion.together(b, fusion.operands(b, evaluate, nodes, *owner))
+    count = len(given) - len(names)
+    return of_arrays, given[:count], dict(zip(names, given[count:], strict=True))
+
+
 def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     function = callee.object if isinstance(callee, Static) else None
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
         return _reduce(b, function, node.args[0])
+    if array_calls.fuses(function) and _is_spelt_out(node):
+        of_arrays, given, named = _fused_arguments(b, node)
+        is_direct = of_arrays or (
+            function in array_calls.MAKE_ELEMENTS and fusion.are_plain([*given, *named.values()])
+        )
+        return (array_calls.call if is_direct else calls.call)(b, function, given, named)
     others = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "start")]
     two = len(others) == 1 and len(node.args) + len(node.keywords) == 2
     if function is sum and two and not any(isinstance(part, ast.Starred) for part in node.args):
@@ -409,9 +453,7 @@ def _instead(function: object, name: str) -> str:
         return "docs/numbers.md lists the distributions that it can draw from"
     if function is print:
         return "return the value, or set a breakpoint and run with device='python'"
-    if name.rpartition(".")[2] in ("arange", "linspace", "asarray"):
-        return "use np.zeros or a tuple"
-    return "it may call math, NumPy's scalar functions, the numeric built-ins and plain Python functions"
+    return "it may call plain Python functions, math, the numeric built-ins and what docs/arrays.md lists"
 
 
 def _keywords(b: Builder, node: ast.Call) -> dict[str, Value]:
@@ -429,7 +471,7 @@ def discard(b: Builder, node: ast.expr) -> None:
     """Evaluates an expression for its effects alone."""
     if isinstance(node, ast.Call):
         b.node = node
-        _call(b, node, used=False)
+        finished(b, _call(b, node, used=False))
     else:
         evaluate(b, node)
 

@@ -41,6 +41,7 @@ from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.library.keywords import Keywords
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
+    array_operations,
     constructors,
     list_changes,
     list_syntax,
@@ -64,11 +65,12 @@ class UnitCall:
     column_names: frozenset[str]
     fastmath: bool
     namespace: Mapping[str, Any]  # for annotations that are text
+    ranks: Mapping[str, int]  # of the Array parameters whose constants are at hand
 
 
 def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Builder]:
     """The unit, and the builder of its last round."""
-    knowledge = Knowledge()
+    knowledge = Knowledge(ranks=dict(request.ranks))
     definition = request.function.source.definition
     while True:
         knowledge.rounds += 1
@@ -81,10 +83,10 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         except values.ListFormError as needed:
             knowledge.lasting.changing_lists |= needed.nodes
             knowledge.lasting.lists_with_headers |= needed.nodes if needed.needs_header else set()
-            knowledge = Knowledge(knowledge.lasting)
+            knowledge = Knowledge(knowledge.lasting, ranks=dict(request.ranks))
             continue
         except RestartError:
-            knowledge = Knowledge(knowledge.lasting)
+            knowledge = Knowledge(knowledge.lasting, ranks=dict(request.ranks))
             continue
         except AlreadyRefusedError:
             pass

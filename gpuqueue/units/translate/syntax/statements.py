@@ -13,6 +13,7 @@ from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, 
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
+    MemoryArray,
     RefusalError,
     Scalar,
     Value,
@@ -20,11 +21,13 @@ from gpuqueue.units.translate.builder.values import (
 )
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays
+from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.check import returns_none
 from gpuqueue.units.translate.syntax import (
     closures,
     declarations,
     expressions,
+    fusion,
     handlers,
     inline,
     loops,
@@ -64,7 +67,17 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
     elif isinstance(target, ast.Attribute):
         store_attribute(b, evaluate(b, target.value), target.attr, value)
     else:
-        store_item(b, *_subscripted(b, target), value)
+        assert isinstance(target, ast.Subscript)
+        value, container = fusion.operands(b, _stored, [target.value], value)
+        if isinstance(container, MemoryArray):
+            value, index = fusion.operands(b, evaluate, [target.slice], value)
+        else:
+            value, index = elements.finished(b, value), evaluate(b, target.slice)
+        store_item(b, container, index, value)
+
+
+def _stored(b: Builder, node: ast.expr, lazily: bool) -> Value:
+    return evaluate(b, node)
 
 
 def _subscripted(b: Builder, target: ast.expr) -> tuple[Value, Value]:
@@ -136,7 +149,7 @@ def _assignment(b: Builder, node: ast.Assign) -> None:
             arrays.use_with_rank(b, owner, len(first.elts))
         value = expressions.attribute(b, owner, "shape")
     else:
-        value = evaluate(b, node.value)
+        value = evaluate(b, node.value, lazily=len(node.targets) == 1 and isinstance(first, ast.Subscript))
     if len(node.targets) > 1:
         value = b.keep_all(value)
     for target in node.targets:
@@ -152,7 +165,7 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
     kind = type(node.op)
     if isinstance(node.target, ast.Name):
         old = evaluate(b, node.target)
-        operand = evaluate(b, node.value)
+        operand = evaluate(b, node.value, lazily=isinstance(old, MemoryArray))
         is_counter = node.target.id in b.frame.function.scope.counters
         if (
             is_counter
@@ -165,7 +178,10 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
         else:
             assign(b, node.target, in_place(b, kind, old, operand))
     else:
-        update_item(b, kind, *_subscripted(b, node.target), lambda: evaluate(b, node.value))
+        container, index = _subscripted(b, node.target)
+        update_item(
+            b, kind, container, index, lambda: evaluate(b, node.value, isinstance(container, MemoryArray))
+        )
 
 
 def _expression(b: Builder, node: ast.Expr) -> None:

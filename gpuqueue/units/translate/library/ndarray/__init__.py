@@ -1,0 +1,1 @@
+"""Arrays as values: what NumPy does with whole arrays."""
