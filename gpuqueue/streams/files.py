@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _UNREAD_SUFFIXES = frozenset(
     {".xlsx", ".xls", ".ods", ".zip", ".tar", ".zst", ".npz", ".json", ".jsonl", ".ndjson", ".pkl", ".h5"}
-    | {".feather", ".arrow", ".ipc", ".orc", ".avro"}
+    | {".feather", ".arrow", ".ipc", ".orc", ".avro", ".lz4", ".7z", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"}
 )
 _LOCAL_SUFFIXES = (".csv", ".tsv", ".txt", ".npy")
 
@@ -49,6 +49,8 @@ def open_file(
 
 def _open_local(path: Path, options: CsvFile | None, request: ColumnRequest) -> tuple[Table, Binding]:
     suffix = path.suffix.lower()
+    if (archive := "".join(path.suffixes[-2:]).lower()) in _UNREAD_SUFFIXES:
+        suffix = archive
     is_parquet = path.is_dir() or is_parquet_file(path)
     if not is_parquet and suffix in _UNREAD_SUFFIXES:
         raise InputError(f"{path} is a {suffix} file, which is not read; save it as CSV, Parquet or NPY")

@@ -71,6 +71,7 @@ SAME_AS_CLEAN = {
 
 
 @pytest.mark.parametrize("text", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+@pytest.mark.filterwarnings("ignore:line 4 holds only separators")
 def test_tables_as_people_save_them(saved, text):
     assert read(saved(text), X, N) == {"x": [1234.5, -0.25], "n": [1000, 2]}
     assert read_kept(saved(text), ["id"], X, N) == {"id": ["007", "=A1"]}
@@ -245,6 +246,18 @@ def test_a_quoted_field_keeps_its_line_ends(saved, blocks, line_end):
     assert read_kept(saved(line_end.join(lines)), "id", X) == {"id": texts}
     with pytest.raises(InputError, match="line 9: column 'x' holds 'oops'"):
         read(saved(line_end.join([*lines, "a,oops", "b,again"])), X)
+
+
+def test_a_row_of_nulls_from_pandas_is_not_skipped_in_silence(saved, blocks, recwarn):
+    assert read(saved("x,n\n1,2\n\n3,4\n,\n,\n"), X) == {"x": [1, 3]}
+    assert not recwarn
+    assert read(saved("x,n\n1,2\n,\n3,4\n,\n5,6\n"), X) == {"x": [1, 3, 5]}
+    assert [str(warning.message)[:28] for warning in recwarn] == ["line 3 holds only separators"]
+
+
+def test_a_comma_in_a_quoted_name_does_not_trim_the_text(saved, blocks):
+    assert read_kept(saved('x,"mass, kg",id\n1,2, a\n'), ["id"], X) == {"id": [" a"]}
+    assert read_kept(saved('"x", "mass, kg", "id"\n1, 2, a\n'), ["id"], X) == {"id": ["a"]}
 
 
 def test_stray_quotes_need_the_option(saved, blocks):

@@ -46,7 +46,8 @@ def test_a_part_is_told_by_its_name_or_its_bytes(tmp_path):
         assert read(write(tmp_path / name, n=[n]), N) == {"n": [n]}
     for name in ("README", "notes.txt", "a.parquet.md5", ".a.parquet.crc"):
         (tmp_path / name).write_text("Not a table")
-    (tmp_path / "DONE").touch()
+    for name in ("DONE", "v2"):
+        (tmp_path / name).touch()
     write(tmp_path / "_temporary" / "f.parquet", n=[9])
     assert read(tmp_path, N) == {"n": [0, 1, 2, 3, 4]}
 
@@ -59,6 +60,29 @@ def test_a_damaged_part_is_refused(tmp_path, name, kept):
     part.write_bytes(part.read_bytes()[kept])
     with pytest.raises(InputError, match=f"{name} as Parquet"):
         read(tmp_path, N)
+
+
+@pytest.mark.parametrize("name", ["a.parquet.bak", "a.parquet~", "b.parquet.tmp"])
+def test_a_leftover_copy_of_a_part_is_refused(tmp_path, name):
+    write(tmp_path / "a.parquet", n=[1])
+    assert read(write(tmp_path / name, n=[1]), N) == {"n": [1]}
+    with pytest.raises(InputError, match=f"{name} is Parquet, but is named as a backup"):
+        read(tmp_path, N)
+
+
+def test_nested_folders_may_not_give_a_used_column_two_values(tmp_path):
+    write(tmp_path / "k=1/k=2/p.parquet", n=[1])
+    assert read(tmp_path, N) == {"n": [1]}
+    with pytest.raises(InputError, match="give 'k' 2 values"):
+        read(tmp_path, scalar("k"))
+
+
+def test_a_pattern_or_a_list_of_files_is_refused_with_the_remedy(tmp_path):
+    part = write(tmp_path / "a.parquet", n=[1])
+    for stream in (tmp_path / "*.parquet", [part], [str(part)]):
+        with pytest.raises(InputError, match=r"name .*folder"):
+            read(stream, N)
+    assert read([str(part)], ragged("n")) == {"n": [list(bytes(part))]}
 
 
 def test_links_are_followed(tmp_path):

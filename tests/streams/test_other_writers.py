@@ -174,9 +174,11 @@ def test_a_table_is_read_with_the_rows_that_were_written(write, rows, data):
     assert got == wanted if write in IN_ORDER else Counter(got) == Counter(wanted)
 
 
-@pytest.mark.parametrize("name", ["t.feather", "t.arrow", "t.json", "t.pkl"])
+@pytest.mark.parametrize("name", ["t.feather", "t.arrow", "t.json", "t.pkl", "t.csv.zip", "t.csv.tar.gz"])
 def test_their_other_formats_are_refused_by_name(tmp_path, name):
-    writer = {".json": "to_json", ".pkl": "to_pickle"}.get(Path(name).suffix, "to_feather")
+    writer = {".json": "to_json", ".pkl": "to_pickle", ".csv": "to_csv"}.get(
+        Path(name).suffixes[0], "to_feather"
+    )
     getattr(pd.DataFrame({"x": [1.0]}), writer)(tmp_path / name)
     with pytest.raises(InputError, match=f"{name} is a .* not read"):
         read(tmp_path / name, scalar("x"))

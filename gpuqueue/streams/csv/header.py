@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from gpuqueue.streams.columns.binding import ColumnRequest, loosely
 from gpuqueue.streams.csv.options import CsvFile
 
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"[^"]*"')
 _LINES_OF_A_HEADER = 20  # a quoted name may hold line breaks
 
 
@@ -75,8 +77,9 @@ def _readings(lines: Sequence[str], at: int, options: CsvFile) -> Iterator[Heade
         lone_column = ";" if options.decimal == "," else ","
         delimiters = [lone_column, " "] if " " in text[0].strip() else [lone_column]
     quoting: Any = csv.QUOTE_MINIMAL if options.quotes else csv.QUOTE_NONE
+    unquoted = _QUOTED.sub('""', text[0]) if options.quotes else text[0]  # a name may be "mass, kg"
     for delimiter in delimiters:
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
         names = next(reader, [])
-        is_padded = delimiter == " " or (delimiter + " ") in text[0]
+        is_padded = delimiter == " " or (delimiter + " ") in unquoted
         yield Header(at + 1, at + reader.line_num, delimiter, names, is_padded, options.quotes)

@@ -33,6 +33,7 @@ class RowBlock:
     lines: Sequence[int]
     last_row: Sequence[str]  # all of its fields
     merged_line: int | None = None  # the first row that stray quotes may have made of several
+    bare_line: int | None = None  # the first line that was skipped for holding only a full row's separators
 
 
 def read_line(text: TextIO) -> str:
@@ -47,7 +48,8 @@ def read_line(text: TextIO) -> str:
 def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequence[int]) -> Iterator[RowBlock]:
     """The rows of `below_header` and then of `text`, less the empty ones. No block is empty."""
     pending, line = below_header, header.last_line + 1
-    has_warned = False
+    merged_line = bare_line = None
+    has_told_of_bare_line = False
     while True:
         more = text.read(_BLOCK_CHARACTERS) + read_line(text)
         whole = pending + more
@@ -61,10 +63,17 @@ def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequenc
             lines = io.StringIO(whole, newline="").readlines()
             block, done = _irregular_block(lines, line, header, wanted)
             line, pending = line + done, "".join(lines[done:])
-        if block.merged_line is not None and not has_warned:
-            has_warned = True
+        bare_line = bare_line or block.bare_line
+        # Spreadsheets leave such lines at the end. Among the rows, skipping one moves those below it.
+        if bare_line and block.lines and block.lines[-1] > bare_line and not has_told_of_bare_line:
+            has_told_of_bare_line = True
             warn_caller(
-                f"line {block.merged_line}: quotes make one row of lines that each look like a whole row; "
+                f"line {bare_line} holds only separators, and such lines are skipped; "
+                'if they are rows of nulls, write "" in one field of each'
+            )
+        if merged_line is None and (merged_line := block.merged_line):
+            warn_caller(
+                f"line {merged_line}: quotes make one row of lines that each look like a whole row; "
                 f"if they are part of the text, {_NO_QUOTES}"
             )
         if block.lines:
@@ -135,7 +144,7 @@ def _irregular_block(
     columns: dict[int, list[str]] = {at: [] for at in wanted}
     row_lines: list[int] = []
     last_row: list[str] = []
-    done, merged_line = 0, None
+    done, merged_line, bare_line = 0, None, None
     for row in reader:
         if reader.line_num > len(lines):
             break
@@ -150,6 +159,8 @@ def _irregular_block(
                 merged_line = first_line + at_line
         # A row of nulls is written with one "", which sets it apart from an empty row.
         if not "".join(row).strip() and lines[at_line].count('"') != 2:
+            if bare_line is None and len(row) == width > 1 and header.delimiter != " ":
+                bare_line = first_line + at_line
             continue
         if len(row) < named_width or (len(row) > width and "".join(row[width:]).strip()):
             raise _uneven_row(row, lines[at_line], first_line + at_line, header, named_width)
@@ -158,7 +169,7 @@ def _irregular_block(
         row_lines.append(first_line + at_line)
         last_row = row
     fields = {at: pa.array(column, pa.string()) for at, column in columns.items()}
-    return RowBlock(fields, row_lines, last_row, merged_line), done
+    return RowBlock(fields, row_lines, last_row, merged_line, bare_line), done
 
 
 def _check_quotes(lines: Sequence[str], line: int, header: Header) -> None:

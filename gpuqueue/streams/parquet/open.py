@@ -10,7 +10,12 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.core.types import Role
 from gpuqueue.streams.columns.binding import Binding, ColumnRequest
 from gpuqueue.streams.columns.pandas_index import check_index_fits, metadata_index
-from gpuqueue.streams.parquet.partitions import kept_partition, partition_numbers, partition_texts
+from gpuqueue.streams.parquet.partitions import (
+    check_given_once,
+    kept_partition,
+    partition_numbers,
+    partition_texts,
+)
 from gpuqueue.streams.parquet.parts import Part, find_parts
 from gpuqueue.streams.parquet.table import ParquetTable, PartitionColumn, StoredColumn
 from gpuqueue.streams.parquet.types import common_type
@@ -26,6 +31,8 @@ def open_parquet(location: Location, request: ColumnRequest) -> tuple[ParquetTab
     texts = {name: column for name, column in partition_texts(parts).items() if name not in stored}
     index_names = dict.fromkeys(n for index in indices for n in index if n not in stored and n not in texts)
     binding = request.bind([*stored, *texts, *index_names], index_names)
+    for name in binding.used_names & texts.keys():
+        check_given_once(name, parts)
 
     columns: dict[str, StoredColumn | PartitionColumn] = {
         name: PartitionColumn(texts[name]) if name in texts else _stored_column(name, parts, indices)

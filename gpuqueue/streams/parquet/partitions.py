@@ -14,12 +14,15 @@ import pyarrow.dataset as ds
 
 from gpuqueue.core.casts import cast_scalar, parse_number
 from gpuqueue.core.complex_parts import part_dtype
+from gpuqueue.core.errors import InputError
 from gpuqueue.streams.parquet.parts import Part, reading
+
+_FOLDER = re.compile(r"([^/=]+)=([^/]*)/")
 
 
 def partition_texts(parts: Sequence[Part]) -> dict[str, pa.Array]:
     """For each such column, its text in each part. Arrow would guess a type, and make 7 of an id 007."""
-    names = dict.fromkeys(unquote(name) for p in parts for name in re.findall(r"([^/=]+)=[^/]*/", p.subpath))
+    names = dict.fromkeys(unquote(name) for p in parts for name, _ in _FOLDER.findall(p.subpath))
     if not names:
         return {}
     partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
@@ -28,6 +31,16 @@ def partition_texts(parts: Sequence[Part]) -> dict[str, pa.Array]:
         with reading(part.location):
             keys.append(ds.get_partition_keys(partitioning.parse(f"/{part.subpath}")))
     return {name: pa.array([key.get(name) for key in keys], pa.string()) for name in names}
+
+
+def check_given_once(name: str, parts: Sequence[Part]) -> None:
+    """Readers disagree on which of two nested folders of one name gives the value."""
+    for part in parts:
+        values = {value for key, value in _FOLDER.findall(part.subpath) if unquote(key) == name}
+        if len(values) > 1:
+            raise InputError(
+                f"the folders above {part.location} give {name!r} {len(values)} values; rename all but one"
+            )
 
 
 def partition_numbers(texts: pa.Array, dtype: np.dtype[Any], name: str, parts: Sequence[Part]) -> pa.Array:

@@ -21,7 +21,10 @@ from gpuqueue.streams.stores.location import REQUESTS_AT_ONCE, SUCCESS_MARKER, L
 from gpuqueue.streams.stores.stamp import FileStamp, LocalStamp, RemoteStamp
 
 _HIDDEN = re.compile(r"(^|/)[._]")
-_NUMBERED = re.compile(r"[^.]*[0-9][^.]*")  # Hive writes 000000_0, with no suffix
+_NUMBERED = re.compile(r"(part-|[0-9]{6})[^.]*")  # Hive writes 000000_0, with no suffix
+_LEFTOVER = re.compile(
+    r"(~|\.(bak|backup|old|orig|tmp|temp|part|partial|inprogress|crdownload))$", re.IGNORECASE
+)
 _OUTPUT_PART = re.compile(r"part-[0-9]{15}\.parquet")
 
 
@@ -57,7 +60,8 @@ def find_parts(table: Location) -> list[Part]:
     with reading(table):
         info = table.info()
         if info.type == fs.FileType.NotFound:
-            raise InputError(f"cannot read {table}: No such file or directory")
+            remedy = "; a pattern is not expanded, so name the folder" * ("*" in table.path)
+            raise InputError(f"cannot read {table}: No such file or directory{remedy}")
         if info.is_file:
             return [_read_footer(table, info, "")]
         # A store lists a whole tree at once. On a disk, hidden folders are skipped, and links are checked.
@@ -67,7 +71,14 @@ def find_parts(table: Location) -> list[Part]:
     )
 
     def part_at(name: str) -> Part | None:
-        return _read_footer(table / name, found[name], name) if _is_part(table / name) else None
+        if not _is_part(table / name):
+            return None
+        if _LEFTOVER.search(name):
+            raise InputError(
+                f"{table / name} is Parquet, but is named as a backup or an unfinished copy, whose rows may "
+                "be there twice; move it out of the folder, or end its name in .parquet"
+            )
+        return _read_footer(table / name, found[name], name)
 
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         parts = [part for part in (threads.map if table.is_remote else map)(part_at, files) if part]
