@@ -185,6 +185,7 @@ def test_a_link_to_a_job_that_is_not_held_says_so_and_equal_jobs_differ_by_their
     publish(client, [JobStarted("<i>gone</i>", time.time(), "late", 10)])
     eventually(lambda: tiles(browser) and not each(browser, ".notice"))
     assert each(browser, "h1")[0].startswith("late")
+    assert tiles(browser)["Time in kernels"] == ("-", "no chunk finished")
 
 
 def test_a_scheduler_that_closes_leaves_no_job_running(client, browser):

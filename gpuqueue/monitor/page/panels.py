@@ -192,6 +192,9 @@ def _tiles(job: Status) -> list[tuple[str, str, str, str]]:
     else:
         clock = ("Time taken", duration(job["elapsed_s"]), job["status"], "")
     steps = f"steps: mean {rounded(job['steps_mean'])}, longest {job['steps_max']:,}"
+    workers = counted(job["workers"], "worker")
+    if not job["workers"]:  # both are counted from finished chunks
+        steps = workers = "no chunk finished"
     return [
         ("Progress", progress_percent(job), f"{job['items_done']:,} of {job['items']:,} items", ""),
         clock,
@@ -205,7 +208,7 @@ def _tiles(job: Status) -> list[tuple[str, str, str, str]]:
         (
             "Time in kernels",
             percent(kernels),
-            counted(job["workers"], "worker"),
+            workers,
             _level(kernels, GOOD_BUSY_SHARE),
         ),
         (
