@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from gpuqueue import InputError, StoppedError, WorkQueue
+from gpuqueue import InputError, ItemError, StoppedError, WorkQueue
 from gpuqueue.cluster.protocol import events
 from tests.cluster.support import accepted_items, job_events, wait_until
 from tests.engine.shaped_units import count_up, divisor_rows, divisor_tallies, divisors, powers
@@ -105,3 +105,15 @@ def test_a_kept_column_named_index_is_refused_beside_yields(service, tmp_path):
     with pytest.raises(InputError, match="kept column 'index'"):
         service.submit(count_up, {"n": [1], "index": [7]}, keep="index", output=tmp_path / "rows.csv")
     assert not os.listdir(tmp_path)
+
+
+def test_an_npy_file_that_the_disk_cannot_hold_is_refused_at_once(service, tmp_path):
+    with pytest.raises(InputError, match=r"rows.npy would take .* its disk has .* free; write elsewhere"):
+        service.submit(powers, {"x": range(10**10)}, constants={"n": 10**6}, output=tmp_path / "rows.npy")
+    assert not os.listdir(tmp_path)
+
+
+def test_an_item_that_yields_without_end_leaves_no_output(service, tmp_path):
+    with pytest.raises(ItemError, match="item 1 failed: the item yields more than"):
+        service.submit(count_up, {"n": [1, -1]}, output=tmp_path / "rows.parquet").result()
+    wait_until(lambda: not os.listdir(tmp_path))
