@@ -19,7 +19,7 @@ from gpuqueue.engine.early_stop import run_until
 from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.open import open_stream
 from gpuqueue.units.prepare import prepare
-from gpuqueue.units.unit import as_unit
+from gpuqueue.units.unit import unit_for
 from gpuqueue.units.work import Work
 
 
@@ -67,11 +67,8 @@ class WorkQueue:
         began_s = time.perf_counter()
         run_options = RunOptions(pick_seed(seed), max_steps, on_error, first_index)
         inputs = GpuInputs(runs_here=self.device == "gpu")
-        unit, stream, constants = (
-            as_unit(unit),
-            inputs.adopt(stream),
-            inputs.adopt(check_constants(constants)),
-        )
+        stream, constants = inputs.adopt(stream), inputs.adopt(check_constants(constants))
+        unit = unit_for(unit, stream, constants)
         check_until(until, unit.parameters)
         with open_stream(stream, unit.parameters, frozenset(constants)) as source:
             run_options.check_count(source.count)

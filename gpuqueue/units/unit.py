@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, overload
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.limits import DEFAULT_DEPTH, DEFAULT_LIST_LENGTH
 from gpuqueue.core.types import Parameter, Quotients
-from gpuqueue.units import source_texts
+from gpuqueue.units import bound_callables, source_texts
+from gpuqueue.units.argument_types import argument_types
 from gpuqueue.units.array_layout import Layouts
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.item_limits import ItemLimits
@@ -44,8 +45,13 @@ class Unit(Wrapper):
             function._types if isinstance(function, Unit) else declared_types(function)
         )
         function = unwrap(function)
+        if inner := bound_callables.inner_function(function):
+            scope = {**inner.__globals__, **(scope or {})}
+            function = bound_callables.as_function(function, inner)
         if not isinstance(function, FunctionType):
-            raise InputError(f"{function!r} cannot be a unit; give a function made with def, or a CudaUnit")
+            raise InputError(
+                f"{function!r} cannot be a unit; give a function, a partial, a bound method or a CudaUnit"
+            )
         if not isinstance(fastmath, bool):
             raise InputError(f"fastmath={fastmath!r} is not allowed; give True or False")
         functools.update_wrapper(self, function, updated=())
@@ -58,6 +64,7 @@ class Unit(Wrapper):
         words = set(re.findall(r"\w+", str(function.__annotations__)))
         self._scope = {name: value for name, value in (scope or {}).items() if name in words}
         self._texts: dict[str, str] = {}  # that came with it from another process, and go on with it
+        self._typed: dict[tuple[object, ...], Unit] = {}
         self._signature: tuple[tuple[object, ...], tuple[Parameter, ...]] | None = None
         self._programs: dict[tuple[frozenset[str], Quotients, Layouts], tuple[Program, Environment]] = {}
 
@@ -74,6 +81,16 @@ class Unit(Wrapper):
     def __setstate__(self, state: tuple[tuple[object, ...], dict[str, str]]) -> None:
         self._types, self._texts = state
         source_texts.receive(self._texts)
+
+    def typed_by(self, stream: Any, constants: Mapping[str, Any]) -> Unit:
+        """Itself, unless Numba would take its parameters' types from the arguments."""
+        if None not in self._types:
+            return self
+        found = argument_types(self.function, stream, constants)
+        if found not in self._typed:
+            typed = self._typed[found] = Unit(self, self.fastmath, self._scope, self.limits)
+            typed._types, typed._texts = found, self._texts
+        return self._typed[found]
 
     def with_limits(self, **changes: int) -> Unit:
         return Unit(self, self.fastmath, self._scope, dataclasses.replace(self.limits, **changes))
@@ -154,6 +171,12 @@ def unit(
 
 
 _undecorated = functools.lru_cache(maxsize=256)(Unit)
+
+
+def unit_for(candidate: Any, stream: Any, constants: Mapping[str, Any]) -> Unit | CudaUnit:
+    """The unit of a job with these arguments."""
+    found = as_unit(candidate)
+    return found.typed_by(stream, constants) if isinstance(found, Unit) else found
 
 
 def as_unit(candidate: Any) -> Unit | CudaUnit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -27,22 +28,26 @@ def unwrap(thing: Any) -> Any:
 
 
 def declared_types(thing: Any) -> tuple[object, ...]:
-    """The annotations that the one signature of a Numba decorator stands for. Empty if it has none."""
+    """The annotations that the one signature of a Numba decorator stands for.
+
+    Where Numba would take the types from a call's arguments, each is None. Empty for a plain function.
+    """
     if _is_numba(thing, "DUFunc") and thing._frozen and len(thing.types) == 1:
-        return tuple(_number(np.dtype(code).name) for code in thing.types[0].partition("->")[0])
+        return tuple(number_annotation(np.dtype(code).name) for code in thing.types[0].partition("->")[0])
     # A function that may still compile has the signatures of past calls, which promise nothing.
     if _is_numba(thing, "Dispatcher") and not thing._can_compile and len(thing.signatures) == 1:
         return tuple(map(_annotation, thing.signatures[0]))
-    return ()
+    function = unwrap(thing)
+    return () if function is thing else (None,) * len(inspect.signature(function).parameters)
 
 
 def _annotation(numba_type: Any) -> object:
     if hasattr(numba_type, "ndim"):
         return Array[getattr(np, str(numba_type.dtype), object)]  # type: ignore[misc]
-    return _number(str(numba_type))
+    return number_annotation(str(numba_type))
 
 
-def _number(name: str) -> object:
+def number_annotation(name: str) -> object:
     return _PYTHON_TYPES.get(name) or getattr(np, name, object)
 
 

@@ -32,7 +32,7 @@ from gpuqueue.streams.open import kept_names, open_stream
 from gpuqueue.streams.source import Source
 from gpuqueue.streams.stores.address import is_remote, local_path, without_credentials
 from gpuqueue.units.prepare import prepare
-from gpuqueue.units.unit import as_unit
+from gpuqueue.units.unit import unit_for
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def describe_job(
     priority: int,
     until: Until | None = None,
 ) -> JobSpec:
-    unit = as_unit(unit)
+    unit = unit_for(unit, stream, check_constants(constants))
     check_until(until, unit.parameters)
     sent_until = None if until is None else SentUntil(until)
     constant_names = frozenset(check_constants(constants))

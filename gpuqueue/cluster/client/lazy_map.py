@@ -18,7 +18,7 @@ from gpuqueue.streams.columns.binding import ColumnRequest
 from gpuqueue.streams.gpu_arrays import GpuInputs
 from gpuqueue.streams.shaped.labeled import is_xarray
 from gpuqueue.units.prepare import prepare
-from gpuqueue.units.unit import as_unit
+from gpuqueue.units.unit import unit_for
 
 
 def map(
@@ -37,7 +37,7 @@ def map(
     A dataframe gives a dataframe with the same index. Arrays give an array, or a dict of them for several
     columns, and xarray objects a DataArray or a Dataset. The values are those of one `consume` of the whole.
     """
-    unit = as_unit(unit)
+    unit = unit_for(unit, collection, check_constants(constants))
     for parameter in unit.parameters:
         if parameter.role in (Role.TALLY, Role.ATOMIC):
             raise _refusal(unit.name, f"has the {parameter.role.value} {parameter.name!r}")
