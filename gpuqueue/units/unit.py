@@ -50,7 +50,7 @@ class Unit(Wrapper):
             function = bound_callables.as_function(function, inner)
         if not isinstance(function, FunctionType):
             raise InputError(
-                f"{function!r} cannot be a unit; give a function, a partial, a bound method or a CudaUnit"
+                f"{function!r} cannot be a unit; give a function made with def, a method or a CudaUnit"
             )
         if not isinstance(fastmath, bool):
             raise InputError(f"fastmath={fastmath!r} is not allowed; give True or False")
