@@ -47,6 +47,9 @@ GPUQUEUE_FN u64 child_key(u64 key, i64 index, u64 place) {
 struct RandomState {
   u64 drawn;
   u32 b, c, d;  // the rest of the block that gave the last word
+#if !GPUQUEUE_WARPS
+  Words next;  // the block after it, from the second on
+#endif
 };
 
 // Draws for the length of one call of a unit: make it a local variable.
@@ -72,7 +75,7 @@ class Random {
     if constexpr (GPUQUEUE_WARPS && !kPhases) return word_from_ahead(state, key);
     const u64 drawn = state.drawn++;
     const bool is_first = kPhases == 1 || ((!kPhases || kPhases & 1) && !(drawn & 3));
-    const Words words = is_first ? random_block(key, index_, drawn >> 2) : Words{state.b, state.c, state.d, 0};
+    const Words words = is_first ? new_block(state, key, drawn >> 2) : Words{state.b, state.c, state.d, 0};
     state.b = words.b;
     state.c = words.c;
     state.d = words.d;
@@ -85,6 +88,22 @@ class Random {
   i64 index_;
 
   static GPUQUEUE_FN constexpr int after(int phases, int words) { return (phases << words | phases >> (4 - words)) & 15; }
+
+#if GPUQUEUE_WARPS
+  GPUQUEUE_FN Words new_block(RandomState&, u64 key, u64 number) const { return random_block(key, index_, number); }
+#else
+  // A CPU makes each block one ahead, so that a branch on a draw need not wait for ten rounds.
+  GPUQUEUE_FN Words new_block(RandomState& state, u64 key, u64 number) const {
+    const Words words = GPUQUEUE_UNLIKELY(number < 2) ? block_by_call(key, index_, number) : state.next;
+    if (number) state.next = random_block(key, index_, number + 1);
+    return words;
+  }
+
+  // For the first two blocks. A second copy at each draw would take long to compile.
+  __attribute__((noinline, const)) static Words block_by_call(u64 key, i64 index, u64 number) {
+    return random_block(key, index, number);
+  }
+#endif
 
   // A warp's lanes are at different places in their blocks, so refilling at a block's end would run Philox
   // at almost every draw. Instead all lanes look four words ahead together, at a call's first draw.
