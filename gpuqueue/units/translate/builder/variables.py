@@ -30,6 +30,7 @@ class Variable:
     outline: Value | None = None  # of all its assignments
     vars: list[Var] = field(default_factory=list)
     is_mixed: bool = False
+    set_in_loop: bool = False  # by the code so far
     relied_on: bool = False  # some code was built on the outline's bounds
     symbols: int = 0
 
@@ -72,6 +73,7 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
     b.spend(len(leaves(value)) // 2)
     outline = _grow(b, target, outlines.unite(target.outline, value, target.what, target.relied_on))
     home = target.home
+    target.set_in_loop |= b.loop_depth > 0
     if isinstance(home, Mixed) and isinstance(value, Scalar):
         # Its own alternative comes first and the others copy that, so `total += x` stays one statement.
         own = next(place.code for place in home.numbers if place.type == value.type)
@@ -97,7 +99,7 @@ def publish_types(b: Builder) -> None:
     Their assignments have set them too. Those then go unread, so a loop need not set a tag in each turn.
     """
     for source, value in (b.flow or {}).items():
-        if source.is_mixed:
+        if source.is_mixed and source.set_in_loop:
             _publish(b, value, source.home)
 
 
