@@ -1,4 +1,4 @@
-"""Types follow values: wherever two of them meet, the answer is CPython's, and the usual loops pay nothing."""
+"""Wherever two types meet, the answer is that of CPython, and the usual loops pay nothing for it."""
 
 import math
 import re
@@ -60,7 +60,7 @@ BODIES = {
         return x,
     """,
     "choices": "return (n if f > 1 else f) % 10, (n or f) * 0.1, (f and n) // 3, clipped(f, 1) / 3",
-    "bools": "yes = n > 1 if f > 1 else f > 0\nreturn yes + yes, (0 < n < f) + (0 < n < f), yes is True, ~yes",
+    "bools": "t = n > 1 if f > 1 else f > 0\nreturn t + t, (0 < n < f) + (0 < n < f), t is True, ~t",
     "tuples": "a, b = (n, f) if row[:1].size else (f, 1)\nreturn a % 7, b * 0.1, (1, f, n)[n % 3] % 10",
     "a ragged table": "r = TABLEAU[n % 3]\nreturn r[0] % 10, sum(c * 3 for c in r[1:]), 3 in r, len(r)",
     "tuples of two lengths": "t = (n,) if f > 1 else (f, 2)\nreturn len(t), t[-1] % 9, sum(x % 4 for x in t)",

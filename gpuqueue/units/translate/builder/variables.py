@@ -12,7 +12,7 @@ from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import Facts, Scalar, Value, leaves, rebuild
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.expressions import Var, negation
+from gpuqueue.units.translate.ir.expressions import Constant, Var, negation
 
 # Once bounds have grown in this many rounds, those of the variables that loops change are given up, so
 # that the rest settle. A loop that passes a value down a long row of variables would need a round for each.
@@ -71,7 +71,7 @@ def start_call(b: Builder, arguments: Mapping[str, Value]) -> None:
 def assign(b: Builder, target: Variable, value: Value) -> None:
     value = values.keepable(value)
     b.spend(len(leaves(value)) // 2)
-    outline = _grow(b, target, outlines.unite(target.outline, value, target.what, target.relied_on))
+    _grow(b, target, outlines.unite(target.outline, value, target.what, target.relied_on))
     home = target.home
     target.set_in_loop |= b.loop_depth > 0
     if isinstance(home, Mixed) and isinstance(value, Scalar):
@@ -81,8 +81,7 @@ def assign(b: Builder, target: Variable, value: Value) -> None:
         b.set(own, value)
         _publish(b, outlines.held(home, value), home)
     else:
-        found = zip(target.vars, outlines.needed(b, value, outline), strict=True)
-        stores = [(var, part) for var, part in found if part is not None]
+        stores = _stores(b, value, home)
         if len(stores) > 1:
             overwritten = sum(var.bit for var in target.vars)
             stores = [(var, b.keep(part) if part.code.reads & overwritten else part) for var, part in stores]
@@ -110,12 +109,20 @@ def _publish(b: Builder, value: Value, home: Value) -> None:
         for part, place in zip(outlines.parts(value) or (), outlines.parts(home) or (), strict=True):
             _publish(b, part, place)
         return
-    found = zip(leaves(home), outlines.needed(b, value, home), strict=True)
     # Only a number has copies. Anything else needs its tag alone.
-    for leaf, new in list(found)[: None if isinstance(value, Scalar) else 1]:
-        if new is not None and new.code != leaf.code:
-            assert isinstance(leaf.code, Var)
-            b.set(leaf.code, new)
+    for var, new in _stores(b, value, home)[: None if isinstance(value, Scalar) else 1]:
+        if new.code != var:
+            b.set(var, new)
+
+
+def _stores(b: Builder, value: Value, home: Value) -> list[tuple[Var, Scalar]]:
+    """The other alternatives' numbers become zero, so that no copy of one reads what was never set."""
+    pairs = zip(leaves(home), outlines.laid_out(b, value, home), strict=True)
+    return [
+        (leaf.code, new)
+        for leaf, new in pairs
+        if isinstance(leaf.code, Var) and not (leaf.type.kind == "p" and isinstance(new.code, Constant))
+    ]
 
 
 def read(b: Builder, source: Variable) -> Value:
