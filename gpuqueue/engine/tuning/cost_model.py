@@ -29,7 +29,9 @@ _CLAIM_S = 2e-8  # the time between two claims at which their atomics stop matte
 _SCHEDULERS_PER_PROCESSOR = 4
 
 # What is taken of a unit that has not run yet.
-_USUAL_ITEM_INSTRUCTIONS = 10_000
+_USUAL_ITEM_INSTRUCTIONS = 6000
+_FEWEST_USUAL_STEPS = 40
+_LOOP_INSTRUCTIONS = 4  # what the queue's own loop adds to a step
 _USUAL_STEP_INSTRUCTIONS = 40
 _CLAIMS_PER_PROCESSOR = 2048
 
@@ -100,13 +102,15 @@ class Character:
     """What a launch showed of its items."""
 
     steps_mean: float
-    evenness: float  # how alike neighbouring items are, from 0 to 1; comparable only under one kind of queue
+    evenness: float  # how alike neighbouring items are, from 0 to 1; comparable only under one schedule
 
     @classmethod
-    def of(cls, kind: str, stats: Stats) -> Character:
-        # Busy lanes show even items only if no refill kept them busy. Regrouping hides whether one did.
-        together = min(stats.fetch_utilization or 0.0, stats.lane_utilization or 0.0)
-        return cls(stats.steps_mean, 0.0 if kind == REGROUPING_KIND else together)
+    def of(cls, schedule: Schedule, stats: Stats) -> Character:
+        if schedule.stocks or schedule.screens or schedule.kind == REGROUPING_KIND:
+            # These fetch for whole warps and keep them busy whatever the items, so only the steps can tell.
+            return cls(stats.steps_mean, stats.steps_mean / max(stats.steps_max, 1))
+        # Busy lanes show even items only if no refill kept them busy.
+        return cls(stats.steps_mean, min(stats.fetch_utilization or 0.0, stats.lane_utilization or 0.0))
 
     def is_as_long_as(self, other: Character) -> bool:
         return 1 / 1.5 < (self.steps_mean + 1) / (other.steps_mean + 1) < 1.5
@@ -126,17 +130,18 @@ class CostModel:
     def guess(self, items: int) -> Schedule:
         """The schedule for a unit's first `items`."""
         kind = "inplace" if self.kind == "auto" and self.unit.step_cost == 0 else self._kinds[0]
-        step_cost = self.unit.step_cost or _USUAL_STEP_INSTRUCTIONS
-        start = self.unit.start(kind, _USUAL_ITEM_INSTRUCTIONS / step_cost, _REFILL_INSTRUCTIONS / step_cost)
+        step_cost = (self.unit.step_cost or _USUAL_STEP_INSTRUCTIONS) + _LOOP_INSTRUCTIONS
+        item_steps = max(_USUAL_ITEM_INSTRUCTIONS / step_cost, _FEWEST_USUAL_STEPS)
+        start = self.unit.start(kind, item_steps, _REFILL_INSTRUCTIONS / step_cost)
         claim = _power_of_two(items / (self.processors * _CLAIMS_PER_PROCESSOR), WARP_LANES, LARGEST_CLAIM)
         return replace(start, claim=claim)
 
-    def suggest(self, ran_under: str, stats: Stats, kernel_s: float) -> list[Schedule]:
+    def suggest(self, ran_under: Schedule, stats: Stats, kernel_s: float) -> list[Schedule]:
         """A schedule for each kind worth a trial, the likeliest first. `stats` are of a full GPU."""
         scheduler_s = kernel_s * self.processors * _SCHEDULERS_PER_PROCESSOR
         step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
         are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
-        line = _STILL_TOGETHER if ran_under in UNREFILLED_KINDS else _TOGETHER
+        line = _STILL_TOGETHER if ran_under.kind in UNREFILLED_KINDS else _TOGETHER
         kinds = list(self._kinds)
         if self.kind == "auto" and (are_brief or Character.of(ran_under, stats).evenness > line):
             kinds.insert(0, kinds.pop(kinds.index("inplace")))

@@ -17,6 +17,8 @@ from gpuqueue.engine.tuning.search import Search
 
 _LANES_PER_PROCESSOR = 2048
 _PROBE_ITEMS_PER_LANE = 4
+_LANES_PER_SCOUTED_ITEM = 16
+_HOPELESS_SLOWDOWN = 2.0  # by idle lanes alone; what refills cost does not make up for so much
 _TRIAL_S = 0.008
 _SETTLED_SLICE_S = 0.25  # how soon a change of character is noticed
 # A slice ends with its longest items running alone. That tail must be a small part of it.
@@ -66,6 +68,9 @@ class Tuner:
         self._search: Search | None = None
         self._reference: tuple[int, float] | None = None  # a slice's items under `_schedule`, and its cost
         self._suggested = False  # `_schedule` is the model's, and has not run yet
+        self._corrected = False  # it replaces another suggestion for the same items
+        self._scouted = False  # this search knows how busy lanes are without refills
+        self._busy = 1.0  # the share of busy lanes in the last slice under `_schedule`
         self._jobs = 0
         self._kernel_s = 0.0
         self._rivals_debt_s = 0.0  # what this job has lost in trials of other kinds, beyond their share
@@ -89,6 +94,8 @@ class Tuner:
             return Slice(
                 self._schedule, self._cut(items, items_done, _SETTLED_SLICE_S, _TAILS_PER_SETTLED_SLICE)
             )
+        if scout := self._scout:
+            return Slice(scout, min(items, self._scout_items))
         candidate = self._candidate
         if candidate and candidate.form != self._schedule.form and not self._may_compile:
             return Slice(self._schedule, self._cut(items, items_done, _SETTLED_SLICE_S, _TAILS_PER_TRIAL))
@@ -98,6 +105,8 @@ class Tuner:
         return Slice(self._schedule, self._cut(items, items_done, _TRIAL_S, _TAILS_PER_TRIAL))
 
     def observe(self, schedule: Schedule, stats: Stats, kernel_s: float, ran_alone: bool) -> None:
+        if stats.items <= self._scout_items and schedule == self._scout:
+            self._observe_scout(stats)
         if stats.items < self._lanes or kernel_s <= 0:
             return  # too few items to fill the GPU, so the time says nothing of the schedule
         self._kernel_s += kernel_s
@@ -117,17 +126,53 @@ class Tuner:
         return self._search.candidate if self._search else None
 
     @property
+    def _scout_items(self) -> int:
+        return self._lanes // _LANES_PER_SCOUTED_ITEM + 1
+
+    @property
+    def _scout(self) -> Schedule | None:
+        """A kind with no refills may be many times slower, so a few items first show how its lanes idle."""
+        best, candidate = self._schedule, self._candidate
+        if self._scouted or not best or not candidate or best.kind in UNREFILLED_KINDS:
+            return None
+        if candidate.kind not in UNREFILLED_KINDS:
+            return None
+        if best.kind == "threads" and self._options.min_utilization is None:
+            # Lone warps that wait for all their lanes act the same, and need no other kernel.
+            return replace(
+                best,
+                block_threads=WARP_LANES,
+                claim=WARP_LANES,
+                min_utilization=0,
+                stocks=False,
+                screens=False,
+            )
+        return candidate if self._may_compile else None
+
+    @property
     def _may_compile(self) -> bool:
         return self._jobs > _JOBS_BEFORE_RIVALS or self._kernel_s > _KERNEL_S_BEFORE_RIVALS
 
+    def _observe_scout(self, stats: Stats) -> None:
+        assert self._search
+        self._scouted = True
+        slowdown = self._busy / (stats.lane_utilization or 1)
+        if slowdown > _HOPELESS_SLOWDOWN:
+            self._search.report(slowdown)
+
     def _observe_best(self, schedule: Schedule, stats: Stats, kernel_s: float, cost: float | None) -> None:
         choice = self._describe(schedule, stats, kernel_s)
+        was_corrected, self._corrected = self._corrected, False
         if self.choice is None:
             changed = True
         elif self._suggested:
             # The last slice ran under another schedule, so only the model can tell if evenness has changed.
             changed = not choice.character.is_as_long_as(self.choice.character)
-            changed |= self._model.suggest(schedule.kind, stats, kernel_s)[0].kind != schedule.kind
+            # It may change its mind once. If two kinds each speak for the other, the search must decide.
+            if not changed and not was_corrected:
+                self._corrected = changed = (
+                    self._model.suggest(schedule, stats, kernel_s)[0].kind != schedule.kind
+                )
         else:
             changed = not choice.character.resembles(self.choice.character)
             if not changed:
@@ -137,7 +182,7 @@ class Tuner:
             self._restart(choice, stats, kernel_s)
         if self._suggested:
             return
-        self.choice = choice
+        self.choice, self._busy = choice, stats.lane_utilization or 1
         if cost is not None:
             is_trial_sized = (
                 stats.items <= 2 * self._slice_items(_TRIAL_S, _TAILS_PER_TRIAL) * _SIZE_TOLERANCE
@@ -145,10 +190,11 @@ class Tuner:
             self._reference = (stats.items, cost) if is_trial_sized else None
 
     def _restart(self, choice: Choice, stats: Stats, kernel_s: float) -> None:
-        self.choice, self._reference = choice, None
-        start, *rivals = self._model.suggest(choice.schedule.kind, stats, kernel_s)
+        is_first = self.choice is None  # a first slice may be too short for trials to be held against
+        self.choice, self._reference, self._scouted = choice, None, False
+        start, *rivals = self._model.suggest(choice.schedule, stats, kernel_s)
         self._schedule = self._obeying(start)
-        self._suggested = self._schedule != choice.schedule
+        self._suggested = is_first or self._schedule != choice.schedule
         self._search = Search(self._schedule, rivals if self._rivals_debt_s <= 0 else (), self._obeying)
 
     def _observe_trial(self, schedule: Schedule, stats: Stats, kernel_s: float, cost: float) -> None:
@@ -163,13 +209,14 @@ class Tuner:
         self._search.report(cost / best_cost)
         if self._search.best == schedule:
             self._schedule, self.choice, self._reference = schedule, choice, (items, cost)
+            self._busy = stats.lane_utilization or 1
 
     def _describe(self, schedule: Schedule, stats: Stats, kernel_s: float) -> Choice:
         # A warp's step takes this long while the GPU is full.
         warps = min(self._lanes // WARP_LANES + 1, self._processors * schedule.resident_warps)
         step_s = kernel_s * warps / max(stats.lane_steps / WARP_LANES, 1)
         tail_s = min(stats.steps_max * step_s, kernel_s)
-        return Choice(schedule, Character.of(schedule.kind, stats), stats.items / kernel_s, tail_s)
+        return Choice(schedule, Character.of(schedule, stats), stats.items / kernel_s, tail_s)
 
     def _obeying(self, schedule: Schedule) -> Schedule:
         share = self._options.min_utilization
