@@ -125,7 +125,8 @@ template <class Unit, class Args> class Regrouper {
     if (lane_id() == 0 && dry_) {
       const u32 active_warps = atomic::load(&block_.active_warps);
       __threadfence_block();
-      retires = is_surplus(active_warps) && atomicCAS(&block_.active_warps, active_warps, active_warps - 1) == active_warps;
+      retires = is_surplus(active_warps) &&
+                atomicCAS(&block_.active_warps, active_warps, active_warps - 1) == active_warps;
     }
     return __any_sync(kAllLanes, retires);
   }

@@ -76,8 +76,9 @@ template <class Unit> class Stock {
 
   // The first chunk of an entry. Its others are 32 apart, so that a warp's accesses lie together.
   GPUQUEUE_FN MoveChunk* entry(u32 rank) const {
-    MoveChunk* const stocks = reinterpret_cast<MoveChunk*>(static_cast<Stored<Unit>*>(launch_.spare) + gridDim.x * blockDim.x);
-    return stocks + (grid_thread() / kWarpLanes * (kWarpLanes * kChunks) + (head_ + rank) % kWarpLanes);
+    void* const stocks = static_cast<Stored<Unit>*>(launch_.spare) + gridDim.x * blockDim.x;
+    const u32 first = grid_thread() / kWarpLanes * (kWarpLanes * kChunks);
+    return static_cast<MoveChunk*>(stocks) + (first + (head_ + rank) % kWarpLanes);
   }
 };
 

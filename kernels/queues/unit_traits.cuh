@@ -25,7 +25,8 @@ template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finis
 template <class Unit, class = void> constexpr int kLoopsOf = 1;
 template <class Unit> constexpr int kLoopsOf<Unit, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoops;
 
-template <class Unit, int kLoop, class = void> constexpr LoopShape kShapeOf = {kUnrollOf<Unit>, kHasNestedSteps<Unit>, 1};
+template <class Unit, int kLoop, class = void>
+constexpr LoopShape kShapeOf = {kUnrollOf<Unit>, kHasNestedSteps<Unit>, 1};
 template <class Unit, int kLoop>
 constexpr LoopShape kShapeOf<Unit, kLoop, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoopShapes[kLoop];
 

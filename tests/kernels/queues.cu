@@ -74,7 +74,8 @@ template <bool kHasSlot> struct BasicWalk {
   }
 
   GPUQUEUE_FN bool step(const WalkArgs& args, Item& item) {
-    if (item.slot >= args.slots || (kHasSlot && args.slot_owners[item.slot] != item.row)) atomicAdd(args.slot_faults, 1u);
+    const bool has_slot = item.slot < args.slots && (!kHasSlot || args.slot_owners[item.slot] == item.row);
+    if (!has_slot) atomicAdd(args.slot_faults, 1u);
     if (++taken == args.fail_at[item.row]) return item.fail(item.row % 5);
     return taken < length;
   }
