@@ -18,8 +18,8 @@ namespace gpuqueue {
 struct ListRoots {
   const u32* variables;
   int variable_count;
-  const u64* frames;  // the stack of a unit that recurses
-  int frame_words;
+  const u64* frames;  // of a unit that recurses, laid out as in words.cuh
+  int depth, frame_words;
 };
 
 class Lists {
@@ -34,13 +34,14 @@ class Lists {
   // Gives `list` that length, or makes a new list if it is 0. New elements hold anything.
   // Returns the list, or 0 if there is no room.
   template <class... Variables>
-  GPUQUEUE_FN u32 resize(u32 list, u32 length, u32 width, bool holds_lists, u64 frames_address, int frame_words,
-                         Variables... variables) const {
+  GPUQUEUE_FN u32 resize(u32 list, u32 length, u32 width, bool holds_lists, u64 frames_address, int depth,
+                         int frame_words, Variables... variables) const {
     if (GPUQUEUE_UNLIKELY(!list || length * width > high(low(list) - 1))) {
       const u32 roots[] = {list, variables...};
       const u64* frames = bit_cast<const u64*>(frames_address);
       const u32 flags = kUsed | (holds_lists ? kHoldsLists : 0) | width << kFlagBits;
-      list = make_room(*this, list, length * width, flags, {roots, 1 + sizeof...(variables), frames, frame_words});
+      const ListRoots needed = {roots, 1 + sizeof...(variables), frames, depth, frame_words};
+      list = make_room(*this, list, length * width, flags, needed);
       if (!list) return 0;
     }
     set(list, low(list), length);
@@ -112,8 +113,9 @@ class Lists {
   GPUQUEUE_FN void mark_needed(const ListRoots& roots) const {
     u32 waiting = 0;
     for (int at = 0; at < roots.variable_count; ++at) mark(roots.variables[at], waiting);
-    for (int half = 0; half < 2 * roots.frame_words; ++half) {
-      mark(u32(roots.frames[i64(half / 2) * kInterleavedSlots] >> half % 2 * 32), waiting);
+    for (int depth = 1; depth < roots.depth; ++depth) {
+      const u64* frame = roots.frames + i64(depth * roots.frame_words) * kInterleavedSlots;
+      for (int half = 0; half < 2 * roots.frame_words; ++half) mark(u32(frame[half / 2] >> half % 2 * 32), waiting);
     }
     while (const u32 list = waiting) {
       waiting = low(list + 1);

@@ -40,6 +40,14 @@ def in_stages(size: int) -> int:
     return total + digit_sum(total) + marks[size % 20] + marks[total % 20]
 
 
+def paths(size: int, first: int = 0) -> int:
+    """Keeps lists in its frames, while it makes enough others for them to be collected."""
+    if size < 2:
+        return first + 1
+    kept = [first] * (10 * size)
+    return paths(size // 2, first + 1) * 3 + paths(size // 3, len(kept[1:] + kept)) + kept[-1]
+
+
 def sieve(size: int) -> int:
     """Its arrays, of two widths, must be zero for each item."""
     crossed, counts = np.zeros(60, np.uint8), np.zeros(11, np.int64)
@@ -58,7 +66,13 @@ def test_arrays_in_shared_memory_stay_each_lanes_own():
 
 
 @pytest.mark.parametrize(
-    ("function", "kind"), [(shuffle_memory, "threads"), (shuffle_memory, "multipass"), (in_stages, "regroup")]
+    ("function", "kind"),
+    [
+        (shuffle_memory, "threads"),
+        (shuffle_memory, "multipass"),
+        (in_stages, "regroup"),
+        (paths, "multipass"),
+    ],
 )
 def test_a_moved_item_gives_pythons_answer(function, kind):
     sizes = np.random.default_rng(0).choice([0, 1, 2, 5, 24], 400, p=[0.2, 0.3, 0.2, 0.2, 0.1])

@@ -38,6 +38,7 @@ _SPELLINGS = {
     "cast": "{type}({0})",
     "fast_cast": "py::fast_cast<{type}>({0})",
     "select": "py::select<{type}>({0}, {1}, {2})",
+    "frame": "frame_of({0}, item, {1}, {2})",
     "to_word": "to_word({0})",
     "from_word": "from_word<{type}>({0})",
     "index": "item.index()",
@@ -145,7 +146,7 @@ class ExpressionPrinter:
 
     def _offset(self, pointer: Expression, at: Expression) -> str:
         assert isinstance(pointer.type, Pointer)
-        is_interleaved = pointer.type.writable and not pointer.type.in_output
+        is_interleaved = pointer.type.writable and not (pointer.type.in_output or pointer.type.in_frame)
         return f"i64({self(at)}) * kInterleavedSlots" if is_interleaved else self.grouped(at)
 
     def _operation(self, node: Operation) -> tuple[str, bool]:

@@ -33,7 +33,7 @@ class Resize(Write):
     share: int = 0  # how many lists of the greatest length to leave room for
     # These are filled in by passes/list_memory.py.
     size: int = 0
-    frames: tuple[Expression, ...] = ()  # the stack's address, and how many of its words are in use
+    frames: tuple[Expression, ...] = ()  # the address of the first, their number and their width
     roots: tuple[Expression, ...] = ()  # the variables that may hold lists which are still needed
 
     @property

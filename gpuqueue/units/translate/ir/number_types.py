@@ -16,6 +16,7 @@ class Pointer:
     element: str
     writable: bool = False
     in_output: bool = False  # within a row of the result instead, which is not interleaved with others
+    in_frame: bool = False  # or within one frame of a recursion's stack, which is not either
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ OPERATORS: dict[str, Operator] = {
     "index": Operator("index", 0, 0, "i64"),
     "seed": Operator("seed", 0, 0, "u64"),
     "child_key": Operator("child_key", 3, 40, "u64", ("u64", "i64", "u64")),
+    "frame": Operator("frame", 3, 1, takes=(None, "i32", "i32")),  # of a stack, a depth and a width
     "offset": Operator("offset", 2, takes=(None, None)),
     "load": Operator("load", 2, 4, takes=(None, None), guarded=True),
     # Integers. These three wrap.

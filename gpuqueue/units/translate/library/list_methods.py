@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from gpuqueue.units.translate.builder import branches, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import require_within
-from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Tuple, Value, is_list
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value, is_list
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import Constant, op
@@ -125,17 +125,16 @@ def set_slice(b: Builder, given: List, bounds: Sequence[Value | None], iterable:
     source = iterables.lazy(b, iterable if isinstance(iterable, Tuple) else _copy(b, iterable))
     count, places = lists.counted(b, source), lists.slice_range(b, storage.length(b, given), *bounds)
     assert places.range is not None
-    if places.range[2].constant != 1:
-        if places.range[2].bounds.holds(1):
-            raise RefusalError("a slice that is assigned to needs a constant step; write a loop")
-        cause = "ValueError: the sequence and the extended slice differ in length"
-        b.fail_if(op("!=", count.code, places.count().code), cause)
-    elif count.constant is None or count.code != places.count().code:
-        _replace(b, given, places.range[0], places.count(), count)
-    _store_each(b, given, places, source, count)
-
-
-def _store_each(b: Builder, given: List, places: Lazy, source: Lazy, count: Scalar) -> None:
+    first, _, step = places.range
+    if step.constant == 1:
+        if count.constant is None or count.code != places.count().code:
+            _replace(b, given, first, places.count(), count)
+        lists.copy_into(b, given, first, source, count)
+        return
+    if step.bounds.holds(1):
+        raise RefusalError("a slice that is assigned to needs a constant step; write a loop")
+    cause = "ValueError: the sequence and the extended slice differ in length"
+    b.fail_if(op("!=", count.code, places.count().code), cause)
     storage.repeat(b, count, lambda at: storage.store(b, given, values.number(places.at(at)), source.at(at)))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuqueue.units.translate.builder import outlines, values
+from gpuqueue.units.translate.builder import cells, outlines, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import Scalar, Tuple, Value
@@ -12,6 +12,8 @@ from gpuqueue.units.translate.ir.expressions import Expression, Table, cast, op
 @ByKind
 def pick(b: Builder, choices: Tuple, at: Scalar) -> Value:
     """`at` must be within the tuple."""
+    if not choices.items:
+        cells.never_reached(b)
     outline = outlines.of_all(choices.items, "an item of this tuple, whose index is no constant,")
     wanted = values.leaves(outline)
     b.spend(len(choices.items) * len(wanted) // 4)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Var, to_word
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, to_word
 from gpuqueue.units.translate.ir.list_statements import NEW_LIST, ClearLists, Resize
 from gpuqueue.units.translate.ir.number_types import UINT64
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
@@ -13,7 +13,7 @@ from gpuqueue.units.translate.passes.recursion import Stack
 _MOST_SHARES = 16
 _MOST_WORDS = 2**29  # so that twice a place fits in 32 bits
 _SPARE_WORDS = 256
-_NO_FRAMES = (Constant("u64"), Constant("i32"))
+_NO_FRAMES = (Constant("u64"), Constant("i32"), Constant("i32"))
 
 
 def has_lists(unit: TypedUnit) -> bool:
@@ -40,7 +40,11 @@ def give_lists_memory(unit: TypedUnit, max_length: int, stack: Stack | None) -> 
         if isinstance(part, Resize):
             part.size = size
             part.roots = tuple(var for var in unit.variables.among(part.live) if var.type == NEW_LIST.type)
-            part.frames = (to_word(stack.words), stack.words_in_use) if stack else _NO_FRAMES
+            part.frames = _frames(stack) if stack else _NO_FRAMES
+
+
+def _frames(stack: Stack) -> tuple[Expression, ...]:
+    return to_word(stack.frame(Constant("i32"))), stack.depth, Constant("i32", stack.width)
 
 
 def _size(resizes: list[Resize], max_length: int) -> int:

@@ -11,7 +11,7 @@ iterations is one of ours too.
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, op, substituted
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, op
 from gpuqueue.units.translate.ir.number_types import UINT64, Block, Pointer
 from gpuqueue.units.translate.ir.routines import MOST_FRAME_WORDS, Call, Routine
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
@@ -21,6 +21,7 @@ from gpuqueue.units.translate.passes.reachability import remove_unreachable
 
 _MOST_LOCAL_WORDS = 1024  # a longer stack is a slot of a pool, since Locals are copied when an item moves
 _MOST_STRAIGHT_DEPTH = 4096
+_FRAME = Pointer("u64", writable=True, in_frame=True)
 
 
 class Stack:
@@ -30,15 +31,11 @@ class Stack:
         self.max_depth = max_depth
         self.depth = unit.variables.new("i32", "depth")
         self.words = unit.variables.new(Pointer("u64", writable=True), "stack")
+        self.top = unit.variables.new(_FRAME)  # stands for the deepest frame until the width is known
         self.width = 0
-        self.width_var = unit.variables.new("i32")  # stands for the width until every frame is known
 
-    @property
-    def words_in_use(self) -> Expression:
-        return op("*", self.depth, self.width)
-
-    def place(self, word: int) -> Expression:
-        return op("+", op("*", self.depth, self.width_var), word)
+    def frame(self, depth: Expression) -> Expression:
+        return Operation("frame", _FRAME, (self.words, depth, Constant("i32", self.width)))
 
 
 def give_recursion_a_stack(unit: TypedUnit, max_depth: int, in_pool: bool) -> Stack | None:
@@ -67,8 +64,9 @@ def _calls_only_its_own(routine: Routine) -> bool:
 
 
 def _allocate(unit: TypedUnit, stack: Stack, first: Routine, in_pool: bool) -> None:
+    stack.width += stack.width % 2 if stack.width > 1 else 0  # so that a GPU can move two words at once
     size = stack.width * (stack.max_depth + 1)
-    known: dict[Expression, Expression] = {stack.width_var: Constant("i32", stack.width)}
+    array, start = stack.frame(stack.depth), None
     if in_pool or size > _MOST_LOCAL_WORDS:
         length, pool = Constant("i64", size), len(unit.pools)
         unit.body.insert(
@@ -76,9 +74,17 @@ def _allocate(unit: TypedUnit, stack: Stack, first: Routine, in_pool: bool) -> N
         )
         unit.pools.append(UINT64)
     else:
-        known[stack.words] = unit.variables.new(Block("u64", size, in_memory=True), "stack")
+        array = unit.variables.new(Block("u64", size, in_memory=True), "stack")
+        start = op("*", stack.depth, stack.width)
+
+    def place(word: Expression) -> Expression:
+        return op("+", start, word) if start else word
+
     for statement in ir.walk(unit.body):
-        statement.change_inputs(lambda code: substituted(code, known.get))
+        if isinstance(statement, ir.Store) and statement.array is stack.top:
+            statement.array, statement.index = array, place(statement.index)
+        elif isinstance(statement, ir.Assign) and statement.value.reads & stack.top.bit:
+            statement.value = op("load", array, place(statement.value.operands[1]))
 
 
 class _Machine:
@@ -89,6 +95,8 @@ class _Machine:
         new = unit.variables.new
         self._base = new("i32", "base") if is_nested else Constant("i32", 0)  # the depth outside the loop
         self._state, self._site = new("i32", "state"), new("i32", "site")
+        # Where there are several sites, the word after the one that names the site comes with the same load.
+        self._first_words = [new("u64", "word"), new("u64", "word")]
         self._routines = [first]
         # The places where an iteration can start, by their routine or loop, and those where a return goes on.
         self._heads: dict[ir.Statement, ir.Label] = {first: ir.Label("called")}
@@ -130,7 +138,8 @@ class _Machine:
             ir.If(op("==", stack.depth, self._base), [ir.Jump(self._done)]),
         ]
         if len(self._sequels) > 1:
-            turn += self._loaded(0, (frames.Field(self._site),))
+            turn += [self._load(word, at) for at, word in enumerate(self._first_words[: stack.width])]
+            turn += frames.unpacked((frames.Field(self._site),), self._first_words[0])
         turn += [*self._part(body, self._site, self._sequels), again] if self._sequels else []
         for jump in ir.exits(turn):
             jump.label = again if jump.label is self._returned else jump.label
@@ -196,7 +205,9 @@ class _Machine:
             raise call.routine.refusal
         stack.width = max(stack.width, len(words))
         push: list[ir.Statement] = [ir.Assign(self._site, Constant("i32", len(self._sequels)))]
-        push += [ir.Store(stack.words, stack.place(at), frames.packed(word)) for at, word in enumerate(words)]
+        push += [
+            ir.Store(stack.top, Constant("i32", at), frames.packed(word)) for at, word in enumerate(words)
+        ]
         given = [new(var.type, var.name) for var in call.routine.parameters]
         push += map(ir.Assign, given, call.arguments)
         push += map(ir.Assign, call.routine.parameters, given)
@@ -205,9 +216,13 @@ class _Machine:
         return [*push, *self._go_to(call.routine), self._sequels[-1], *pop, *_received(call, call.routine)]
 
     def _loaded(self, at: int, fields: tuple[frames.Field, ...]) -> list[ir.Statement]:
+        if len(self._kept) > 1 and at < len(self._first_words):
+            return frames.unpacked(fields, self._first_words[at])
         word = self._unit.variables.new("u64", "word")
-        load = ir.Assign(word, op("load", self._stack.words, self._stack.place(at)))
-        return [load, *frames.unpacked(fields, word)]
+        return [self._load(word, at), *frames.unpacked(fields, word)]
+
+    def _load(self, word: Var, at: int) -> ir.Statement:
+        return ir.Assign(word, op("load", self._stack.top, at))
 
 
 def _received(call: Call | Routine, routine: Routine) -> list[ir.Statement]:
