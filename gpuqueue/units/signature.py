@@ -109,9 +109,11 @@ def evaluate(annotation: object, namespace: Mapping[str, Any]) -> object:
             raise InputError(
                 f"the annotation {text!r} cannot be read ({error}); define its names at the top of the module"
             ) from None
-    if typing.get_origin(annotation) is typing.Annotated:
-        return typing.get_args(annotation)[0]
-    return annotation
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    # What a `type` statement makes, as newer versions of NumPy do for NDArray.
+    if (meant := getattr(origin or annotation, "__value__", None)) is not None:
+        return evaluate(meant[arguments] if arguments else meant, namespace)
+    return arguments[0] if origin is typing.Annotated else annotation
 
 
 def read_parameters(
