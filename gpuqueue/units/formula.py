@@ -51,10 +51,17 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "float_order": lambda x, y: (x > y) - (x < y),
     "range_length": lambda *limits: len(range(*limits)),
     "slice_bound": lambda bound, size: slice(bound).indices(size)[1],
+    "list_length": operator.itemgetter(0),  # a list is modelled as [its length]
     "load": lambda numbers, at: np.ravel(numbers)[at].item(),
 }
 # These evaluate an operand only if they need it.
 CHOICES = ("choose", "select", "and", "or")
+_TYPES: dict[str, Callable[[Any], Any]] = {
+    "bool": bool,
+    "int": int,
+    "f32": lambda number: float(np.float32(number)),
+    "f64": float,
+}
 _READERS: dict[str, Callable[..., Any]] = {
     "constant": lambda value: value.item(),
     "member": lambda value, name: getattr(value, name).item(),
@@ -81,19 +88,26 @@ class Formula:
         return 1 + sum(operand.nodes for operand in self.operands)
 
     def __call__(self, constants: Mapping[str, Any]) -> Any:
-        if self.name == "literal":
-            return self.details[0]
-        if self.name in _READERS:
-            return _READERS[self.name](constants[self.details[0]], *self.details[1:])
-        first, *others = self.operands
-        if self.name in ("and", "or"):
-            return others[0](constants) if first(constants) == (self.name == "and") else self.name == "or"
-        if self.name in CHOICES:
-            return others[not first(constants)](constants)
-        result = FUNCTIONS[self.name](*(operand(constants) for operand in self.operands))
-        if self.type == "f32":
-            return float(np.float32(result))
-        return {"bool": bool, "int": int, "f64": float}[self.type](result)
+        return self.function()(constants)
+
+    def function(self) -> Callable[[Mapping[Any, Any]], Any]:
+        """The same as a plain function, which is much faster to call often."""
+        name, details = self.name, self.details
+        if name == "literal":
+            return lambda values: details[0]
+        if name == "variable":
+            return operator.itemgetter(details[0])
+        if name in _READERS:
+            return lambda values: _READERS[name](values[details[0]], *details[1:])
+        first, *others = (operand.function() for operand in self.operands)
+        if name in ("and", "or"):
+            return lambda values: others[0](values) if first(values) == (name == "and") else name == "or"
+        if name in CHOICES:
+            return lambda values: others[not first(values)](values)
+        operation, held = FUNCTIONS[name], _TYPES[self.type]
+        if len(others) == 1:
+            return lambda values: held(operation(first(values), others[0](values)))
+        return lambda values: held(operation(first(values), *[other(values) for other in others]))
 
 
 def literal(value: Any) -> Formula:

@@ -43,7 +43,7 @@ class Output:
     def column(self, constants: Mapping[str, Any]) -> OutputColumn:
         try:
             shape = tuple(length(constants) if callable(length) else length for length in self.shape)
-        except (ArithmeticError, ValueError, IndexError) as error:
+        except (ArithmeticError, ValueError, LookupError) as error:
             raise InputError(
                 f"the shape of the result {self.name!r} cannot be worked out ({error}); "
                 "check the constants that give it"

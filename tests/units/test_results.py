@@ -2,11 +2,12 @@
 
 import pickle
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pytest
 from numpy.typing import NDArray
+from typing_extensions import TypeAliasType
 
 import gpuqueue
 from gpuqueue import Array, InputError, Ragged, TranslationError
@@ -54,6 +55,14 @@ def test_any_array_may_be_returned(compiled_device):
     assert result.valid.tolist() == [x * 39 < 128 for x in range(-1, 6)]
     assert [result[name].dtype for name in ("narrowed", "small", "flags")] == [np.int8, np.float32, bool]
     assert result["shared"][1].tolist() == WEIGHTS.T.tolist() and result["filled"].shape == (7, 40, 2)
+
+
+def test_an_annotation_may_be_an_alias_as_ndarray_is_in_newer_numpy():
+    element = TypeVar("element")
+    alias = TypeAliasType("alias", np.ndarray[Any, np.dtype[element]], type_params=(element,))
+    namespace = {"np": np, "alias": alias, "number": TypeAliasType("number", int)}
+    aliased = cell("def aliased(n: number) -> alias[np.float32]: return np.full(2, n)", namespace)["aliased"]
+    assert consume("python", aliased, {"n": [1]})["aliased"].dtype == np.float32
 
 
 def walk(x: float, n: int):
@@ -109,6 +118,42 @@ def test_a_shape_follows_from_the_constants(shape):
         constants = {"n": n, "dt": 0.3, "sizes": np.array([4, n, 2])}
         work = pickle.loads(pickle.dumps(prepare(shaped, frozenset("x"), constants, RunOptions())))
         assert work.outputs[0].shape == shaped(0, **constants).shape
+
+
+def note(states, state):
+    states.append(state)
+
+
+def appended(x: float, n: int, end: float):
+    """Its lengths come from loops, beside other loops and lists that differ between items."""
+    states, rare, t = [(0.0, x)], [], 0.0
+    while t < end:
+        t += 0.1
+        while x > 1:
+            x /= 2
+            rare.append(x)
+        for _ in range(10**9 if x > 2 else 2):
+            x += t
+        note(states, (t, x))
+    size = 1
+    for i in range(n, 0, -2):
+        if i == 3:
+            break
+        size *= 2
+    assert size <= 64
+    return np.array(states), np.array([x * i for i in range(n) if i % 3]), np.ones(size), len(rare)
+
+
+def test_a_shape_may_be_counted_by_loops_that_all_items_run_alike(compiled_device):
+    for n, end in [(7, 1.0), (4, 0.25)]:
+        result = agree(compiled_device, appended, {"x": [0.5, 30.0]}, constants={"n": n, "end": end})
+        assert result.valid.all() and result["appended_0"][1].tolist() == appended(30.0, n, end)[0].tolist()
+
+
+def test_loops_that_count_without_end_are_refused(monkeypatch):
+    monkeypatch.setattr("gpuqueue.units.counting.MOST_INSTRUCTIONS", 1000)
+    with pytest.raises(InputError, match=r"'appended_0' .* loops run too long; .* np.empty"):
+        consume("python", appended, {"x": [0.5]}, constants={"n": 1, "end": np.inf})
 
 
 def test_a_shape_that_cannot_be_worked_out_is_refused():
@@ -254,6 +299,10 @@ def test_a_short_loop_that_yields_much_can_be_suspended():
 # The last line of each body is the one at fault.
 REFUSED = {
     "return np.zeros(n)": "shape of the array 'faulty' must be the same.* give 'n' as a constant.* or yield",
+    "a = [x]\nfor k in range(c):\n    if x > k: a.append(x)\nreturn np.array(a)": "same for all items",
+    "a = [x]\nfor k in range(c):\n    a.append(x)\n    if x > k: break\nreturn np.array(a)": "same for all",
+    "a = b = [x]\nfor k in range(n): b.append(x)\nreturn np.array(a)": "same for all items",
+    "a = [x]\na.append(x)\nif x: a.pop()\nreturn np.array(a)": "same for all items",
     "return row": "same for all items",
     "return np.zeros(gpuqueue.index() % 3)": "same for all items",
     "return np.zeros(40 if x > 0 else 50)": "same for all items",

@@ -184,7 +184,8 @@ class LengthBounds:
             return bound(first)
         if name == "/" and isinstance(last, Constant) and last.value > 0:
             return _applied("/", bound(first), _as_float(last))
-        if name in ("quotient", "rest") and not upper:
+        is_list_length = name == "from_word" and is_op(first, ">>")
+        if (name in ("quotient", "rest") or is_list_length) and not upper:
             return _ZERO
         if name in ("quotient", "floor_divide", ">>", "shift_right", "absolute", "neg"):
             return either_sign(size(first))

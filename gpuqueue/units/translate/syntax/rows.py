@@ -11,13 +11,15 @@ import numpy as np
 
 from gpuqueue.core.complex_parts import PARTS
 from gpuqueue.core.errors import TranslationError
+from gpuqueue.units.counting import Counting
 from gpuqueue.units.formula import Formula
-from gpuqueue.units.program import Output
+from gpuqueue.units.program import Extent, Output
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir import fixed_values
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.counted_lengths import counted
 from gpuqueue.units.translate.ir.expressions import Argument, Expression, cast, nodes
 from gpuqueue.units.translate.ir.fixed_values import Fixed
 from gpuqueue.units.translate.ir.number_types import Type, type_of
@@ -27,7 +29,7 @@ from gpuqueue.units.translate.syntax.array_rows import ArrayCopy, DeclaredArray
 
 _UNEVEN = (
     "the shape of the array {name!r} must be the same for all items, and follow from constants and the "
-    "shapes of Array parameters with no loop on the way; {remedy}yield its rows instead"
+    "shapes of Array parameters; {remedy}yield its rows instead"
 )
 
 
@@ -90,10 +92,10 @@ def settle(unit: TypedUnit) -> None:
     for column, (name, first_part) in enumerate(rows[0].parts.items()):
         if isinstance(first_part, ArrayCopy):
             shape = _shape(unit, name, rows, fixed)
-            if len(rows) == 1 and not unit.yields and rows[0] in fixed:
-                _avoid_copy(unit, column, first_part, shape, fixed[rows[0]], fixed)
-            lengths = tuple(part.details[0] if part.name == "literal" else part for part in shape)
-            outputs.append(Output(name, first_part.element.dtype, lengths))
+            formulas = [length for length in shape if isinstance(length, Formula)]
+            if len(rows) == 1 and not unit.yields and rows[0] in fixed and formulas == shape:
+                _avoid_copy(unit, column, first_part, formulas, fixed[rows[0]], fixed)
+            outputs.append(Output(name, first_part.element.dtype, tuple(map(_plain, shape))))
         else:
             outputs.append(Output(name, _common_type(name, rows)))
     unit.outputs = tuple(outputs)
@@ -107,6 +109,10 @@ def _as_column(written: ir.Output, outputs: Sequence[Output]) -> list[ir.Stateme
         return [written]
     written.member = "real"
     return [written, ir.Output(written.column, cast(0, type.part.storage), written.row, "imag")]
+
+
+def _plain(length: Formula | Counting) -> int | Extent:
+    return length.details[0] if isinstance(length, Formula) and length.name == "literal" else length
 
 
 def _is_watched(statement: ir.Statement) -> bool:
@@ -124,7 +130,7 @@ def _common_type(name: str, rows: Sequence[Row]) -> np.dtype[np.generic]:
 
 def _shape(
     unit: TypedUnit, name: str, rows: Sequence[Row], fixed: dict[ir.Statement, Fixed]
-) -> list[Formula]:
+) -> list[Formula | Counting]:
     """The one shape that all rows have, for given constants."""
     shapes: list[Fixed] = []
     extents: tuple[Expression, ...] = ()
@@ -135,6 +141,10 @@ def _shape(
         if known := fixed.get(row):
             lengths = [known.of(extent) for extent in extents]
             if None in lengths:
+                if len(rows) == 1 and not unit.yields:
+                    found = [size or counted(unit, code) for size, code in zip(lengths, extents, strict=True)]
+                    if None not in found:
+                        return list(filter(None, found))
                 raise row.error(_UNEVEN.format(name=name, remedy=_remedy(unit, extents)))
             shapes.append(known.with_values({axis: size for axis, size in enumerate(lengths) if size}))
     merged = fixed_values.merge(shapes)
