@@ -93,20 +93,22 @@ class _Splitter:
         else:
             for statement in ir.walk(carry):
                 statement.change_inputs(wrapping)
-        if gain < _LEAST_GAIN:
+        stages = _stages(gather)
+        # A lane by itself waits for each load that another's result leads to, so help pays in any case.
+        if gain < _LEAST_GAIN and sum(map(_has_load, stages)) < 2:
             return None
         borrowed = (
             loop.live & ~liveness.UNFINISHED & (loop.counter.bit | loop.step.reads | ir.read(loop.body))
         )
         return SharedLoop(
-            stages=_stages(gather),
+            stages=stages,
             carry=carry,
             borrowed=self._variables.among(borrowed | self._carried),
             terms=self._terms,
             carried=self._variables.among(self._carried),
             reductions=reductions,
             advance=advance(loop),
-            most_askers=math.floor(gain),
+            most_askers=max(math.floor(gain), 2),
         )
 
     def _is_late(self, statement: ir.Statement) -> bool:
@@ -225,13 +227,17 @@ def _identity(var: Var, join: str) -> Constant:
     return Constant(var.type, {"smaller": high, "larger": low, "&": -1 if low else high}.get(join, 0))
 
 
+def _has_load(block: list[ir.Statement]) -> bool:
+    return any(is_op(node, "load") for node in ir.all_nodes(block))
+
+
 def _stages(gather: list[ir.Statement]) -> list[list[ir.Statement]]:
     """A lane runs each stage of several iterations before the next, so that their loads overlap."""
     stages: list[list[ir.Statement]] = [[]]
     always = spine(gather)
     was_load = False
     for statement in gather:
-        is_load = any(is_op(node, "load") for node in ir.all_nodes([statement]))
+        is_load = _has_load([statement])
         if is_load != was_load and statement in always and len(stages) < _MOST_STAGES:
             stages.append([])
         was_load = is_load
