@@ -199,9 +199,11 @@ def consumer(device: str, scheduler: str | None) -> Iterator[Callable[..., gpuqu
     if scheduler is None:
         yield gpuqueue.WorkQueue(device=device).consume
         return
+    import dask
     from distributed import Client
 
-    with Client(scheduler) as client, gpuqueue.Service(client) as service:
+    all_states = dask.config.set({"gpuqueue.gather-limit": "1 TiB"})  # they may be over the usual 2 GiB
+    with all_states, Client(scheduler) as client, gpuqueue.Service(client) as service:
         yield lambda *job, **options: service.submit(*job, device=device, **options).result()
 
 
