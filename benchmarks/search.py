@@ -66,7 +66,7 @@ def held_mib(device: str) -> float:
 
 def compare(queue: gpuqueue.WorkQueue, finding: Any, counting: Any, items: int, tries: int) -> None:
     below = u64(2**64 * HITS // (items * tries))
-    jobs = {finding: {"below": below}, counting: {"below": below, "hits": [0]}}
+    jobs: dict[Any, dict[str, Any]] = {finding: {"below": below}, counting: {"below": below, "hits": [0]}}
     queue.consume(finding, items // 10, constants=jobs[finding])
     small_mib = held_mib(queue.device)
     results = {
