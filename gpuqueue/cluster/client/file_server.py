@@ -21,6 +21,7 @@ from gpuqueue.cluster.storage.job_files import JobFiles
 from gpuqueue.cluster.transport.job_rows import INPUT, ClientRows
 from gpuqueue.core.errors import StoppedError
 
+RETRY_S = 0.2
 LEAVE_PATIENCE_S = 10.0  # for the scheduler to say which inputs it needs
 
 
@@ -101,11 +102,20 @@ class FileServer:
         rows: list[str] = []
         try:
             while (rows := list(self._rows)) or self._files:
-                mail = await dask_compat.ask_scheduler(client, "gpuqueue_collect", client=client.id)
+                connection = dask_compat.connection_of(client)
+                try:
+                    mail = await dask_compat.ask_scheduler(client, "gpuqueue_collect", client=client.id)
+                except OSError:
+                    await asyncio.sleep(RETRY_S)  # for the client to notice, if its scheduler has died
+                    if not dask_compat.is_connected(client):
+                        break
+                    if connection is not dask_compat.connection_of(client):
+                        self._drop_rows(rows)
+                    continue
                 if not mail:
                     break
                 await self._take(client, mail)
-        except (OSError, RuntimeError, AttributeError):
+        except (RuntimeError, AttributeError):
             if dask_compat.is_connected(client):
                 raise
         finally:
