@@ -57,6 +57,7 @@ def main() -> None:
     parser.add_argument("--power", type=int, default=26, help="2 to this many floats")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-tcp", action="store_true", help="only the ways on one machine")
     options = parser.parse_args()
     x = np.random.default_rng(0).random(2**options.power, np.float32)
     doubled, queue = x + x, gpuqueue.WorkQueue()
@@ -82,8 +83,13 @@ def main() -> None:
             times = times_ms(run, expected, options.repeats)
             report(name, times, round((client.run_on_scheduler(peak_bytes) - before) / MIB))
 
+        submit_ms: list[float] = []
+
         def submit() -> Any:
-            return service.submit(double, {"x": x}).result()["double"]
+            started_s = time.perf_counter()
+            future = service.submit(double, {"x": x})
+            submit_ms.append((time.perf_counter() - started_s) * 1e3)
+            return future.result()["double"]
 
         def scatter_and_gather(direct: bool) -> Any:
             return client.gather(client.scatter(x, direct=direct, hash=False), direct=direct)
@@ -94,6 +100,10 @@ def main() -> None:
         report("x.copy()", copy_ms, "")
         report("consume", consume_ms, "")
         through_cluster("Service, one machine", submit, doubled)
+        submit_median_ms = statistics.median(submit_ms[1:])
+        print_row("Of that, in submit()", round(submit_median_ms), *[""] * 5)
+        if options.no_tcp:
+            return
         client.run(share_rows, False)
         client.run_on_scheduler(share_rows, False)
         through_cluster("Service, TCP", submit, doubled)

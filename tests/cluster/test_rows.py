@@ -340,6 +340,18 @@ def test_an_address_opens_only_its_own_file():
     assert address.open() is None
 
 
+def test_many_threads_write_one_array_at_any_offset(monkeypatch):
+    monkeypatch.setattr(row_file, "_BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(row_file, "CPU_COUNT", 8)
+    monkeypatch.setattr(RowFile, "_write", lambda *arguments: RowFile._write_mapped(*arguments))
+    file, data = (
+        RowFile.create(2 * X.nbytes),
+        np.random.default_rng(0).integers(1, 256, X.nbytes + 1, np.uint8),
+    )
+    file.write(5003, data)
+    assert file.read(Extent(5002, len(data) + 2)) == b"\0" + data.tobytes() + b"\0"
+
+
 def test_an_array_that_lies_in_a_file_is_not_stored_twice():
     file = RowFile.create(HEADER_BYTES + 1)
     values = append_parts(file, split({"odd": np.ones(20_001, np.uint8), "x": X})).load(file)

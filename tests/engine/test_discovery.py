@@ -142,7 +142,7 @@ def test_memory_that_another_allocator_holds_idle_counts_as_free(monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", ["MemoryPool", "MemoryAsyncPool", "function"])
+@pytest.mark.parametrize("kind", ["MemoryPool", "MemoryAsyncPool", "bare"])
 def test_a_real_allocator_s_idle_memory_counts_as_free(kind):
     import cupy
 
@@ -151,6 +151,6 @@ def test_a_real_allocator_s_idle_memory_counts_as_free(kind):
     pool = getattr(cupy.cuda, kind, cupy.cuda.MemoryPool)()
     held = pool.malloc(2 * GIB)
     del held
-    with cupy.cuda.using_allocator((lambda size: pool.malloc(size)) if kind == "function" else pool.malloc):
+    with cupy.cuda.using_allocator((lambda size: pool.malloc(size)) if kind == "bare" else pool.malloc):
         assert cupy.cuda.runtime.memGetInfo()[0] - GIB < free_bytes() <= cupy.cuda.runtime.memGetInfo()[1]
     pool.free_all_blocks()

@@ -15,11 +15,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
 from gpuqueue.core.figures import format_bytes
@@ -27,12 +29,16 @@ from gpuqueue.core.figures import format_bytes
 HEADER_BYTES = 4096  # holds the token. Rows follow it
 _TOKEN_BYTES = 16
 _ALIGNMENT_BYTES = 64
+_BLOCK_BYTES = 8 * 2**20
+_MOST_THREADS = 8
+_MADV_POPULATE_WRITE = 23
 _SHARE_OF_DESCRIPTORS = 4  # the rest of a process's limit is left for its connections
 
 # Python's own mmap would keep a descriptor for as long as each result lives.
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
 _open_files: weakref.WeakSet[RowFile] = weakref.WeakSet()
@@ -125,7 +131,35 @@ class RowFile:
         return bytearray(os.pread(self._descriptor, extent.size, extent.offset))
 
     def write(self, offset: int, data: Any) -> None:
-        """`data` is a flat buffer of bytes."""
+        """`data` is a flat buffer of bytes, for room that `create` reserved. Raises OSError.
+
+        A file takes one write at a time, so for large data other threads fill blocks through mappings.
+        """
+        whole = np.frombuffer(data, np.uint8)
+        starts = iter(range(0, len(whole), _BLOCK_BYTES))
+
+        def take_blocks(copy: Callable[[int, Any], None]) -> None:
+            for start in starts:
+                copy(offset + start, whole[start : start + _BLOCK_BYTES])
+
+        count = min(len(whole) // _BLOCK_BYTES, CPU_COUNT // 2, _MOST_THREADS) - 1
+        with ThreadPoolExecutor(_MOST_THREADS, "gpuqueue-write") as threads:
+            helpers = [threads.submit(take_blocks, self._write_mapped) for _ in range(count)]
+            take_blocks(self._write)
+            for helper in helpers:
+                helper.result()
+
+    def _write_mapped(self, offset: int, data: NDArray[np.uint8]) -> None:
+        before = offset % mmap.PAGESIZE
+        mapping = _Mapping(self._descriptor, Extent(offset - before, len(data) + before), mmap.MAP_SHARED)
+        # This reports a page that cannot be had, where touching it would be a SIGBUS. Old kernels lack it.
+        failed = _libc.madvise(mapping.address, mapping.extent.size, _MADV_POPULATE_WRITE)
+        if failed and ctypes.get_errno() != errno.EINVAL:
+            self._write(offset, data)
+        else:
+            ctypes.memmove(mapping.address + before, data.ctypes.data, len(data))
+
+    def _write(self, offset: int, data: Any) -> None:
         rest = memoryview(data)
         while rest:
             written = os.pwrite(self._descriptor, rest, offset)
@@ -166,9 +200,9 @@ class RowFile:
 class _Mapping:
     """Part of a RowFile in this process's memory. It is the base of every array that lies in it."""
 
-    def __init__(self, descriptor: int, extent: Extent) -> None:
+    def __init__(self, descriptor: int, extent: Extent, sharing: int = mmap.MAP_PRIVATE) -> None:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
-        address = _libc.mmap(None, extent.size, protection, mmap.MAP_PRIVATE, descriptor, extent.offset)
+        address = _libc.mmap(None, extent.size, protection, sharing, descriptor, extent.offset)
         if address == ctypes.c_void_p(-1).value:
             reason = os.strerror(ctypes.get_errno())
             raise MemoryError(f"cannot map {format_bytes(extent.size)} of rows: {reason}")
