@@ -87,6 +87,8 @@ def _erfinv(y: np.float64) -> np.float64:
 
 
 def _ndtri(p: np.float64) -> np.float64:
+    if p < 0.0:  # under fastmath, a GPU's log takes a tiny negative number for zero
+        return _NAN
     return _SQRT_2 * (2.0 * p - 1.0) * _erfinv_ratio(-np.log(4.0 * p * (1.0 - p)))
 
 
@@ -129,7 +131,7 @@ def _expit(x: np.float64) -> np.float64:
 def _logit(p: np.float64) -> np.float64:
     if 0.25 < p < 0.75:
         return 2.0 * np.arctanh(2.0 * p - 1.0)
-    return np.log(p / (1.0 - p))
+    return _NAN if p < 0.0 else np.log(p / (1.0 - p))
 
 
 def _j0(x: np.float64) -> np.float64:
