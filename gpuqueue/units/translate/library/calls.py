@@ -16,7 +16,8 @@ from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
 from gpuqueue.units.translate.builder import mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, truth
+from gpuqueue.units.translate.builder.complex_value import Complex
+from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, to_complex, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
@@ -34,6 +35,7 @@ from gpuqueue.units.translate.ir.expressions import (
 )
 from gpuqueue.units.translate.ir.number_types import (
     BOOL,
+    COMPLEX,
     FLOAT,
     INT,
     Type,
@@ -51,6 +53,7 @@ from gpuqueue.units.translate.library.keywords import Keywords
 
 _EXACT_POWERS_OF_TEN = 22
 _CARRIES_ERRORS = sys.version_info >= (3, 12)  # CPython's sum of floats then does, as Neumaier's
+_CARRIES_COMPLEX_ERRORS = sys.version_info >= (3, 14)
 _ATOMIC_OPERANDS = {"add": 1, "min": 1, "max": 1, "compare_and_swap": 2}
 
 
@@ -182,10 +185,32 @@ def add_term(b: Builder, total: Value, lost: Value, term: Value, /) -> Tuple:
             lost = arithmetic.binary(b, ast.Add, lost, expression(FLOAT, op("sum_error", x.code, y.code)))
         elif y and not y.type.weak:
             total, lost = end_sum(b, total, lost), iterables.ZERO
+        elif _CARRIES_COMPLEX_ERRORS:
+            lost = splits.each(b, functools.partial(_complex_loss, b), total, lost, term)
     return Tuple((arithmetic.binary(b, ast.Add, total, term), lost))
 
 
+def _complex_loss(b: Builder, total: Value, lost: Value, term: Value) -> Value:
+    if not (_is_python_complex(total) and isinstance(term, Scalar | Complex) and term.type.weak):
+        return lost
+    pairs = zip(values.leaves(total), to_complex(b, term, COMPLEX).leaves(), strict=True)
+    error = Complex(*(expression(FLOAT, op("sum_error", x.code, y.code)) for x, y in pairs))
+    return arithmetic.binary(b, ast.Add, lost, error)
+
+
+def _is_python_complex(value: Value) -> bool:
+    return isinstance(value, Complex) and value.type.weak
+
+
+def _with_complex_loss(total: Value, lost: Value) -> Value:
+    if not (_is_python_complex(total) and isinstance(lost, Complex)):
+        return total
+    return Complex(*map(_with_lost, values.leaves(total), lost.leaves()))
+
+
 def end_sum(b: Builder, total: Value, lost: Value, /) -> Value:
+    if any(map(_is_python_complex, mixed.alternatives(lost))):
+        return splits.each(b, _with_complex_loss, total, lost)
     error = mixed.exact_wide(lost)
     if error is None or error.type != FLOAT:
         return total
