@@ -13,6 +13,8 @@ import marshal
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from gpuqueue.units.reference import hooks
 
 
@@ -42,6 +44,18 @@ class Computed:
 
 def bind(function: FunctionType, owner: object) -> MethodType:
     return MethodType(function, owner)
+
+
+def call_vectorized(function: FunctionType, /, *given: Any, **named: Any) -> Any:
+    """Stands for a function under Numba's `@vectorize`."""
+    if named or not any(isinstance(part, np.ndarray) for part in given):
+        return function(*given, **named)
+    together = np.broadcast(*given)
+    results = [
+        function(*(number if np.ndim(part) else part for number, part in zip(numbers, given, strict=True)))
+        for numbers in (together if len(given) > 1 else zip(np.asarray(given[0]).flat))
+    ]
+    return np.array(results).reshape(together.shape)
 
 
 def make_object(kind: type) -> object:

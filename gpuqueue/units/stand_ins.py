@@ -18,6 +18,8 @@ from gpuqueue.units.prelude import (
     counting,
     heaps,
     is_in_prelude,
+    numba_helpers,
+    numpy_choices,
     numpy_generator,
     numpy_random,
     python_random,
@@ -42,16 +44,23 @@ STAND_INS: dict[str, dict[str, Any]] = {
     "numba": {
         **{name: getattr(np, name) for name in _NUMBA_TYPES.split()},
         "boolean": np.bool_,
+        "literal_unroll": numba_helpers.literal_unroll,
         "prange": intrinsics.prange,
     },
-    "numpy.random": {**_public(numpy_random), "default_rng": numpy_generator.default_rng},
-    "numpy.random.Generator": vars(numpy_generator.GENERATOR),
+    "numba.cuda.local": {"array": numba_helpers.local_array},
+    "numba.typed.typedlist": {"List": list},
+    "numpy.random": {
+        **_public(numpy_random),
+        **_public(numpy_choices),
+        "default_rng": numpy_generator.default_rng,
+    },
+    "Generator": vars(numpy_generator.GENERATOR),
     "random": {**_public(python_random), "seed": numpy_random.seed},
     "scipy.special": _public(special),
 }
 # The entry above that holds the methods of each class. An instance's own seed and state are not used.
 _CLASSES = {
-    ("numpy.random", "Generator"): "numpy.random.Generator",
+    ("numpy.random", "Generator"): "Generator",
     ("numpy.random", "RandomState"): "numpy.random",
     ("random", "Random"): "random",
 }
@@ -74,7 +83,9 @@ def replaced_name(thing: object) -> tuple[str, str] | None:
 
 
 def _names_in(module: str) -> dict[str, Any]:
-    return getattr(sys.modules.get(module), "__dict__", {})
+    """Numba's `cuda.local` is a class that passes for a module."""
+    parent, _, name = module.rpartition(".")
+    return getattr(sys.modules.get(module) or (parent and _names_in(parent).get(name)), "__dict__", {})
 
 
 def stand_in(thing: Any) -> Any:

@@ -27,6 +27,10 @@ def unwrap(thing: Any) -> Any:
     return thing.__wrapped__ if _is_numba(thing, "DUFunc", "CFunc") else thing
 
 
+def is_vectorized(thing: object) -> bool:
+    return _is_numba(thing, "DUFunc")
+
+
 def declared_types(thing: Any) -> tuple[object, ...]:
     """The annotations that the one signature of a Numba decorator stands for.
 

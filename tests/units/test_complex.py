@@ -204,6 +204,22 @@ def test_a_real_variable_may_become_complex(compiled_device):
     agree(compiled_device, series, {"c": [1j, 0.5j, 0, 2 - 1j], "n": [0, 3, 2, 1]}, constants={"total": [0]})
 
 
+def test_arrays_and_rows_hold_complex_numbers(device):
+    table = np.array([1j, 2])
+
+    def spectrum(row: gpuqueue.Ragged[np.complex64], weights: gpuqueue.Array[complex]):
+        sums = np.zeros(2, complex)
+        for at, z in enumerate(row):
+            sums[at % 2] += z * weights[at] * table[at % 2]
+        return sums, np.abs(np.exp(1j * sums)).max(), weights[-1]
+
+    rows, weights = [np.complex64([1j, 2, 3 - 1j]), np.complex64([])], np.array([1, 1j, 0.5 + 0.5j])
+    result = consume(device, spectrum, {"row": rows}, constants={"weights": weights})
+    for at, row in enumerate(rows):
+        for got, wanted in zip(result.values(), spectrum(row, weights), strict=True):
+            np.testing.assert_allclose(got[at], wanted, rtol=1e-14, strict=True)
+
+
 def test_a_failure_names_the_user_s_line(device):
     def ratio(z: complex):
         return cmath.exp(1 / z)

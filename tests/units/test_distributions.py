@@ -193,7 +193,62 @@ def test_a_refusal_names_the_user_s_line(call, reason):
     unit = cell(f"import random\ndef draw(x: float):\n    return {call}")["draw"]
     with pytest.raises(TranslationError, match=reason) as caught:
         consume("cpu", unit, {"x": [1.0]})
-    assert caught.value.line == 3 and "prelude" not in str(caught.value)
+    assert caught.value.line == 3 and not caught.value.callers
+
+
+def test_arrays_are_drawn_in_c_order(device):
+    generator = np.random.default_rng()
+
+    def whole(n: int, shapes: gpuqueue.Array[float]):
+        counts = np.random.geometric([0.5, 0.01], size=(2, 2))
+        small = generator.integers(5, size=1, dtype=np.int8)
+        return np.random.randn(2), np.random.gamma(shapes, 2.0), counts, small, np.random.random(n).sum()
+
+    def single(n: int, shapes: gpuqueue.Array[float]):
+        counts = np.array([np.random.geometric(p) for p in (0.5, 0.01, 0.5, 0.01)]).reshape(2, 2)
+        small = np.array([generator.integers(5, dtype=np.int8)])
+        normals = np.array([np.random.randn(), np.random.randn()])
+        gammas = np.array([np.random.gamma(shapes[0], 2.0), np.random.gamma(shapes[1], 2.0)])
+        return normals, gammas, counts, small, sum(np.random.random() for _ in range(n)) + 0.0
+
+    job = {"stream": {"n": [0, 1, 50]}, "constants": {"shapes": [0.5, 3.0]}}
+    expected = consume("python", single, **job).values()
+    for got, wanted in zip(agree(device, whole, rtol=1e-12, **job).values(), expected, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-12, strict=True)
+
+
+def picks(p: gpuqueue.Array[float]):
+    order, rows, listed = np.arange(3), np.arange(6).reshape(3, 2), [0, 1, 2]
+    np.random.shuffle(order)
+    np.random.shuffle(rows)
+    random.shuffle(listed)
+    pairs = (
+        (order[0], order[1]),
+        (rows[0, 0] // 2, rows[1, 1] // 2),
+        (listed[0], listed[1]),
+        np.random.permutation(3)[:2],
+        np.random.choice(3, 2, replace=False),
+        np.random.choice((0, 1, 2), 2),
+        np.random.choice(3, 2, p=p),
+        np.random.choice(3, 2, False, p),
+        (np.random.choice(3), np.random.choice(3, p=p)),
+    )
+    return np.array([3 * pair[0] + pair[1] for pair in pairs])
+
+
+def test_choices_and_orders_have_their_chances(compiled_device):
+    p, even, distinct = np.array([0.2, 0.3, 0.5]), np.full(3, 1 / 3), 1 - np.eye(3)
+    chances = [*[distinct / 6] * 5, np.outer(even, even), np.outer(p, p)]
+    chances += [np.outer(p / (1 - p), p) * distinct, np.outer(even, p)]
+    drawn = consume(compiled_device, picks, 20_000, constants={"p": p})["picks"]
+    for column, expected in zip(drawn.T, map(np.ravel, chances), strict=True):
+        found = np.bincount(column, minlength=9)
+        assert not found[expected == 0].any()
+        assert stats.chisquare(found[expected > 0], expected[expected > 0] * len(column)).pvalue > LEAST_P
+    agree(compiled_device, picks, 20, constants={"p": p})
+    for wrong in ([0.5, 0.5], [0.5, 0.6, -0.1], [0.1, 0.1, 0.1], [1, 0, 0]):
+        with pytest.raises(gpuqueue.ItemError, match="ValueError"):
+            consume(compiled_device, picks, 1, constants={"p": wrong})
 
 
 def test_all_draw_from_the_item_s_one_stream(device):

@@ -72,6 +72,16 @@ def test_other_types_give_scipy_s_dtypes(device):
         np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-37)
 
 
+def test_arrays_give_arrays(device):
+    def of_arrays(x: float, grid: gpuqueue.Array[np.float32]):
+        return special.ndtr(grid * x), special.j1((x, 2)), special.gammaln(np.arange(1, 4))
+
+    grid = np.float32([-1, 0.5, 3])
+    result = consume(device, of_arrays, {"x": [0.7]}, constants={"grid": grid})
+    for got, wanted in zip(result.values(), of_arrays(0.7, grid), strict=True):
+        np.testing.assert_allclose(got[0], wanted, rtol=1e-6, strict=True)
+
+
 def test_scipy_is_not_imported():
     code = "import sys, gpuqueue.units.translate.pipeline; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -82,7 +92,8 @@ OF_FLOATS = """
     np.sinc(x), *np.frexp(x), np.isclose(x, y), np.isclose(x, y, rtol=0.5, equal_nan=True), np.fmod(x, y),
     *np.divmod(x, y), *np.modf(x), np.ldexp(x, 3), np.float_power(x, y), np.reciprocal(x), np.fix(x),
     np.nan_to_num(x), np.nan_to_num(x, nan=2.0, neginf=-1), np.isposinf(x), np.isneginf(x), np.negative(x),
-    np.positive(x), np.less(x, y), np.not_equal(x, y), np.logical_xor(x, y), math.dist((x, 1), (y, 5)),
+    np.positive(x), np.less(x, y), np.not_equal(x, y), np.logical_xor(x, y), math.dist([x / 2], [y / 2]),
+    math.dist((1, 2, 3), (3, 1, min(x, 9))),
 """
 OF_INTEGERS = """
     np.gcd(x, y), np.lcm(x, y), np.fmod(x, y), *np.divmod(x, y), np.bitwise_and(x, y), np.bitwise_xor(x, y),

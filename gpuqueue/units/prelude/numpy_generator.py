@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.units import intrinsics
-from gpuqueue.units.prelude import numpy_draws, numpy_random, primitives, samplers
+from gpuqueue.units.prelude import numpy_choices, numpy_draws, numpy_random, primitives, samplers
 
 
 def random(size: Any = None, dtype: Any = np.float64) -> Any:
-    return _as_generator_gives(primitives.sample(intrinsics.random, size, dtype), size)
+    return _floats(intrinsics.random, size, dtype)
 
 
 def standard_normal(size: Any = None, dtype: Any = np.float64) -> Any:
-    return _as_generator_gives(primitives.sample(intrinsics.normal, size, dtype), size)
+    return _floats(intrinsics.normal, size, dtype)
 
 
 def standard_exponential(size: Any = None, dtype: Any = np.float64, method: str = "zig") -> Any:
-    return _as_generator_gives(primitives.sample(_exponential, size, primitives.scalar_type(dtype)), size)
+    return _floats(_exponential, size, dtype)
 
 
 def standard_gamma(shape: Any, size: Any = None, dtype: Any = np.float64) -> Any:
-    return _as_generator_gives(primitives.sample(_gamma, size, primitives.scalar_type(dtype), shape), size)
+    return _floats(_gamma, size, dtype, shape)
 
 
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.ordered_uniform, size, low, high)
+    return primitives.sample(numpy_draws.ordered_uniform, float, size, low, high)
 
 
 def integers(
@@ -36,8 +36,8 @@ def integers(
 ) -> Any:
     kind = primitives.scalar_type(dtype)
     if high is None:
-        return primitives.sample(numpy_draws.integer, size, kind, endpoint, 0, low)
-    return primitives.sample(numpy_draws.integer, size, kind, endpoint, low, high)
+        return primitives.sample(numpy_draws.integer, kind, size, kind, endpoint, 0, low)
+    return primitives.sample(numpy_draws.integer, kind, size, kind, endpoint, low, high)
 
 
 def _exponential(kind: Any) -> Any:
@@ -48,9 +48,11 @@ def _gamma(kind: Any, shape: float) -> Any:
     return kind(numpy_draws.gamma(shape, 1.0))
 
 
-def _as_generator_gives(drawn: Any, size: Any) -> Any:
+def _floats(function: Any, size: Any, dtype: Any, *parameters: Any) -> Any:
     """A single number is a Python float, whatever its dtype."""
-    return float(drawn) if size is None else drawn
+    kind = primitives.scalar_type(dtype)
+    drawn = primitives.sample(function, kind, size, kind, *parameters)
+    return float(drawn) if np.ndim(drawn) == 0 else drawn
 
 
 def default_rng(seed: Any = None) -> Any:
@@ -64,6 +66,9 @@ _AS_IN_NUMPY_RANDOM = (
     "rayleigh weibull pareto laplace logistic gumbel triangular"
 )
 GENERATOR = SimpleNamespace(
+    choice=numpy_choices.choice,
+    shuffle=numpy_choices.shuffle,
+    permutation=numpy_choices.permutation,
     **{name: getattr(numpy_random, name) for name in _AS_IN_NUMPY_RANDOM.split()},
     **{
         method.__name__: method

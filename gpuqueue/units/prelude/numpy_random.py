@@ -9,7 +9,7 @@ from gpuqueue.units.prelude import numpy_draws, primitives, samplers
 
 
 def random(size: Any = None) -> Any:
-    return primitives.sample(intrinsics.random, size)
+    return primitives.sample(intrinsics.random, float, size)
 
 
 random_sample = ranf = sample = random
@@ -20,7 +20,7 @@ def rand(*shape: int) -> Any:
 
 
 def standard_normal(size: Any = None) -> Any:
-    return primitives.sample(intrinsics.normal, size)
+    return primitives.sample(intrinsics.normal, float, size)
 
 
 def randn(*shape: int) -> Any:
@@ -28,7 +28,7 @@ def randn(*shape: int) -> Any:
 
 
 def standard_exponential(size: Any = None) -> Any:
-    return primitives.sample(samplers.exponential, size)
+    return primitives.sample(samplers.exponential, float, size)
 
 
 def standard_gamma(shape: Any, size: Any = None) -> Any:
@@ -38,84 +38,84 @@ def standard_gamma(shape: Any, size: Any = None) -> Any:
 def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
     kind = primitives.scalar_type(dtype)
     if high is None:
-        return primitives.sample(numpy_draws.integer, size, kind, False, 0, low)
-    return primitives.sample(numpy_draws.integer, size, kind, False, low, high)
+        return primitives.sample(numpy_draws.integer, kind, size, kind, False, 0, low)
+    return primitives.sample(numpy_draws.integer, kind, size, kind, False, low, high)
 
 
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.uniform, size, low, high)
+    return primitives.sample(numpy_draws.uniform, float, size, low, high)
 
 
 def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.normal, size, loc, scale)
+    return primitives.sample(numpy_draws.normal, float, size, loc, scale)
 
 
 def lognormal(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.lognormal, size, mean, sigma)
+    return primitives.sample(numpy_draws.lognormal, float, size, mean, sigma)
 
 
 def exponential(scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.exponential, size, scale)
+    return primitives.sample(numpy_draws.exponential, float, size, scale)
 
 
 def gamma(shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.gamma, size, shape, scale)
+    return primitives.sample(numpy_draws.gamma, float, size, shape, scale)
 
 
 def beta(a: Any, b: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.beta, size, a, b)
+    return primitives.sample(numpy_draws.beta, float, size, a, b)
 
 
 def poisson(lam: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.poisson, size, lam)
+    return primitives.sample(numpy_draws.poisson, int, size, lam)
 
 
 def binomial(n: Any, p: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.binomial, size, n, p)
+    return primitives.sample(numpy_draws.binomial, int, size, n, p)
 
 
 def geometric(p: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.geometric, size, p)
+    return primitives.sample(numpy_draws.geometric, int, size, p)
 
 
 def chisquare(df: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.chisquare, size, df)
+    return primitives.sample(numpy_draws.chisquare, float, size, df)
 
 
 def standard_t(df: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.standard_t, size, df)
+    return primitives.sample(numpy_draws.standard_t, float, size, df)
 
 
 def standard_cauchy(size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.standard_cauchy, size)
+    return primitives.sample(numpy_draws.standard_cauchy, float, size)
 
 
 def rayleigh(scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.rayleigh, size, scale)
+    return primitives.sample(numpy_draws.rayleigh, float, size, scale)
 
 
 def weibull(a: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.weibull, size, a)
+    return primitives.sample(numpy_draws.weibull, float, size, a)
 
 
 def pareto(a: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.pareto, size, a)
+    return primitives.sample(numpy_draws.pareto, float, size, a)
 
 
 def laplace(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.laplace, size, loc, scale)
+    return primitives.sample(numpy_draws.laplace, float, size, loc, scale)
 
 
 def logistic(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.logistic, size, loc, scale)
+    return primitives.sample(numpy_draws.logistic, float, size, loc, scale)
 
 
 def gumbel(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.gumbel, size, loc, scale)
+    return primitives.sample(numpy_draws.gumbel, float, size, loc, scale)
 
 
 def triangular(left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-    return primitives.sample(numpy_draws.triangular, size, left, mode, right)
+    return primitives.sample(numpy_draws.triangular, float, size, left, mode, right)
 
 
 def seed(seed: Any = None) -> None:

@@ -25,18 +25,32 @@ def scalar_type(dtype: Any) -> Any:
 
 
 def ufunc(function: Callable[[Any], Any], x: Any, narrow: bool) -> Any:
-    """`function` of an np.float64, with the dtype of SciPy's result.
+    """`function` of each number as an np.float64, with the dtype of SciPy's result.
 
     `narrow` ones give float32 for the integers that it holds.
     """
     given = np.asarray(x)
     single = np.can_cast(given.dtype, np.float32) and (narrow or given.dtype.kind == "f")
-    return (np.float32 if single else np.float64)(function(np.float64(x)))
+    kind = np.float32 if single else np.float64
+    if given.ndim:
+        return np.array([function(np.float64(number)) for number in given.flat], kind).reshape(given.shape)
+    return kind(function(np.float64(x)))
 
 
-def sample(function: Callable[..., Any], size: Any, *parameters: Any) -> Any:
-    """One draw by `function`."""
-    return function(*parameters)
+def sample(function: Callable[..., Any], kind: Any, size: Any, *parameters: Any) -> Any:
+    """A draw by `function`. For a size, or parameters that are arrays, an array of `kind` in C order."""
+    arrays = {
+        at: np.asarray(p) for at, p in enumerate(parameters) if isinstance(p, np.ndarray | tuple | list)
+    }
+    if size is None and not arrays:
+        return function(*parameters)
+    drawn = np.empty(np.broadcast_shapes(*map(np.shape, arrays.values())) if size is None else size, kind)
+    arrays = {at: np.broadcast_to(array, drawn.shape) for at, array in arrays.items()}
+    for place in np.ndindex(drawn.shape):
+        drawn[place] = function(
+            *(arrays[at][place] if at in arrays else p for at, p in enumerate(parameters))
+        )
+    return drawn
 
 
 def refuse(reason: str) -> Any:

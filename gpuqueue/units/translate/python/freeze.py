@@ -36,7 +36,7 @@ from gpuqueue.units.translate.source.classes import (
 )
 from gpuqueue.units.translate.source.definitions import FunctionSource, read_source
 from gpuqueue.units.translate.source.environment import MISSING, Environment, Function, look_up, named_object
-from gpuqueue.units.wrapper import unwrap
+from gpuqueue.units.wrapper import is_vectorized, unwrap
 
 # Every worker has these, so their functions and types travel by name.
 _SHARED = {"builtins", "cmath", "dataclasses", "functools", "gpuqueue", "itertools", "math", "numpy"}
@@ -90,6 +90,8 @@ class _Freezer:
         self.lines: dict[tuple[str, int], str] = {}
 
     def freeze(self, thing: Any) -> Any:
+        if is_vectorized(thing):
+            return _Call(functools.partial, copies.call_vectorized, self.freeze(unwrap(thing)))
         thing = stand_in(unwrap(thing))
         if id(thing) in self._frozen:
             return self._frozen[id(thing)][1]

@@ -63,7 +63,7 @@ from gpuqueue.units.translate.syntax import (  # noqa: F401
 from gpuqueue.units.wrapper import unwrap
 
 # Their functions may be written in Python, but an error inside one would not help the user.
-_LIBRARIES = ("numpy", "scipy", "random", "statistics")
+_LIBRARIES = ("numba", "numpy", "scipy", "random", "statistics")
 
 
 def enter(b: Builder, node: ast.AST) -> None:
@@ -451,6 +451,8 @@ def _reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = 
 def _instead(function: object, name: str) -> str:
     if "random" in name or "random" in str(getattr(function, "__module__", "")):
         return "docs/numbers.md lists the distributions that it can draw from"
+    if str(getattr(function, "__module__", "")).startswith("numba"):
+        return "docs/numba.md says what takes its place"
     if function is print:
         return "return the value, or set a breakpoint and run with device='python'"
     return "it may call plain Python functions, math, the numeric built-ins and what docs/arrays.md lists"

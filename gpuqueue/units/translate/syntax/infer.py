@@ -49,6 +49,7 @@ from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register 
     recovery,
     results,
     special_methods,
+    vectorized,
 )
 from gpuqueue.units.translate.syntax.statements import translate_body
 

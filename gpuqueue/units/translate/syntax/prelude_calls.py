@@ -15,7 +15,8 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import FLOAT, FLOAT32, FLOAT64, INT32
-from gpuqueue.units.translate.library import arithmetic, calls, item_calls, iterables, math_calls
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, item_calls, iterables, math_calls
+from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.syntax import inline
 
 _NONE, _FALSE = Static(None), values.constant(False)
@@ -39,16 +40,29 @@ def _polynomial(b: Builder, x: Value, coefficients: Value) -> Value:
 
 
 def _ufunc(b: Builder, function: Static, x: Value, narrow: Scalar) -> Value:
+    if not _is_single(x):
+        return elements.mapped(b, lambda number: _ufunc(b, function, number, narrow), [x])
     number = values.number(x)
     single = np.can_cast(number.type.dtype, np.float32) and (narrow.constant or number.type.kind == "f")
     result = call(b, function.object, convert(b, number, FLOAT64))
     return convert(b, values.number(result), FLOAT32 if single else FLOAT64)
 
 
-def _sample(b: Builder, function: Static, size: Value, *parameters: Value) -> Value:
+def _sample(b: Builder, function: Static, kind: Static, size: Value, *parameters: Value) -> Value:
+    varying = [at for at, part in enumerate(parameters) if not _is_single(part)]
+
+    def draw(*numbers: Value) -> Value:
+        found = dict(zip(varying, numbers, strict=True))
+        return call(b, function.object, *(found.get(at, part) for at, part in enumerate(parameters)))
+
+    operands = [parameters[at] for at in varying]
     if size != _NONE:
-        raise RefusalError("a unit draws one number at a time; fill np.empty(size) in a loop")
-    return call(b, function.object, *parameters)
+        return elements.generated(b, size, draw, operands)
+    return elements.mapped(b, draw, operands) if operands else draw()
+
+
+def _is_single(value: Value) -> bool:
+    return arrays.is_number(value) or isinstance(value, Static)
 
 
 def _refuse(b: Builder, reason: Static) -> Value:

@@ -46,7 +46,7 @@ def past_refusal(b: Builder, node: ast.stmt | ast.expr) -> Iterator[None]:
 
 
 def _is_in_function(b: Builder, error: TranslationError) -> bool:
-    source = b.frame.function.source
+    source = b.users_place()[0].function.source
     lines = range(source.definition.lineno, (source.definition.end_lineno or 0) + 1)
     return error.path == source.path and error.line in lines
 
