@@ -62,6 +62,8 @@ class Lasting:
     # The nodes whose lists cannot be tuples, and those whose lists cannot be small arrays either.
     changing_lists: set[ast.AST] = field(default_factory=set)
     lists_with_headers: set[ast.AST] = field(default_factory=set)
+    promotes: bool = False  # the inference of builder/promotion.py
+    promoted_columns: dict[str, Type] = field(default_factory=dict)  # what that found
 
 
 @dataclass
@@ -137,6 +139,7 @@ class Builder:
 
     unsettled: bool = False  # something that this round relied on has changed
     learned: bool = False
+    types_meet: bool = False
     postponed: TranslationError | None = None
     maybe_unbound: set[Hashable] = field(default_factory=set)
     refusals: dict[Hashable, TranslationError] = field(default_factory=dict)  # by place

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from gpuqueue.units.translate.builder import mixed, outlines, values
+from gpuqueue.units.translate.builder import mixed, outlines, promotion, values
 from gpuqueue.units.translate.builder.builder import Builder, Flow, Frame, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import Facts, Scalar, Value, leaves, rebuild
@@ -137,6 +137,8 @@ def read(b: Builder, source: Variable) -> Value:
     value = flow[source]
     if not b.loop_depth:
         value = flow[source] = rebuild(value, (_with_symbol(source, leaf) for leaf in leaves(value)))
+    if source.is_mixed and source.outline:
+        value = promotion.promoted(b, value, source.outline)
     if isinstance(value, Mixed):
         return replace(value, variable=source, wide=value.wide and value.wide._replace(variable=source))
     return value._replace(variable=source) if isinstance(value, Scalar) else value

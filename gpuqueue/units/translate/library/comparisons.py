@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from gpuqueue.units.translate.builder import mixed, outlines, values
+from gpuqueue.units.translate.builder import mixed, outlines, promotion, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -186,7 +186,7 @@ def python_extreme(b: Builder, name: str, candidates: Iterable[Value]) -> Value:
 
 
 def _one_of_two(b: Builder, name: str, x: Value, y: Value) -> Value:
-    if isinstance(x, Scalar) and isinstance(y, Scalar) and x.type == y.type:
+    if isinstance(x, Scalar) and isinstance(y, Scalar) and (x.type == y.type or promotion.applies(b)):
         return _extreme_of_two(b, name, x, y)
     x, y = (b.reusable(side) if isinstance(side, Scalar) else b.keep_all(side) for side in (x, y))
     takes_second = holds(b, ast.Lt if name == "min" else ast.Gt, y, x)

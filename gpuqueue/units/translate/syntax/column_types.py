@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from gpuqueue.units.program import TOO_LARGE_FOR_COLUMN
-from gpuqueue.units.translate.builder import branches, mixed, outlines, splits, values
+from gpuqueue.units.translate.builder import branches, mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder, UnreachableError
 from gpuqueue.units.translate.builder.complex_value import Complex
-from gpuqueue.units.translate.builder.conversions import convert, hand_over, to_complex
+from gpuqueue.units.translate.builder.conversions import hand_over, to_complex
 from gpuqueue.units.translate.builder.mixed import Mixed
-from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Value
 from gpuqueue.units.translate.ir.expressions import all_of, op
 from gpuqueue.units.translate.ir.number_types import FLOAT, FLOAT32, FLOAT64, INT, UINT64, Type, promote
 from gpuqueue.units.translate.syntax.inline import RETURNED_NONE
@@ -38,25 +38,27 @@ def each_result(b: Builder, conform: Callable[[Value], Value], value: Mixed) -> 
     return splits.each(b, rule, value, strict=True)
 
 
-def as_its_variable(b: Builder, value: Value) -> Value:
-    """A returned variable's column has the type to which all its values promote, if that loses nothing.
-
-    That dtype is released, and is part of a checkpoint's identity.
-    """
-    source = getattr(value, "variable", None)
-    if source is None or not isinstance(source.outline, Mixed):
-        return value
-    type = _promoted(source.outline.numbers)
-    numbers = [values.number(part) for part in mixed.alternatives(value)]
-    stays_int = type == FLOAT and all(number.type == INT for number in numbers)
-    if stays_int or not all(mixed.holds(type, number) for number in numbers):
-        return value
-    return splits.each(b, lambda number: convert(b, number, type), mixed.exact_wide(value) or value)
+def settled(b: Builder, columns: Iterable[tuple[str, Value]]) -> list[tuple[str, Value]]:
+    promoted = b.knowledge.lasting.promoted_columns
+    return [(name, _settled(b, value, promoted.get(name))) for name, value in columns]
 
 
-def settled(b: Builder, value: Value) -> Value:
-    if isinstance(value, Tuple):
-        return outlines.with_parts(value, (settled(b, item) for item in value.items))
+def _holds_to_rounding(type: Type, numbers: list[Scalar]) -> bool:
+    """A float64 is rounded to a float32 only in a column where some answers may be float32 themselves."""
+    if type.is_whole:
+        return all(mixed.holds(type, number) for number in numbers)
+    too_large = any(number.constant is not None and _may_be_too_large(number) for number in numbers)
+    wider = [number for number in numbers if number.type.kind == "f" and not mixed.holds(type, number)]
+    return not wider or (not too_large and _promoted(numbers) == type)
+
+
+def _settled(b: Builder, value: Value, promoted: Type | None) -> Value:
+    if (
+        promoted
+        and is_number(value)
+        and _holds_to_rounding(promoted, [*map(values.number, mixed.alternatives(value))])
+    ):
+        return in_column(b, value, promoted, "the column")
     if not isinstance(value, Mixed):
         return value
     if not value.only_numbers:
@@ -89,7 +91,8 @@ def _column_type(numbers: list[Scalar]) -> Type:
     """NumPy's promotion, or a wider type where that would not hold every answer to rounding."""
     type = _promoted(numbers)
     if all(number.type.is_whole for number in numbers):
-        fitting = (wide for wide in (type, INT, UINT64) if all(mixed.holds(wide, x) for x in numbers))
-        return next((wide for wide in fitting if wide.is_whole), type if type.is_whole else INT)
-    too_large = any(number.constant is not None and _may_be_too_large(number) for number in numbers)
-    return FLOAT64 if too_large else type
+        fitting = (
+            wide for wide in (type, INT, UINT64) if wide.is_whole and _holds_to_rounding(wide, numbers)
+        )
+        return next(fitting, UINT64 if type == UINT64 else INT)
+    return type if _holds_to_rounding(type, numbers) else FLOAT64

@@ -14,7 +14,7 @@ import numpy as np
 from gpuqueue.core.limits import MAX_UNIT_NESTING
 from gpuqueue.units.prelude import sorting
 from gpuqueue.units.signature import is_named_tuple
-from gpuqueue.units.translate.builder import branches, mixed, splits, values, variables
+from gpuqueue.units.translate.builder import branches, mixed, promotion, splits, values, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
 from gpuqueue.units.translate.builder.conversions import from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -81,6 +81,8 @@ def evaluate(b: Builder, node: ast.expr, lazily: bool = False) -> Value:
     value = _RULES.get(type(node), refuse)(b, node)
     b.node = node
     value = value if lazily else finished(b, value)
+    if isinstance(value, mixed.Mixed):
+        value = promotion.promoted(b, value, value)
     b.spend(value.nested_items // 2 if isinstance(value, Tuple) else 0)
     b.node = outer
     b.depth -= 1

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuqueue.core.errors import InputError
+from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.units.translate.builder import values
@@ -15,6 +15,7 @@ from gpuqueue.units.translate.builder.builder import (
     Builder,
     Frame,
     Knowledge,
+    Lasting,
     RestartError,
     Target,
 )
@@ -71,7 +72,23 @@ class UnitCall:
 
 def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Builder]:
     """The unit, and the builder of its last round."""
-    knowledge = Knowledge(ranks=dict(request.ranks))
+    typed, b = _settle(request, environment, Knowledge(ranks=dict(request.ranks)))
+    if not b.types_meet or typed.yields:
+        return typed, b
+    try:
+        promoted, _ = _settle(
+            request, environment, Knowledge(Lasting(promotes=True), ranks=dict(request.ranks))
+        )
+    except TranslationError:  # only the true types will do for this unit
+        return typed, b
+    if [column.dtype for column in promoted.outputs] == [column.dtype for column in typed.outputs]:
+        return typed, b
+    numbers = (column for column in promoted.outputs if not column.shape and column.dtype.kind != "c")
+    b.knowledge.lasting.promoted_columns = {column.name: type_of(column.dtype) for column in numbers}
+    return _settle(request, environment, b.knowledge)
+
+
+def _settle(request: UnitCall, environment: Environment, knowledge: Knowledge) -> tuple[TypedUnit, Builder]:
     definition = request.function.source.definition
     while True:
         knowledge.rounds += 1
@@ -105,7 +122,7 @@ def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Build
         if not (b.postponed or b.unsettled):
             results.settle(b, typed)
             return typed, b
-        if knowledge.rounds == _MOST_ROUNDS:
+        if knowledge.rounds >= _MOST_ROUNDS:
             raise b.error(
                 f"the variables' types still change after {_MOST_ROUNDS} rounds; "
                 "start each variable with a value of its final type, and let no tuple grow in a loop"

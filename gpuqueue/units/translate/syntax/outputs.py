@@ -107,11 +107,10 @@ def _field_annotations(named: Any, namespace: Mapping[str, Any]) -> list[object]
 
 
 def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], value: Value) -> Value:
-    if not column_types.is_number(value):
-        if isinstance(value, Mixed):
-            return column_types.each_result(b, lambda part: conform(b, declared, namespace, part), value)
-    elif declared is None:
-        return column_types.as_its_variable(b, value)
+    if isinstance(value, Mixed) and not value.only_numbers:
+        return column_types.each_result(b, lambda part: conform(b, declared, namespace, part), value)
+    if isinstance(value, Mixed) and declared is None:
+        return value
     if isinstance(value, List):
         if list_storage.length(b, value).constant is None:
             raise RefusalError(
@@ -150,7 +149,7 @@ def columns(value: Value, name: str, top: bool = True) -> Iterator[tuple[str, Va
         for place, item in enumerate(value.items):
             part = value.named._fields[place] if value.named else place
             yield from columns(item, str(part) if top and value.named else f"{name}_{part}", top=False)
-    elif isinstance(value, arrays.ArrayValue | DeclaredArray | Complex):
+    elif isinstance(value, arrays.ArrayValue | DeclaredArray | Complex | Mixed):
         yield name, value
     elif not (top and value == Static(None)):
         yield name, values.number(value)

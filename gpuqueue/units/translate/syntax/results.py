@@ -46,7 +46,7 @@ def run(
             )
         b.node = last_return or b.node
         try:
-            rows.write(b, list(outputs.columns(column_types.settled(b, result), b.unit_name)))
+            rows.write(b, column_types.settled(b, outputs.columns(result, b.unit_name)))
         except NotYetKnownError as reason:
             b.postponed = b.postponed or b.error(str(reason))
         b.node = function.source.definition

@@ -68,7 +68,7 @@ def _yield(b: Builder, value: Value) -> None:
 def _add_row(b: Builder, value: Value) -> None:
     unit = (*b.frame.callers, b.frame)[1]  # the first only holds the arguments
     assert unit.conform is not None
-    columns = list(outputs.columns(column_types.settled(b, unit.conform(value)), b.unit_name))
+    columns = column_types.settled(b, outputs.columns(unit.conform(value), b.unit_name))
     count, row = _count(b), b.var("i64", "row")
     # No handler may catch this, or an item could yield for ever.
     b.emit(ir.Check(op("==", count, MAX_ITEM_ROWS), b.message(TOO_MANY_ROWS)))
