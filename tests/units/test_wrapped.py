@@ -37,6 +37,8 @@ def dot(row, weights):
     return total
 
 def plain(x: float): return line(x) + third(int(x)) + larger(x, 1) + square(x) + root(x)
+def of_arrays(x: float, table: Array[float]):
+    return larger(np.array([[x], [-x]]), table).sum() + larger(table, x)[0]
 @njit
 def annotated(x: np.float32): return line(x)
 """
@@ -51,6 +53,11 @@ def jitted():
 def test_numba_s_functions_are_helpers(compiled_device, jitted):
     result = agree(compiled_device, jitted["plain"], {"x": [0.25, 9.0]})
     assert result["plain"].tolist() == [1.5 + 0 + 2 + 0.0625 + 0.5, 19 + 3 + 9 + 81 + 3]
+
+
+def test_a_vectorised_helper_takes_each_element(compiled_device, jitted):
+    result = agree(compiled_device, jitted["of_arrays"], {"x": [2.0]}, constants={"table": [1.0, 3.0]})
+    assert result["of_arrays"].tolist() == [(2 + 6 + 2 + 6) + 4]
 
 
 @pytest.mark.parametrize(
