@@ -96,6 +96,12 @@ BODIES = {
             z = z * z * 0.5 + complex(f, 0.25)
         return z.real, z.imag
     """,
+    "a start past 64 bits": """
+        best = 10**30
+        for value in row:
+            best = min(best, int(value))
+        return best, best > n
+    """,
     "the sign of zero": "return 0.0 - np.int8(n % 2), 0.0 - abs(f), -(0 if n else f), (0 if n else f) * -1",
 }
 PARAMETERS = {

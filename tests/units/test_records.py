@@ -68,6 +68,9 @@ class Dual:
         return Dual(self.value * other.value, self.slope * other.value + self.value * other.slope)
     def __rmul__(self, k): return Dual(k * self.value, k * self.slope)
     def __isub__(self, k): return dataclasses.replace(self, value=self.value - k)
+    def __iter__(self):
+        yield self.value
+        yield self.slope
     def __float__(self): return float(self.value)
     def __contains__(self, item): return item == self.value
     def __call__(self, step): return self.value + self.slope * step
@@ -117,7 +120,7 @@ def forward(*given, **options): return power(*given, **options) + len(options) +
 def total(over): return sum(k for k in over)
 
 ORIGIN, ONE, SPRING, OPTIONS = Vec(0.0, 0.0), Dual(1.0, 2.0), Stiffer(1.5, 3), {"scale": 3, "other": 4}
-SQUARE, STEPS = functools.partial(power, exponent=2), range(2, 9, 3)
+SQUARE, STEPS, LOOSE = functools.partial(power, exponent=2), range(2, 9, 3), Spring(0.5)
 """
 
 BODIES = {
@@ -166,6 +169,8 @@ BODIES = {
         is_float = isinstance(number, (float, str))
         return isinstance(some, list), isinstance(Vec(x), tuple), is_float, type(n) is int
     """,
+    "__iter__": "value, slope = Dual(x, n)\nreturn value, slope, sum(Dual(x, n)), max(*ONE, x)",
+    "either object": "return (SPRING if n else LOOSE).force(x), (ONE if n else Dual(x))(2)",
     "total_ordering": "return Rank(n) <= Rank(1), Rank(n) > Rank(4), Rank(n) != Rank(0), Rank(n) >= Rank(2)",
     "partials": """
         cube, force = functools.partial(power, exponent=3, scale=n), Spring(x).force

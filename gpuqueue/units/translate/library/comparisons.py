@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpuqueue.units.translate.builder import mixed, outlines, promotion, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold, truth
@@ -133,6 +135,8 @@ def _compare_numbers(b: Builder, kind: type[ast.cmpop], left: Value, right: Valu
     symbol, python = _ORDERS[kind]
     if isinstance(folded := fold(b, python, [left, right]), Scalar):
         return folded
+    if (decided := _beyond_reach(b, python, left, right)) is not None:
+        return decided
     x, y = beside(left, right), beside(right, left)
     type = BOOL if x.type.weak and y.type.weak else BOOL.strong
     if x.type.is_whole and y.type.is_whole:
@@ -145,6 +149,15 @@ def _compare_numbers(b: Builder, kind: type[ast.cmpop], left: Value, right: Valu
             return expression(type, op(symbol, op("float_order", x.code, y.code), 0))
     common = promote(x.type, y.type)
     return expression(type, op(symbol, convert(b, x, common).code, convert(b, y, common).code))
+
+
+def _beyond_reach(b: Builder, python: Callable[[Any, Any], Any], left: Value, right: Value) -> Scalar | None:
+    """A constant past 64 bits, as in `best = 10**30`, compares alike with every integer of a signed type."""
+    number = right if values.is_wide(left) else left if values.is_wide(right) else None
+    if not isinstance(number, Scalar) or not number.type.is_whole or number.type == UINT64:
+        return None
+    outcome = python(*(side.object if isinstance(side, Static) else 0 for side in (left, right)))
+    return values.constant(outcome if number.type.weak else np.bool_(outcome))
 
 
 def _compare_integers(symbol: str, x: Scalar, y: Scalar, python: Callable[[Any, Any], Any]) -> Scalar:

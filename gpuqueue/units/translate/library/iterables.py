@@ -9,6 +9,7 @@ from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.generators import Generator
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     Lazy,
@@ -56,12 +57,11 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
 
 def unpacked(b: Builder, iterable: Value, count: int | None) -> tuple[Value, ...]:
     """As `spread`. Where the length is no constant but must be `count`, the item fails if it is not."""
-    if (
-        count is None
-        or isinstance(iterable, Tuple)
-        or (elements := lazy(b, iterable)).count().constant is not None
-    ):
+    if count is None or isinstance(iterable, Tuple):
         return spread(b, iterable)
+    elements = lazy(b, iterable)
+    if isinstance(elements, Generator) or elements.count().constant is not None:
+        return spread(b, elements)
     b.fail_if(op("!=", elements.count().code, count), f"ValueError: there are not {count} values to unpack")
     return tuple(elements.at(values.constant(at)) for at in range(count))
 

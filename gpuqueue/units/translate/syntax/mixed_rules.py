@@ -16,10 +16,11 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.mixed import Mixed
+from gpuqueue.units.translate.builder.records import class_of
 from gpuqueue.units.translate.builder.values import ArrayParameter, Lazy, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, iterables, mixed_numbers
-from gpuqueue.units.translate.syntax import expressions, statements
+from gpuqueue.units.translate.syntax import expressions, members, statements
 
 # These go through their operands one by one, with operations that take any type.
 _UNSPLIT = (
@@ -140,11 +141,14 @@ def _call_method(
 ) -> Value:
     if isinstance(owner, ArrayParameter) and owner.parameter.role.name in ("ATOMIC", "TALLY"):
         return calls.call_method.default(b, owner, name, given, keywords)
-    if isinstance(owner, Tuple) and owner.named:  # its methods' parameters are variables like any other
+    if class_of(owner) is not None:  # its methods' parameters are variables like any other
         return NotImplemented
 
     def call(parts: Sequence[Value], named: Mapping[str, Value]) -> Value:
-        return calls.call_method(b, parts[0], name, parts[1:], named)
+        one, *others = parts
+        if isinstance(one, Static) or name in getattr(getattr(one, "named", None), "_fields", ()):
+            return members.call(b, expressions.attribute(b, one, name), *others, named=named)
+        return calls.call_method(b, one, name, others, named)
 
     return splits.each(
         b, _with_keywords(call, 1 + len(given), [*keywords]), owner, *given, *keywords.values()

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import splits, values
+from gpuqueue.units.translate.builder import generators, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, truth
 from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.records import Draft, Record, class_of
 from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Tuple, Value, describe
+from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables, lists
 from gpuqueue.units.translate.source.classes import own_classes
@@ -245,9 +246,23 @@ def _lazy(b: Builder, iterable: Value) -> Lazy:
     return iterables.lazy(b, _plain(iterable)) if isinstance(iterable, Tuple) else NotImplemented
 
 
-@iterables.spread.register(Tuple, first=True)
+@iterables.spread.register(_INSTANCES, first=True)
 def _spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
     return iterables.spread(b, _lazy(b, iterable)) if _method(b, iterable, "iter") else NotImplemented
+
+
+@iterables.spread.register(generators.Generator)
+def _spread_generator(b: Builder, source: generators.Generator) -> tuple[Value, ...]:
+    """Serves one that always yields the same number of times, as an `__iter__` of fields does."""
+    block, first, found = b.block, len(b.block), []
+
+    def take(value: Value) -> None:
+        if b.block is not block or ir.exits(block[first:]):
+            raise RefusalError("a generator can be unpacked only if no yield hangs on a branch or a loop")
+        found.append(value)
+
+    generators.loop_over(b, source, (), take)
+    return tuple(found)
 
 
 @calls.call.register(_INSTANCES, first=True)
