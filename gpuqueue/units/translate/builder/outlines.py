@@ -200,24 +200,20 @@ def paths(value: Value, outline: Value, path: Path = ()) -> Iterator[Path]:
 
 def held(home: Value, *found: Value) -> Value:
     """What is known of a place that holds one of these values."""
-    return _settled(home, found)
-
-
-def _settled(home: Value, found: Sequence[Value]) -> Value:
-    found = [part for value in found for part in mixed.alternatives(value)]
+    found = tuple(part for value in found for part in mixed.alternatives(value))
     if isinstance(home, Mixed):
-        return _settled_mixed(home, found)
+        return _held_mixed(home, found)
     places = parts(home)
     if places is not None:
         columns = zip(*(parts(value) or () for value in found), strict=True)
-        return with_parts(home, map(_settled, places, columns))
-    return rebuild(home, map(_settled_leaf, leaves(home), zip(*map(leaves, found), strict=True)))
+        return with_parts(home, (held(place, *column) for place, column in zip(places, columns, strict=True)))
+    return rebuild(home, map(_held_leaf, leaves(home), zip(*map(leaves, found), strict=True)))
 
 
-def _settled_mixed(home: Mixed, found: Sequence[Value]) -> Value:
+def _held_mixed(home: Mixed, found: Sequence[Value]) -> Value:
     tags = [_find(home.alternatives, part) for part in found]
     present = [
-        (tag, _settled(place, [part for part, its in zip(found, tags, strict=True) if its == tag]))
+        (tag, held(place, *[part for part, its in zip(found, tags, strict=True) if its == tag]))
         for tag, place in home.alternatives
         if tag in tags
     ]
@@ -226,7 +222,7 @@ def _settled_mixed(home: Mixed, found: Sequence[Value]) -> Value:
     return mixed.gathered(home.tag.code, present, wide)
 
 
-def _settled_leaf(place: Scalar, found: Sequence[Scalar]) -> Scalar:
+def _held_leaf(place: Scalar, found: Sequence[Scalar]) -> Scalar:
     known, first = mixed.joined_bounds(found), found[0]
     is_real = not isinstance(first.code, Placeholder)
     if is_real and first.is_fixed and all(other.code == first.code for other in found):

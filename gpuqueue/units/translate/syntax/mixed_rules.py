@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
 from gpuqueue.units.translate.builder import mixed, outlines, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
@@ -67,7 +68,8 @@ def _has_mixed(*given: Any) -> bool:
 
 @arrays.subscript.register(Mixed | Tuple, first=True)
 def _subscript(b: Builder, container: Value, index: Value) -> Value:
-    new = _as_index(b, index) if _has_mixed(index) else index
+    is_plain = class_of(container) is None  # a class's own __getitem__ may care about the index's type
+    new = _as_index(b, index) if is_plain and _has_mixed(index) else index
     if new == index and not isinstance(container, Mixed) and not isinstance(index, Mixed):
         return NotImplemented
     return splits.each(b, functools.partial(arrays.subscript, b), container, new)
@@ -139,7 +141,7 @@ def _with_keywords(
 def _call_method(
     b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
-    if isinstance(owner, ArrayParameter) and owner.parameter.role.name in ("ATOMIC", "TALLY"):
+    if isinstance(owner, ArrayParameter) and owner.parameter.role is not Role.ARRAY:
         return calls.call_method.default(b, owner, name, given, keywords)
     if class_of(owner) is not None:  # its methods' parameters are variables like any other
         return NotImplemented
@@ -172,11 +174,7 @@ def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapp
             return calls.call.default(b, function, positional, keywords)
     if calls.is_pure(function):
         return mixed_numbers.call(b, rule, function, operands)
-    return splits.each(b, rule, *(_as_numpy(part) if _is_numpy(function) else part for part in operands))
-
-
-def _is_numpy(function: Any) -> bool:
-    return function in _TAKE_A_SHAPE
+    return splits.each(b, rule, *(map(_as_numpy, operands) if function is np.full else operands))
 
 
 def _as_numpy(value: Value) -> Value:
