@@ -95,6 +95,23 @@ def test_each_output_format_holds_them(service, tmp_path):
     assert read_back["again"].tolist() == INVERSES
 
 
+def test_arrays_of_them_are_written_and_read_back(service, tmp_path):
+    def powers(z: complex):
+        return np.array([z, 1 / z])
+
+    def last(powers: gpuqueue.Ragged[complex]):
+        return powers[-1]
+
+    for name in ("out.csv", "out.parquet", "out.npy"):
+        service.submit(powers, {"z": Z}, output=tmp_path / name, on_error="skip").result()
+    assert (tmp_path / "out.csv").read_text().splitlines()[:2] == [
+        "powers_0_real,powers_0_imag,powers_1_real,powers_1_imag",
+        "1,2,0.2,-0.4",
+    ]
+    assert np.load(tmp_path / "out.npy")[[0, 3]].tolist() == [[1 + 2j, 0.2 - 0.4j], [4, 0.25]]
+    assert consume("cpu", last, tmp_path / "out.parquet", on_error="skip")["last"].tolist() == INVERSES
+
+
 def test_results_and_inputs_of_other_libraries(tmp_path):
     np.save(tmp_path / "z.npy", Z.astype(">c8"))
     pd.DataFrame({"z": Z}).to_csv(tmp_path / "z.csv")

@@ -45,34 +45,15 @@ ROUNDED = [
     *("abs(z)", "cmath.phase(z)", "cmath.polar(z)[0]", "cmath.rect(z.real, z.imag)", "cmath.sqrt(z.real)"),
 ]
 POWERS = ["z**w", "2.0**z", "z**0.5", "cmath.log(z + 1e-9, w)"]
-OF_NUMPY = [
-    *(
-        "z + w",
-        "z * w",
-        "z / w",
-        "1 / z",
-        "z * 2.5",
-        "z == w",
-        "z**2",
-        "z**3",
-        "z**-5",
-        "abs(z)",
-        "np.abs(z)",
-    ),
+NUMPY_OPERATORS = ["z + w", "z * w", "z / w", "1 / z", "z * 2.5", "z == w", "z**2", "z**3", "z**-5", "abs(z)"]
+NUMPY_FUNCTIONS = [
     *(f"np.{name.replace('a', 'arc', name[0] == 'a')}(z)" for name in FUNCTIONS),
     *("np.angle(z, deg=True)", "np.conj(z)", "np.real(z)", "np.isnan(z)", "np.isinf(z)", "np.isreal(z)"),
 ]
-MORE_OF_NUMPY = [
-    *(
-        "z**w",
-        "np.power(z, 0.5)",
-        "np.square(z)",
-        "np.reciprocal(z)",
-        "np.log2(z)",
-        "np.exp2(z)",
-        "np.log1p(z)",
-    ),
-    *("np.expm1(z)", "np.isclose(z, w, 0.5)", "np.round(z, 1)", "np.add(z, 1)", "np.iscomplex(z)"),
+NUMPY_RARITIES = [
+    *("z**w", "np.power(z, 0.5)", "np.square(z)", "np.reciprocal(z)", "np.log2(z)", "np.exp2(z)"),
+    *("np.log1p(z)", "np.expm1(z)", "np.isclose(z, w, 0.5)", "np.round(z, 1)", "np.add(z, 1)"),
+    *("np.iscomplex(z)", "np.abs(z)"),
 ]
 
 
@@ -138,8 +119,8 @@ def differences(device, kind, texts, given, tolerance):
         ("complex", EXACT, PARTS, 0),
         ("complex", ROUNDED, PARTS, 2e-15),
         ("complex", POWERS, [*PARTS[:7], math.inf, math.nan], 1e-13),
-        ("np.complex128", OF_NUMPY, PARTS, 2e-15),
-        ("np.complex64", OF_NUMPY + MORE_OF_NUMPY, [1.0, -1.0, 0.3, -2.0, 0.0], 5e-6),
+        ("np.complex128", NUMPY_OPERATORS + NUMPY_FUNCTIONS, PARTS, 2e-15),
+        ("np.complex64", NUMPY_OPERATORS + NUMPY_RARITIES, [1.0, -1.0, 0.3, -2.0, 0.0], 5e-6),
     ],
     ids=["exact", "cmath", "powers", "complex128", "complex64"],
 )

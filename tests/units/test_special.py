@@ -30,6 +30,10 @@ def all_of_double(x: float):
     return tuple(function(x) for function in FUNCTIONS)
 
 
+def erf_and_erfc(x: float):
+    return special.erf(x), special.erfc(x)
+
+
 def all_of_others(x: np.float32, small: np.int8, whole: int):
     return (*[f(x) for f in FUNCTIONS], special.erf(small), special.ndtri(small), special.gamma(whole))
 
@@ -82,9 +86,13 @@ def test_arrays_give_arrays(device):
         np.testing.assert_allclose(got[0], wanted, rtol=1e-6, strict=True)
 
 
-def test_scipy_is_not_imported():
-    code = "import sys, gpuqueue.units.translate.pipeline; sys.exit('scipy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_neither_gpuqueue_nor_a_worker_needs_scipy():
+    code = (
+        "import pickle, sys; sys.modules['scipy'] = None; import gpuqueue.units.translate.pipeline;"
+        "print(pickle.load(sys.stdin.buffer)[0](0.0)[1])"
+    )
+    frozen = gpuqueue.unit(erf_and_erfc).program(frozenset("x")).python
+    assert subprocess.check_output([sys.executable, "-c", code], input=frozen) == b"1.0\n"
 
 
 OF_FLOATS = """
