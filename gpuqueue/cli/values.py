@@ -85,6 +85,8 @@ def _axis(text: str, name: str, parameter: Parameter | None) -> Any:
     if {word.lower() for word in words} <= {"true", "false"}:
         return [word.lower() == "true" for word in words]
     try:
+        if parameter is not None and parameter.dtype.kind == "c" and "j" in text.lower():
+            return list(map(complex, words))
         # Whole numbers stay exact, even beside a fraction.
         return [int(word) if re.fullmatch(r"[-+]?[0-9_]+", word) else float(word) for word in words]
     except ValueError:

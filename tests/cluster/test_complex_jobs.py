@@ -9,7 +9,7 @@ import pytest
 
 import gpuqueue
 from gpuqueue import Atomic, InputError, Tally, TranslationError
-from gpuqueue.cli.values import parse_constants
+from gpuqueue.cli.values import parse_constants, parse_grid
 from gpuqueue.cluster.protocol import events
 from tests.cluster.support import job_events
 from tests.units.running import consume
@@ -149,6 +149,7 @@ def test_they_are_read_as_people_write_them(tmp_path):
         consume("cpu", same, path)
     parameters = gpuqueue.unit(turn).parameters
     assert parse_constants(["by=1-2j", "few=[1j,2]"], parameters) == {"by": 1 - 2j, "few": [1j, 2]}
+    assert consume("cpu", same, parse_grid(["z=1+2j,3"], parameters))["same"].tolist() == [1 + 2j, 3]
 
 
 def test_what_would_be_lost_or_has_no_meaning_is_refused():
