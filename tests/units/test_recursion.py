@@ -86,10 +86,13 @@ def branch(depth, counts):
 
 
 def everything(n: int, x: float, table: Array[int], counts: Tally[int]):
-    seen = np.zeros(12, np.int64)
+    seen, visits = np.zeros(12, np.int64), 0
 
     def visit(k):
+        nonlocal x, visits
         seen[k] += 1
+        visits += 1
+        x = x / 2 if k % 2 else k
         digits = 0
         while k >> digits:
             digits += 1
@@ -110,7 +113,7 @@ def everything(n: int, x: float, table: Array[int], counts: Tally[int]):
         *extended_gcd(240 + n, 46),
         integral(lambda u: integral(lambda v: cumulative(u * v + x), 0.0, u, 3), 0.0, 2.0, 4),
         search(table, n, 0, len(table)),
-        visit(n),
+        visits + visit(n) + visits * x,
         seen[1],
     )
 

@@ -26,7 +26,6 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
     (ast.TryStar,): "except*; use a plain except",
     (ast.With,): "with, except for np.errstate; open files and locks outside the unit",
-    (ast.Nonlocal,): "nonlocal; return the new value, or keep it in np.zeros",
     (ast.ClassDef,): "a class definition; define it outside the unit",
     (ast.Yield, ast.YieldFrom): "the value of a yield, since nothing is sent in; put it on a line of its own",
     (ast.Match,): "match; use if and elif",
@@ -42,6 +41,8 @@ class Scope:
     read: set[str] = field(default_factory=set)
     assigned_in_expressions: set[str] = field(default_factory=set)
     counters: set[str] = field(default_factory=set)  # only set to a small number, or moved by one
+    nonlocals: set[str] = field(default_factory=set)  # of outer functions, which it or its inner ones assign
+    boxes: set[str] = field(default_factory=set)  # its own variables that an inner function assigns
     returns_value: bool = False
     yields: bool = False
 
@@ -58,6 +59,7 @@ def check(source: FunctionSource) -> Scope:
     not_counters = {parameter.arg for parameter in declared if parameter}
     scope = Scope(assigned=set(not_counters))
     counting: set[ast.AST] = set()
+    assigned_within: set[str] = set()
     for count, (node, depth) in enumerate(walk(source.body)):
         if count > MAX_UNIT_NODES or depth > MAX_UNIT_NESTING:
             raise source.error(node, TOO_DEEP if depth > MAX_UNIT_NESTING else TOO_LARGE)
@@ -74,9 +76,13 @@ def check(source: FunctionSource) -> Scope:
         elif isinstance(node, ast.Assign) and _is_whole(node.value, 2**32):
             counting.update(node.targets)
         elif isinstance(node, Definition):
-            scope.read |= check(dataclasses.replace(source, definition=node)).read
+            inner = check(dataclasses.replace(source, definition=node))
+            scope.read |= inner.read
+            assigned_within |= inner.nonlocals
             if isinstance(node, ast.FunctionDef):
                 scope.assigned.add(node.name)
+        elif isinstance(node, ast.Nonlocal):
+            scope.nonlocals.update(node.names)
         elif isinstance(node, ast.alias):
             scope.assigned.add(imported_name(node))
             not_counters.add(imported_name(node))
@@ -86,7 +92,11 @@ def check(source: FunctionSource) -> Scope:
             scope.yields = True
         elif isinstance(node, ast.Return):
             scope.returns_value |= not returns_none(node)
-    scope.counters = scope.assigned - not_counters
+    scope.assigned -= scope.nonlocals
+    scope.read |= scope.nonlocals
+    scope.boxes = assigned_within & scope.assigned
+    scope.nonlocals |= assigned_within - scope.boxes
+    scope.counters = scope.assigned - not_counters - scope.boxes
     return scope
 
 

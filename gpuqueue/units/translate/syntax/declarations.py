@@ -8,12 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import variables
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import from_python
 from gpuqueue.units.translate.builder.values import RefusalError, Static
 from gpuqueue.units.translate.source.check import import_key, imported_name
-from gpuqueue.units.translate.syntax import expressions
+from gpuqueue.units.translate.syntax import expressions, names
 
 
 def import_statement(b: Builder, node: ast.Import | ast.ImportFrom) -> None:
@@ -26,12 +25,12 @@ def import_statement(b: Builder, node: ast.Import | ast.ImportFrom) -> None:
             raise RefusalError(f"this import fails ({error}); install the module, or leave it out") from None
         function.names[import_key(node, alias)] = found
         if imported_name(alias) in function.scope.read:
-            variables.assign(b, variables.local(b, imported_name(alias)), from_python(b, found))
+            names.assign(b, imported_name(alias), from_python(b, found))
 
 
-def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias, names: Mapping[str, object]) -> object:
+def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias, home: Mapping[str, object]) -> object:
     if isinstance(node, ast.ImportFrom):
-        return getattr(__import__(node.module or "", names, None, [alias.name], node.level), alias.name)
+        return getattr(__import__(node.module or "", home, None, [alias.name], node.level), alias.name)
     return importlib.import_module(alias.name) if alias.asname else __import__(alias.name)
 
 

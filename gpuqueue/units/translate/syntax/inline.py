@@ -10,7 +10,7 @@ from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builde
 from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.source.environment import Function
-from gpuqueue.units.translate.syntax import recursion
+from gpuqueue.units.translate.syntax import names, recursion
 
 RETURNED_NONE = "TypeError: the function ended without returning a value"
 
@@ -62,7 +62,7 @@ def _body(b: Builder, frame: Frame, arguments: Mapping[str, Value]) -> Value:
     function = frame.function
     with b.inside(frame):
         b.node = function.source.definition
-        variables.start_call(b, arguments)
+        variables.start_call(b, names.boxed_arguments(b, arguments))
         b.translate_body(b, function.source.body)
         if b.flow is not None:
             b.node = function.source.body[-1]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate.builder import branches, splits, variables
+from gpuqueue.units.translate.builder import branches, splits
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
@@ -31,6 +31,7 @@ from gpuqueue.units.translate.syntax import (
     handlers,
     inline,
     loops,
+    names,
     recovery,
     yields,
 )
@@ -59,7 +60,7 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
     b.node = target
     if isinstance(target, ast.Name):
         if target.id in b.frame.function.scope.read:
-            variables.assign(b, variables.local(b, target.id), value)
+            names.assign(b, target.id, value)
     elif isinstance(target, ast.Tuple | ast.List):
         pairs = [(part, b.keep_all(item)) for part, item in expressions.unpack(b, target, value)]
         for part, item in pairs:
@@ -192,7 +193,7 @@ def _expression(b: Builder, node: ast.Expr) -> None:
 
 
 def _definition(b: Builder, node: ast.FunctionDef) -> None:
-    variables.assign(b, variables.local(b, node.name), closures.define(b, node, evaluate))
+    names.assign(b, node.name, closures.define(b, node, evaluate))
 
 
 def _if(b: Builder, node: ast.If) -> None:
@@ -225,6 +226,7 @@ _RULES: dict[type[ast.stmt], Callable[[Builder, Any], object]] = {
     ast.Assert: handlers.assert_statement,
     ast.Import: declarations.import_statement,
     ast.ImportFrom: declarations.import_statement,
+    ast.Nonlocal: lambda b, node: None,  # the scopes have taken note of it
     ast.Global: declarations.global_statement,
     ast.With: declarations.with_statement,
 }
