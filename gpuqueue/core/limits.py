@@ -17,7 +17,7 @@ MAX_GATHERED_BYTES = 2 * 2**30
 
 # The size of a unit. A helper counts once for each place that calls it.
 MAX_UNIT_NODES = 50_000  # names, numbers, operators and statements
-MAX_UNIT_NESTING = 100  # of expressions, statements and calls, together
+MAX_UNIT_NESTING = 300  # of expressions, statements and calls, together
 MAX_TUPLE_VALUES = 4_096
 MAX_TABLE_VALUES = 65_536  # of a NumPy array that the unit reads from its module
 MAX_POOLS = 32

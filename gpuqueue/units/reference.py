@@ -15,6 +15,7 @@ import numpy as np
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.units import reference_lists
 from gpuqueue.units.array_steps import ArraySteps
+from gpuqueue.units.deep_calls import recursion_limit
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.reference_errors import LimitError, RaisedError, StepLimitError
 
@@ -22,7 +23,7 @@ HOOK_PREFIX = "<gpuqueue> "  # no name of the user's can start so
 OVERFLOW = "OverflowError: the integer does not fit in 64 bits"
 LARGEST_CONSTANT_EXPONENT = 1100  # past the range of a float, so no larger power is of use
 
-_SPARE_FRAMES, _FRAMES_PER_CALL = 500, 8
+_FRAMES_PER_CALL = 8
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 # The functions that can make an int past 64 bits out of arguments within them.
 _GROWING = (abs, divmod, int, round, sum, math.ceil, math.floor, math.gcd, math.lcm, math.prod, math.trunc)
@@ -60,9 +61,7 @@ class RecursiveCall(contextlib.ContextDecorator):
         if running.depth == running.limits.max_depth:
             raise LimitError(running.limits.too_deep)
         running.depth += 1
-        # Python's own limit must not come first. It is never lowered again, since other threads may need it.
-        if (frames := _SPARE_FRAMES + running.depth * _FRAMES_PER_CALL) > sys.getrecursionlimit():
-            sys.setrecursionlimit(frames)
+        recursion_limit.allow(running.depth * _FRAMES_PER_CALL)
 
     def __exit__(self, *failure: object) -> None:
         running.depth -= 1

@@ -30,6 +30,16 @@ def test_quotes_can_be_ordinary_text(run, folder):
     assert pq.read_table(folder / "out.parquet")["title"].to_pylist() == ['"Heroes', '12"']
 
 
+def test_the_limits_of_recursion_and_lists_reach_the_workers(run, folder):
+    (folder / "deep.py").write_text("def deep(n: int): return len([0] * 5 * n) + (n and deep(n - 1))\n")
+    job = "deep.py:deep --grid n=1500 --on-error skip"
+    assert "max_list_length=4096" in run(job).stdout
+    assert "max_depth=1000" in run(f"{job} --max-list-length 7500 --checkpoint deep").stdout
+    job += " --max-list-length 7500 --max-depth 1501"
+    assert str(5 * 1500 * 1501 // 2) in run(job).stdout
+    assert "max_depth (1000, not 1501)" in run(f"{job} --checkpoint deep", status=2).stderr
+
+
 def test_a_grid_is_shown_or_written_in_c_order(run, folder):
     printed = run("units.py:divide --grid a=0:20:3 --grid b=3,0 --first-index 10 --on-error skip").stdout
     rows = [" ".join(line.split()) for line in printed.splitlines()[1:5]]

@@ -41,6 +41,9 @@ def methods(n):
     items *= 2
     found = items.pop() + items.pop(0) + items.count(5) + items.index(5) + (n in items)
     flags = (items is same) + 2 * (copy == list(range(n))) + 4 * (copy == tuple([0])) + 8 * bool(copy)  # noqa: C409
+    flags += 16 * (copy < items) + 32 * (copy[:2] >= [0, 1])
+    head, *middle, last = items
+    flags += head + last * digest(middle)
     copy.clear()
     return digest([*same, found, flags, *copy] + items[n:2:-2] + items[-n:])  # noqa: RUF005
 

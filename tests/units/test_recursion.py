@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import gpuqueue
 from gpuqueue import Array, InputError, Tally
 from gpuqueue.units.unit import as_unit
-from tests.units.running import agree, assert_same, consume, consume_restlessly, source_of
+from tests.units.running import agree, assert_same, causes, consume, consume_restlessly, source_of
 
 
 def fibonacci(n: int) -> int:
@@ -154,6 +155,17 @@ def test_the_depth_has_a_limit_that_can_be_moved(device, max_depth):
         "gpuqueue.unit(function, max_depth=N), or --max-depth N, "
         f"at test_recursion.py:{triangle.__code__.co_firstlineno}: def triangle(n: int):"
     )
+
+
+def test_the_python_device_survives_the_deepest_recursion_through_c():
+    def nested(n: int):
+        return sum(nested(n - 1) + 1 for _ in range(n > 0))
+
+    usual = sys.getrecursionlimit()
+    result = consume("python", gpuqueue.unit(nested, max_depth=100_000), {"n": [30_000]}, on_error="skip")
+    # From 3.12, Python has a limit of its own for calls that pass through C.
+    assert result["nested"][0] == 30_000 if result.valid[0] else causes(result) == {0: "RecursionError"}
+    assert sys.getrecursionlimit() == usual
 
 
 @pytest.mark.parametrize("limit", [0, -1, 2.5, True, 10**9])

@@ -102,7 +102,7 @@ def test_a_body_is_refused_at_its_line(body):
         ("BIG = np.zeros(65537)\ndef faulty(): return BIG[0]", "pass them as an Array"),
         ("def faulty(): return (1,) * 10**12", "more than 50,000"),
         ("def faulty(n: int): return tuple(n for i in range(10**12))", "more than 50,000"),
-        ("def faulty(n: int): return " + "+".join("n" * 150), "nested more than 100 deep"),
+        ("def faulty(n: int): return " + "+".join("n" * 350), "nested more than 300 deep"),
     ],
     ids=lambda value: value[:40],
 )
@@ -117,7 +117,29 @@ def chain(count, body):
 
 def test_limits_count_helpers_at_each_call():
     refusal(chain(25, "{0} + {0}")).match("more than 50,000")
-    refusal(chain(80, "{0}")).match("nested more than 100 deep")
+    refusal(chain(160, "{0}")).match("nested more than 300 deep")
+
+
+def test_a_long_polynomial_and_a_long_chain_of_calls_are_within_the_limit():
+    horner = "x * (0.5 + " * 140 + "1" + ")" * 140
+    unit = cell(chain(140, "{0}") + f"\ndef unit(x: float): return faulty(x), {horner}")["unit"]
+    assert tuple(column[0] for column in agree("cpu", unit, {"x": [0.9]}).values()) == unit(0.9)
+
+
+def test_texts_sets_and_dicts_of_settings_rule_branches_out():
+    namespace = cell("""
+        FAST, SCALES, PRIMES = {"euler"}, {"euler": 2.0}, frozenset([2, 3, 5])
+        def solve(n, method="Euler "):
+            method = method.strip().lower()
+            if method not in FAST or "rk" in method or method.startswith(("a", "b")) or "rk4" in SCALES:
+                return {}
+            return SCALES[method] * (n in PRIMES)
+        def unit(n: int): return solve(n)
+    """)
+    assert agree("cpu", namespace["unit"], {"n": [3, 4]})["unit"].tolist() == [2, 0]
+    namespace["FAST"].clear()
+    with pytest.raises(TranslationError, match="a dict"):
+        source_of(namespace["unit"], "n")
 
 
 def test_tuples_that_double_with_each_line_are_refused():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import pickle
 import platform
@@ -15,7 +16,7 @@ import numpy as np
 
 from gpuqueue.core.batch import Batch, BroadcastColumn, RaggedColumn, to_host
 from gpuqueue.core.errors import DeviceError, ItemError
-from gpuqueue.core.limits import KEPT_FAILURES
+from gpuqueue.core.limits import DEFAULT_DEPTH, KEPT_FAILURES
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.stats import KEPT_PASSES, Stats
@@ -25,13 +26,16 @@ from gpuqueue.core.types import Parameter, Role
 from gpuqueue.engine.native.failures import NULL_INPUT, STEP_LIMIT, item_error, null_rows
 from gpuqueue.engine.python.arrays import PythonAtomic, PythonTally, cast, readable
 from gpuqueue.engine.python.outputs import ReturnedOutputs, YieldedOutputs
+from gpuqueue.units.deep_calls import call_with_stack, recursion_limit
 from gpuqueue.units.intrinsics import running
 from gpuqueue.units.philox import Draws
 from gpuqueue.units.program import failure_message
 from gpuqueue.units.reference_errors import RaisedError, StepLimitError
 from gpuqueue.units.work import Work
 
+_STACK_BYTES_PER_CALL = 8192
 _ITEM_FAILURES = (
+    RecursionError,
     ArithmeticError,
     ValueError,
     LookupError,
@@ -51,14 +55,11 @@ class PythonEngine:
     def run(self, work: Work, batch: Batch, options: QueueOptions, stop: StopSignal | None = None) -> Outcome:
         began_s = time.perf_counter()
         run = _Interpretation(work, batch)
-        outside = dict(vars(running))
-        try:
-            running.stop, running.limits, running.depth = stop or StopSignal(), work.program.limits, 0
-            running.max_steps = math.inf if work.options.max_steps is None else work.options.max_steps
-            with np.errstate(all="ignore"):
-                run.all_passes()
-        finally:
-            vars(running).update(outside)
+        stop, max_depth = stop or StopSignal(), work.program.limits.max_depth
+        if max_depth > DEFAULT_DEPTH:
+            call_with_stack(functools.partial(run.run, stop), max_depth * _STACK_BYTES_PER_CALL, stop.set)
+        else:
+            run.run(stop)
         failed_rows = sorted(run.errors)
         failures = tuple(run.errors[row] for row in failed_rows[:KEPT_FAILURES])
         if failures and work.options.on_error == "raise":
@@ -132,7 +133,17 @@ class _Interpretation:
         self.work_histogram: Counter[int] = Counter()
         self.pass_sizes: list[int] = []
 
-    def all_passes(self) -> None:
+    def run(self, stop: StopSignal) -> None:
+        outside, max_steps = dict(vars(running)), self._work.options.max_steps
+        try:
+            running.stop, running.limits, running.depth = stop, self._work.program.limits, 0
+            running.max_steps = math.inf if max_steps is None else max_steps
+            with np.errstate(all="ignore"), recursion_limit:
+                self._all_passes()
+        finally:
+            vars(running).update(outside)
+
+    def _all_passes(self) -> None:
         items: Iterator[_Item] = self._roots()
         size = len(self._batch)
         while size:

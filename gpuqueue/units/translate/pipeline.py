@@ -11,6 +11,7 @@ from typing import Any
 from gpuqueue.core.errors import TranslationError
 from gpuqueue.core.types import Parameter, Role
 from gpuqueue.units.array_layout import ArrayLayout
+from gpuqueue.units.deep_calls import recursion_limit
 from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.program import Program
 from gpuqueue.units.translate.builder.builder import Builder
@@ -34,6 +35,7 @@ from gpuqueue.units.translate.source.recompiles import warn_of_recompiles
 from gpuqueue.units.translate.syntax.infer import UnitCall, infer
 
 
+@recursion_limit
 def translate(
     original: FunctionType,
     name: str,

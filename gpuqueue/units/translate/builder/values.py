@@ -400,7 +400,9 @@ def number(value: Value) -> Scalar:
         return value
     if is_wide(value):
         raise RefusalError("this integer does not fit in an int's 64 bits; use np.uint64(...) or a float")
-    raise RefusalError(f"a number is needed here, not {describe(value)}")
+    raise RefusalError(
+        f"a number is needed here, not {describe(value)}; give one number, such as an element or a field"
+    )
 
 
 def whole_number(value: Value, what: str) -> Scalar:

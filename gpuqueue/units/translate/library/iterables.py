@@ -55,9 +55,9 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
     return tuple(elements.at(values.constant(at)) for at in range(constant_count(b, elements)))
 
 
-def unpacked(b: Builder, iterable: Value, count: int | None) -> tuple[Value, ...]:
+def unpacked(b: Builder, iterable: Value, count: int) -> tuple[Value, ...]:
     """As `spread`. Where the length is no constant but must be `count`, the item fails if it is not."""
-    if count is None or isinstance(iterable, Tuple):
+    if isinstance(iterable, Tuple):
         return spread(b, iterable)
     elements = lazy(b, iterable)
     if isinstance(elements, Generator) or elements.count().constant is not None:

@@ -22,7 +22,7 @@ from gpuqueue.units.translate.builder.values import (
 )
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.bounds import Bounds
-from gpuqueue.units.translate.ir.expressions import FALSE, TRUE, Constant, all_of, any_of, negation, op
+from gpuqueue.units.translate.ir.expressions import Constant, all_of, any_of, negation, op
 from gpuqueue.units.translate.ir.number_types import BOOL, INT
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables
 from gpuqueue.units.translate.library import list_storage as storage
@@ -99,6 +99,20 @@ def joined(b: Builder, *sources: Lazy) -> Value:
     return result
 
 
+def around_star(b: Builder, iterable: Value, before: int, after: int) -> tuple[Value, ...]:
+    """What `first, *rest, last = iterable` assigns, with so many names on each side of the star."""
+    if not (isinstance(iterable, List | arrays.ArrayValue) and arrays.length(b, iterable).constant is None):
+        items = iterables.spread(b, iterable)
+        end = max(len(items) - after, before)
+        return *items[:before], storage.of_items(b, items[before:end]), *items[end:]
+    source, first = iterables.lazy(b, iterable), values.constant(before)
+    count = minus(b, source.count(), values.constant(before + after))
+    count = require_within(b, count, 0, INT.highest, "ValueError: not enough values to unpack")
+    rest = joined(b, Lazy(lambda: count, lambda at: source.at(plus(b, first, at))))
+    last = [plus(b, count, values.constant(before + at)) for at in range(after)]
+    return *(source.at(values.constant(at)) for at in range(before)), rest, *map(source.at, last)
+
+
 def repeated(b: Builder, given: Value, times: Value) -> Lazy:
     source, limit = iterables.lazy(b, given), b.environment.limits.max_list_length
     size, copies = b.keep(source.count()), as_index(b, times, "what a list is multiplied by")
@@ -173,20 +187,25 @@ def matches(b: Builder, element: Value, wanted: Value) -> Scalar:
     return comparisons.holds(b, ast.Eq, element, wanted)
 
 
-def _are_equal(b: Builder, left: Value, right: Value) -> Scalar:
+def _in_order(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
+    """The first pair of elements that differ decides, and otherwise the lengths do."""
     first, second = iterables.lazy(b, left), iterables.lazy(b, right)
-    same, done, size = b.var("bool", "same"), ir.Label("compared"), b.keep(first.count())
+    sizes = [b.keep(first.count()), b.keep(second.count())]
+    outcome, done = b.var("bool", "outcome"), ir.Label("compared")
 
     def look(at: Scalar) -> None:
-        differs = negation(matches(b, first.at(at), second.at(at)).code)
-        b.emit(ir.If(differs, [ir.Jump(done)]))
+        pair = first.at(at), second.at(at)
+        differs = negation(matches(b, *pair).code)
+        with b.nested() as decide:
+            b.set(outcome, values.constant(False) if kind is ast.Eq else comparisons.holds(b, kind, *pair))
+        b.emit(ir.If(differs, [*decide, ir.Jump(done)]))
 
-    b.emit(ir.Assign(same, FALSE))
-    b.emit(ir.If(op("!=", size.code, second.count().code), [ir.Jump(done)]))
-    storage.repeat(b, size, look)
-    b.emit(ir.Assign(same, TRUE))
+    b.set(outcome, comparisons.holds(b, kind, *sizes))
+    if kind is ast.Eq:
+        b.emit(ir.If(negation(outcome), [ir.Jump(done)]))
+    storage.repeat(b, values.number(comparisons.extreme(b, "min", sizes)), look)
     b.emit(done)
-    return expression(BOOL, same)
+    return expression(BOOL, outcome)
 
 
 def _is_sequence(value: Value) -> bool:
@@ -224,6 +243,8 @@ def _binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> 
 def _compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:
     if kind is ast.In and isinstance(right, List):
         return comparisons.holds(b, ast.GtE, find(b, right, left), ZERO)
+    if kind in (ast.Lt, ast.LtE, ast.Gt, ast.GtE) and is_list(left) and is_list(right):
+        return _in_order(b, kind, left, right)
     if kind not in (ast.Eq, ast.Is) or not (is_list(left) or is_list(right)):
         return NotImplemented
     if not (_is_sequence(left) and _is_sequence(right)):
@@ -236,7 +257,7 @@ def _compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sc
         first.needs_header()
         second.needs_header()
         return expression(BOOL, op("==", first.handle.code, second.handle.code))
-    return _are_equal(b, left, right) if List in (type(left), type(right)) else NotImplemented
+    return _in_order(b, kind, left, right) if List in (type(left), type(right)) else NotImplemented
 
 
 @conversions.truth.register(List)

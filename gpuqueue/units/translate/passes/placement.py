@@ -33,7 +33,7 @@ _ZERO = Constant("i32")
 _TOO_MANY = f"a unit has at most {MAX_POOLS} large working arrays at one time; join some into a 2-D one"
 _ESCAPES = (
     "an array that is made in a loop or a recursive function cannot be kept in a list or across a recursive "
-    "call; make one 2-D array beforehand, and use its rows"
+    "call; keep list(array) or tuple(array) instead, or use the rows of a 2-D array that is made beforehand"
 )
 
 

@@ -141,6 +141,8 @@ class _Freezer:
     def _object(self, thing: Any) -> Any:
         """Of a mapping, a module or any other object, only what the unit read goes along."""
         parts = self._read_parts(thing)
+        if isinstance(thing, Set):
+            return self._note(thing, set(self._entries(parts)))
         if isinstance(thing, Mapping):
             self._note(thing, {}).update(self._entries(parts))
             return self.freeze(thing)

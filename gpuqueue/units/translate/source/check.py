@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpuqueue.core.limits import MAX_UNIT_NESTING, MAX_UNIT_NODES
+from gpuqueue.units.deep_calls import recursion_limit
 from gpuqueue.units.translate.source.definitions import Definition, FunctionSource
 
 TOO_LARGE = (
@@ -20,10 +21,15 @@ TOO_DEEP = (
     "split it into several statements"
 )
 
+_FRAMES_PER_LEVEL = 12
 SORTED_KEY = "<sorted>"  # under which the environment of a function that sorts a list holds `sorted`
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
-    (ast.Dict, ast.DictComp, ast.SetComp): "a dict or a set; use a tuple or an Array",
+    (
+        ast.Dict,
+        ast.DictComp,
+        ast.SetComp,
+    ): "a dict or a set; use a list or an array that the key indexes, or a NamedTuple",
     (ast.TryStar,): "except*; use a plain except",
     (ast.With,): "with, except for np.errstate; open files and locks outside the unit",
     (ast.ClassDef,): "a class definition; define it outside the unit",
@@ -47,6 +53,12 @@ class Scope:
     yields: bool = False
 
 
+def may_nest(depth: int) -> bool:
+    """Also sees to it that Python lets the translator go that deep."""
+    recursion_limit.allow(min(depth, MAX_UNIT_NESTING) * _FRAMES_PER_LEVEL)
+    return depth <= MAX_UNIT_NESTING
+
+
 def check(source: FunctionSource) -> Scope:
     signature = source.definition.args
     declared = [
@@ -61,7 +73,7 @@ def check(source: FunctionSource) -> Scope:
     counting: set[ast.AST] = set()
     assigned_within: set[str] = set()
     for count, (node, depth) in enumerate(walk(source.body)):
-        if count > MAX_UNIT_NODES or depth > MAX_UNIT_NESTING:
+        if count > MAX_UNIT_NODES or not may_nest(depth):
             raise source.error(node, TOO_DEEP if depth > MAX_UNIT_NESTING else TOO_LARGE)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             scope.read.add(node.id)

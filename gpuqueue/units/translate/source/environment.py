@@ -6,7 +6,7 @@ import ast
 import builtins
 import dataclasses
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
@@ -73,17 +73,19 @@ class Environment:
         return function.names[name]
 
     def part(self, owner: Any, key: Any) -> Any:
-        """An entry of a mapping or an attribute of anything else, or MISSING."""
+        """An entry of a mapping, True for an element of a set, any other object's attribute, or MISSING."""
         parts = self.parts.setdefault(id(owner), {})
         if key not in parts:
             if isinstance(owner, Mapping):
                 parts[key] = self._watch(lambda: owner.get(key, MISSING))
+            elif isinstance(owner, Set):
+                parts[key] = self._watch(lambda: key in owner or MISSING)
             else:
                 parts[key] = self._watch(lambda: getattr(owner, key, MISSING))
         return parts[key]
 
-    def entries(self, owner: Mapping[Any, Any]) -> dict[Any, Any]:
-        """All of a mapping."""
+    def entries(self, owner: Mapping[Any, Any] | Set[Any]) -> dict[Any, Any]:
+        """All of a mapping or a set."""
         keys = list(owner)
         if (id(owner), None) not in self._watched:
             self._watched.add((id(owner), None))

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.core.limits import MAX_UNIT_NESTING
 from gpuqueue.units.prelude import sorting
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import branches, mixed, promotion, splits, values, variables
@@ -43,13 +42,13 @@ from gpuqueue.units.translate.library import (
     comparisons,
     iterables,
     keywords,
-    list_storage,
+    lists,
     ranges,
 )
 from gpuqueue.units.translate.library.ndarray import operators
 from gpuqueue.units.translate.library.ndarray.elements import finished, is_array
 from gpuqueue.units.translate.library.table_rows import TableRow
-from gpuqueue.units.translate.source.check import TOO_DEEP, why_refused
+from gpuqueue.units.translate.source.check import TOO_DEEP, may_nest, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import (  # noqa: F401
     array_calls,
@@ -58,6 +57,7 @@ from gpuqueue.units.translate.syntax import (  # noqa: F401
     complex_operators,
     fusion,
     inline,
+    names,
     reductions,
 )
 from gpuqueue.units.wrapper import unwrap
@@ -70,7 +70,7 @@ def enter(b: Builder, node: ast.AST) -> None:
     b.node = node
     b.depth += 1
     b.spend(1)
-    if b.depth > MAX_UNIT_NESTING:
+    if not may_nest(b.depth):
         raise RefusalError(TOO_DEEP)
 
 
@@ -154,9 +154,7 @@ def _name(b: Builder, node: ast.Name) -> Value:
         if (frame.call, node.id) in b.refused_names and node.id not in frame.shadows:
             raise AlreadyRefusedError
         if node.id in frame.function.scope.assigned and node.id not in frame.shadows:
-            value = variables.read(b, variables.local(b, node.id, frame))
-            # The rest of this expression may assign it.
-            return b.keep_all(value) if node.id in frame.function.scope.assigned_in_expressions else value
+            return names.read(b, node.id, frame)
         if node.id in frame.shadows:
             return frame.shadows[node.id]
         frame = frame.outer
@@ -167,9 +165,9 @@ def _name(b: Builder, node: ast.Name) -> Value:
 
 
 def _named_expression(b: Builder, node: ast.NamedExpr) -> Value:
-    target = variables.local(b, node.target.id)
-    variables.assign(b, target, evaluate(b, node.value))
-    return b.keep_all(variables.read(b, target))
+    value = b.keep_all(values.keepable(evaluate(b, node.value)))
+    names.assign(b, node.target.id, value)
+    return value
 
 
 def _attribute(b: Builder, node: ast.Attribute) -> Value:
@@ -199,7 +197,10 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
         found = b.environment.part(owner.object, name)
         if found is not MISSING:
             return from_python(b, found)
-    raise RefusalError(f"{describe(owner)} has no attribute {name!r} that a unit can use")
+    raise RefusalError(
+        f"{describe(owner)} has no attribute {name!r} that a unit can use; "
+        "check its name, or work it out outside the unit and pass it in"
+    )
 
 
 def _subscript(b: Builder, node: ast.Subscript) -> Value:
@@ -358,13 +359,13 @@ def _is_spelt_out(node: ast.Call) -> bool:
 
 
 def _fused_arguments(b: Builder, node: ast.Call, *owner: Value) -> tuple[bool, list[Value], dict[str, Value]]:
-    nodes, names = (
+    nodes, keys = (
         [*node.args, *(part.value for part in node.keywords)],
         [str(part.arg) for part in node.keywords],
     )
     of_arrays, given = fusion.together(b, fusion.operands(b, evaluate, nodes, *owner))
-    count = len(given) - len(names)
-    return of_arrays, given[:count], dict(zip(names, given[count:], strict=True))
+    count = len(given) - len(keys)
+    return of_arrays, given[:count], dict(zip(keys, given[count:], strict=True))
 
 
 def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
@@ -400,7 +401,7 @@ def invoke(
 ) -> Value:
     """A call whose arguments are evaluated already."""
     if not isinstance(callee, Static):
-        raise RefusalError(f"{describe(callee)} cannot be called")
+        raise RefusalError(f"{describe(callee)} cannot be called; give a function in its place")
     function = unwrap(callee.object)
     if isinstance(function, closures.Closure):
         outer = closures.defining_frame(b, function)
@@ -514,17 +515,17 @@ def _match(b: Builder, target: ast.expr, value: Value) -> Iterator[tuple[str, Va
 
 def unpack(b: Builder, target: ast.Tuple | ast.List, value: Value) -> list[tuple[ast.expr, Value]]:
     """Pairs each part of a tuple target with its value."""
-    parts = list(target.elts)
-    items = list(
-        iterables.unpacked(b, value, None if any(isinstance(x, ast.Starred) for x in parts) else len(parts))
-    )
-    for place, part in enumerate(parts):
-        if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
-            rest = slice(place, place + len(items) - len(parts) + 1)
-            with b.at(part):
-                items[rest], parts[place] = [list_storage.of_items(b, items[rest])], part.value
+    parts = [part.value if isinstance(part, ast.Starred) else part for part in target.elts]
+    star = next((at for at, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+    if star is None:
+        items = iterables.unpacked(b, value, len(parts))
+    else:
+        with b.at(target.elts[star]):
+            items = lists.around_star(b, value, star, len(parts) - star - 1)
     if len(items) != len(parts):
-        raise RefusalError(f"{len(items)} values cannot be unpacked into {len(parts)} names")
+        raise RefusalError(
+            f"{len(items)} values cannot be unpacked into {len(parts)} names; give each a name"
+        )
     return list(zip(parts, items, strict=True))
 
 

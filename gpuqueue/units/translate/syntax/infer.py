@@ -49,6 +49,7 @@ from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register 
     mixed_rules,
     recovery,
     results,
+    settings,
     special_methods,
     vectorized,
 )

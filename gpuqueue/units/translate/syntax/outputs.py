@@ -114,7 +114,8 @@ def conform(b: Builder, declared: Value | None, namespace: Mapping[str, Any], va
     if isinstance(value, List):
         if list_storage.length(b, value).constant is None:
             raise RefusalError(
-                "a list whose length varies has no fixed columns; give its rows with yield from"
+                "a list that grows or shrinks has no fixed columns; give its rows with yield from, "
+                "or return tuple(items[k] for k in range(3)), with its own length"
             )
         value = Tuple(iterables.spread(b, value))
     if (fields := members.dataclass_fields(b, value)) is not None:
