@@ -25,14 +25,15 @@ class Cost(enum.Enum):
 _NAMES = {
     Cost.RESULT: (
         "abs angle append arange argwhere around array astype cholesky clip column_stack concatenate conj "
-        "conjugate convolve copy cross diff flatten hstack interp inv isclose linspace nan_to_num outer "
-        "polyval repeat roll round searchsorted sinc solve stack take tile tril triu vstack where"
+        "conjugate convolve copy cross delete diff digitize flatten gradient hstack interp inv isclose isin "
+        "kron linspace logspace nan_to_num outer polyval repeat roll round searchsorted sinc solve stack "
+        "take tile tril triu vstack where"
     ),
     Cost.ARGUMENT: (
-        "all allclose amax amin any argmax argmin argsort array_equal average count_nonzero cumprod cumsum "
-        "det fill flatnonzero max mean median min nanargmax nanargmin nanmax nanmean nanmedian nanmin "
-        "nanprod nanstd nansum nanvar nonzero norm percentile prod ptp quantile sort std sum trapezoid "
-        "unique var vdot"
+        "all allclose amax amin any argmax argmin argsort array_equal average bincount corrcoef "
+        "count_nonzero cov cumprod cumsum det fill flatnonzero histogram inner max mean median min "
+        "nanargmax nanargmin nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar nonzero norm "
+        "percentile prod ptp quantile sort std sum trapezoid unique var vdot"
     ),
     Cost.PRODUCT: "dot matmul",
 }

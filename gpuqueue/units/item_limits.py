@@ -31,6 +31,11 @@ class ItemLimits:
     def too_many_lists(self) -> str:
         return f"MemoryError: the item's lists outgrow the room of {self._named('max_list_length')}"
 
+    @property
+    def unmeasured(self) -> str:
+        what = "an array whose size only turns out as the item runs"
+        return f"MemoryError: {what} has more numbers than {self._named('max_list_length')}"
+
     def _named(self, name: str) -> str:
         remedy = f"raise it with gpuqueue.unit(function, {name}=N), or --{name.replace('_', '-')} N"
         return f"{name}={getattr(self, name)}; {remedy}"

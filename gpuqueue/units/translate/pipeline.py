@@ -57,7 +57,7 @@ def translate(
         stack = give_recursion_a_stack(typed, limits.max_depth, in_pool=has_lists(typed))
         give_lists_memory(typed, limits.max_list_length, stack)
         place_arrays(typed)
-        measure = measuring_code(typed) if typed.pools else None
+        measure = measuring_code(typed, limits) if typed.pools else None
         typed.layouts = layouts
         optimize(typed)
         cut = lower(typed)

@@ -11,7 +11,7 @@ from gpuqueue.units.prelude.primitives import refuse
 
 def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
     made = np.zeros((N, N if M is None else M), dtype)
-    np.diagonal(made, k)[:] = 1
+    _set_diagonal(made, k, 1)
     return made
 
 
@@ -24,12 +24,18 @@ def diag(v: Any, k: int = 0) -> Any:
     if v.ndim != 1:
         return np.diagonal(v, k)
     made = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
-    np.diagonal(made, k)[:] = v
+    _set_diagonal(made, k, v)
     return made
 
 
 def fill_diagonal(a: Any, val: Any) -> None:
-    np.diagonal(a)[:] = val
+    _set_diagonal(a, 0, val if np.ndim(val) == 0 else np.array(val))
+
+
+def _set_diagonal(matrix: Any, k: int, new: Any) -> None:
+    """An array of new values is repeated as often as needed."""
+    for i in range(len(np.diagonal(matrix, k))):
+        matrix[i + max(-k, 0), i + max(k, 0)] = new if np.ndim(new) == 0 else new[i % len(new)]
 
 
 def tril(m: Any, k: int = 0) -> Any:
@@ -128,6 +134,39 @@ def flatnonzero(a: Any) -> Any:
 
 def argwhere(a: Any) -> Any:
     return column_stack(np.nonzero(a))
+
+
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    rows = np.asarray(arr).flatten() if axis is None else np.moveaxis(np.asarray(arr), axis, 0)
+    kept = np.ones(len(rows), np.bool_)
+    kept[obj] = False
+    return rows[kept] if axis is None else np.moveaxis(rows[kept], 0, axis)
+
+
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    return np.power(base, np.linspace(start, stop, num, endpoint))
+
+
+def meshgrid(x: Any, y: Any, /, *, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        refuse("indexing must be 'xy' or 'ij'")
+    x, y = np.asarray(x), np.asarray(y)
+    if indexing == "xy":
+        return np.full((len(y), len(x)), x), np.full((len(y), len(x)), y[:, None])
+    return np.full((len(x), len(y)), x[:, None]), np.full((len(x), len(y)), y)
+
+
+def gradient(f: Any, spacing: Any = 1.0, /) -> Any:
+    f = np.asarray(f)
+    if f.ndim != 1 or np.ndim(spacing) != 0:
+        refuse("a unit takes the gradient of a vector with even spacing; write the differences of slices")
+    if len(f) < 2:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    y = f if f.dtype.kind in ("f", "c") else f.astype(np.float64)
+    slopes = np.empty_like(y)
+    slopes[1:-1] = (y[2:] - y[:-2]) / (2.0 * spacing)
+    slopes[0], slopes[-1] = (y[1] - y[0]) / spacing, (y[-1] - y[-2]) / spacing
+    return slopes
 
 
 def polyval(p: Any, x: Any) -> Any:

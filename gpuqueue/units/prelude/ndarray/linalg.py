@@ -130,6 +130,18 @@ def outer(a: Any, b: Any) -> Any:
     return _flat(a)[:, None] * _flat(b)
 
 
+def inner(a: Any, b: Any, /) -> Any:
+    return np.dot(a, np.transpose(b))
+
+
+def kron(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == b.ndim == 1:
+        return (a[:, None] * b).ravel()
+    x, y = np.atleast_2d(a), np.atleast_2d(b)
+    return (x[:, None, :, None] * y[:, None, :]).reshape(len(x) * len(y), x.shape[1] * y.shape[1])
+
+
 def _flat(a: Any) -> Any:
     a = np.atleast_1d(a)
     return a if a.ndim == 1 else a.flatten()

@@ -101,6 +101,19 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return places.reshape(v.shape)
 
 
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = np.asarray(bins), "left" if right else "right"
+    if np.all(bins[1:] >= bins[:-1]):
+        return searchsorted(bins, x, side)
+    if not np.all(bins[1:] <= bins[:-1]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(bins) - searchsorted(bins[::-1], x, side)
+
+
+def isin(element: Any, test_elements: Any) -> Any:
+    return np.any(np.expand_dims(np.asarray(element), -1) == np.asarray(test_elements).flatten(), -1)
+
+
 def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     last = len(xp) - 1
     if x != x and last > 0:

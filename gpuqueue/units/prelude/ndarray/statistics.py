@@ -144,6 +144,58 @@ def _between(ordered: Any, share: Any) -> Any:
     return np.where(np.isnan(ordered[-1]), np.nan, found)
 
 
+def cov(m: Any, y: Any = None, *, ddof: int = 1) -> Any:
+    """Of two vectors, or of the rows of a matrix."""
+    if y is None and np.ndim(m) == 1:
+        return var(np.asarray(m, np.result_type(np.asarray(m), np.float64)), ddof=ddof)
+    given = np.asarray(m) if y is None else np.vstack((m, y))
+    if len(given) == 1:  # NumPy gives a number, where all other lengths give a matrix
+        raise TypeError("give the one variable as a vector, not as a matrix")
+    rows = given.astype(np.result_type(given, np.float64))
+    rows -= rows.mean(1, keepdims=True)
+    return (rows @ np.conj(rows.T)) * (1 / np.float64(max(rows.shape[1] - ddof, 0)))
+
+
+def corrcoef(x: Any, y: Any = None) -> Any:
+    spreads = cov(x, y)
+    if np.ndim(spreads) == 0:
+        return spreads / spreads
+    sizes = np.sqrt(np.diagonal(spreads))
+    return np.clip(spreads / sizes[:, None] / sizes, -1, 1)
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    x = np.asarray(x)
+    if minlength < 0 or np.any(x < 0) or (weights is not None and len(weights) != len(x)):
+        raise ValueError("bincount takes no negative number, and one weight for each element")
+    length = max(minlength, int(x.max()) + 1 if len(x) else 0)
+    counts = np.zeros(length, np.int64 if weights is None else np.float64)
+    for i, number in enumerate(x):
+        counts[number] += 1 if weights is None else weights[i]
+    return counts
+
+
+def histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
+    a = np.asarray(a).flatten()
+    edges = np.array(bins) if np.ndim(bins) else _even_edges(a, bins, range)
+    if np.any(edges[1:] < edges[:-1]):
+        raise ValueError("bins must increase monotonically")
+    counts = np.zeros(len(edges) - 1, np.int64)
+    for number in a:
+        if edges[0] <= number <= edges[-1]:
+            counts[min(np.searchsorted(edges, number, "right"), len(counts)) - 1] += 1
+    return counts, edges
+
+
+def _even_edges(a: Any, bins: int, ends: Any) -> Any:
+    low, high = ends if ends is not None else (a.min(), a.max()) if len(a) else (0, 1)
+    if bins < 1 or not (np.isfinite(low) and np.isfinite(high) and low <= high):
+        raise ValueError("a histogram needs at least one bin, and a finite range")
+    margin = 0.5 if low == high else 0.0
+    kind = a.dtype if a.dtype.kind == "f" else np.float64
+    return np.linspace(low - margin, high + margin, bins + 1).astype(kind)
+
+
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
 

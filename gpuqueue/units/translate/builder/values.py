@@ -219,6 +219,7 @@ class MemoryArray(Composite):
     strides: tuple[Scalar, ...] = ()  # in elements; they count only where it is not contiguous
     contiguous: bool = True  # known to lie in C order, with no gaps
     order: AxisOrder = AxisOrder.C
+    locked: bool = False  # a view of a writable array that NumPy lets no one write through
     origins: frozenset[Hashable] = ANYWHERE  # the places that may have made a writable one
 
     def __post_init__(self) -> None:
@@ -244,6 +245,7 @@ class MemoryArray(Composite):
             self.rebuild(outline(x.type, bounds.join(x.bounds, y.bounds)) for x, y in pairs),
             contiguous=self.contiguous and other.contiguous,
             order=max(self.order, other.order),
+            locked=self.locked or other.locked,
             origins=self.origins | other.origins,
         )
 

@@ -83,6 +83,7 @@ OPERATORS: dict[str, Operator] = {
     "fused": Operator("fused", 3),
     **_functions("is_nan is_inf is_finite sign_bit", 1, 1, "bool"),
     **_functions("floor ceil trunc rint sign", 1, 3),
+    "numpy_log": Operator("numpy_log", 1, 30),  # of a float32
     "sqrt": Operator("sqrt", 1, 10),
     **_functions("exp exp2", 1, 15),
     **_functions("cbrt expm1 log log2 log10 log1p sin cos tan asin acos atan erf erfc", 1, 30),

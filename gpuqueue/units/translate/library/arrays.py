@@ -370,7 +370,7 @@ def store(b: Builder, array: ArrayValue, at: Scalar, value: Value) -> None:
         raise RefusalError(
             f"{describe(array)} can only be added to, with += or -=; use an Atomic to set values"
         )
-    if isinstance(array, ArrayParameter) or (isinstance(array, MemoryArray) and not array.writable):
+    if isinstance(array, ArrayParameter) or not array.writable or array.locked:
         raise RefusalError(
             f"{describe(array)} cannot be changed; write to a .copy() of it, a Tally or an Atomic"
         )
@@ -431,11 +431,7 @@ def zeros(b: Builder, extents: Value, element: Type, zeroed: bool = True) -> Mem
     total = b.keep(product([*map(_with_its_bound, sizes), _TWO if element.kind == "c" else _ONE]))
     type = pointer_to(element, writable=True)
     var = b.var(type.storage, "memory")
-    refusal = b.error(
-        "a bound on the size of this array must be known before the item runs; compute the size from "
-        "parameters that no spawn sets, constants, len() and the counters of for loops, or first state a "
-        "bound, as in assert n <= 1000"
-    )
+    refusal = b.error("this array cannot be given memory")  # a pass that finds so says why
     b.emit(ir.Allocate(var, len(b.pools), total.code_as("i64"), b.message(_TOO_LARGE), refusal, zeroed))
     b.pools.append(element.part)
     origins = frozenset([(b.frame.site, b.node)])

@@ -247,6 +247,8 @@ def numpy_operands(b: Builder, given: tuple[Value, ...], floating: bool = False)
 
 def _numpy(name: str, b: Builder, *given: Value) -> Scalar:
     operands = numpy_operands(b, given, floating=True)
+    if name == "log" and operands[0].type == FLOAT32 and not b.fastmath:
+        name = "numpy_log"
     return _apply(name.replace("arc", "a"), operands[0].type, *operands)
 
 

@@ -60,13 +60,13 @@ class LengthBounds:
         self._found: dict[tuple[Use, bool | None], Bound] = {}
         self._is_loose = False
 
-    def longest(self, array: ir.Allocate) -> tuple[list[ir.Statement], Expression]:
+    def longest(self, array: ir.Allocate) -> tuple[list[ir.Statement], Bound]:
         """Code to run first, and the bound."""
         for self._is_loose in (False, True):
             self._code, self._found = [], {}
             if bound := self._bound(array.length, array, True):
                 return self._code, cast(op("fmin", op("fmax", bound, 0), _LONGEST), "i64")
-        raise array.refusal
+        return [], None
 
     def _sources(self, var: Var, user: ir.Statement) -> list[ir.Statement]:
         return [setter for bit, setter in self._setters[var] if self._reaching[user] & bit]
@@ -122,16 +122,33 @@ class LengthBounds:
                         waiting.append((source.value, source))
                     elif isinstance(source, ir.ForLoop):
                         waiting.append((node, source))
-                        if source.stop is None:
+                        if (stop := self._stop(source)) is None:
                             yield None
-                        elif source.rising == upper:
-                            waiting.append((source.stop, source))
+                        elif source.stop is None or source.rising == upper:
+                            waiting.append(stop)
                     else:
                         yield _of_type(node, upper)
             elif passed := self._passed_on(node, user, upper):
                 waiting += [(part, user) for part in passed]
             else:
                 yield self._of_operation(node, user, upper) or _of_type(node, upper)
+
+    def _stop(self, loop: ir.ForLoop) -> Use | None:
+        """Where the loop's range ends. One that counts its iterations has that only in its count."""
+        if loop.stop is not None:
+            return loop.stop, loop
+        user: ir.Statement = loop
+        node = loop.count
+        while not is_op(node, "range_length"):
+            if is_op(node, "cast", "smaller"):
+                node = node.operands[0]
+                continue
+            match self._sources(node, user) if isinstance(node, Var) else []:
+                case [ir.Assign() as source]:
+                    node, user = source.value, source
+                case _:
+                    return None
+        return node.operands[1], user
 
     def _passed_on(self, node: Expression, user: ir.Statement, upper: bool) -> tuple[Expression, ...]:
         """The operands whose bounds also hold for `node`, where there are such."""
@@ -147,6 +164,8 @@ class LengthBounds:
             return node.operands
         if is_op(node, "slice_bound"):
             return (node.operands[1] if upper else _ZERO,)
+        if self._is_loose and upper and is_op(node, "smaller") and not _is_vast(node.operands[1]):
+            return node.operands[1:]  # as in a slice of what was itself a slice in the last iteration
         if self._is_loose and upper and is_op(node, *_DIFFERENCES):  # as in a length that only shrinks
             least = self._bound(node.operands[1], user, False)
             return node.operands[:1] if isinstance(least, Constant) and least.value >= 0 else ()
@@ -168,7 +187,7 @@ class LengthBounds:
             return most if upper or not most else _negated(most)
 
         if name in ("smaller", "larger"):
-            found = list(filter(None, map(bound, node.operands)))
+            found = [part for part in map(bound, node.operands) if part and not _is_vast(part)]
             return _widest([*found], not upper) if found else None
         if name in _SUMS:
             return _applied("+", bound(first), bound(last))
@@ -196,6 +215,11 @@ class LengthBounds:
         if name == "range_length":
             return _applied("+", size(first), size(node.operands[1])) if upper else _ZERO
         return None
+
+
+def _is_vast(bound: Expression) -> bool:
+    """Such a constant only keeps a number within its type."""
+    return isinstance(bound, Constant) and abs(bound.value) >= limits("i32")[1]
 
 
 def _as_float(value: Expression) -> Expression:

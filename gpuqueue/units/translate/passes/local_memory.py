@@ -137,7 +137,7 @@ class _PoolMover:
         if isinstance(statement, ir.Allocate) and statement.pool in self._firsts:
             first, zero = Constant("i32", self._firsts[statement.pool]), Constant(self._element)
             fill = ir.Fill(self._block, first, cast(statement.length, "i32"), zero, place=place)
-            return [fill, ir.Assign(self._offsets[statement.target], first)]
+            return [*[fill] * statement.zeroed, ir.Assign(self._offsets[statement.target], first)]
         if isinstance(statement, ir.Assign) and statement.target in self._offsets:
             return [ir.Assign(self._offsets[statement.target], self._offset(statement.value), place=place)]
         if isinstance(statement, ir.Store) and self._is_own(statement.array):

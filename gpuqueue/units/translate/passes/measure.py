@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Argument, Constant, Expression, Part, Var
+from gpuqueue.units.translate.ir.expressions import Argument, Constant, Expression, Part, Var, op
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit, Variables
 from gpuqueue.units.translate.passes import liveness
 from gpuqueue.units.translate.passes.length_bounds import LengthBounds
@@ -21,11 +22,23 @@ class Length(ir.Statement):
     length: Expression
 
 
-def measuring_code(typed: TypedUnit) -> list[ir.Statement]:
+def measuring_code(typed: TypedUnit, limits: ItemLimits) -> list[ir.Statement]:
+    """An array whose length has no bound is held to the limit on lists, by a check that `typed` gets."""
     unit = ir.duplicate(typed.body)
+    originals = dict(zip(ir.walk(unit), ir.walk(typed.body), strict=True))
     ir.rewrite(unit, lambda part: part.spelt_out() if isinstance(part, ir.Index) else [part])
-    block = [*_LengthFinder(unit, typed.variables).code(), ir.End()]
+    finder = _LengthFinder(unit, typed.variables, limits.max_list_length)
+    block = [*finder.code(), ir.End()]
     liveness.analyse(block)
+    unbounded = {originals[array] for array in finder.unbounded}
+
+    def limited(part: ir.Statement) -> list[ir.Statement]:
+        if not (isinstance(part, ir.Allocate) and part in unbounded):
+            return [part]
+        message = limits.unmeasured + part.message[part.message.index(", at ") :]
+        return [ir.Check(op(">", part.length, limits.max_list_length), message, place=part.place), part]
+
+    ir.rewrite(typed.body, limited)
     return block
 
 
@@ -33,8 +46,9 @@ class _LengthFinder:
     """Leaves out loops, effects and all that hangs on them. A length may come out for an item that never
     makes the array, but must come out for each that does."""
 
-    def __init__(self, unit: list[ir.Statement], variables: Variables) -> None:
-        self._unit, self._variables = unit, variables
+    def __init__(self, unit: list[ir.Statement], variables: Variables, most_unbounded: int) -> None:
+        self._unit, self._variables, self._most_unbounded = unit, variables, most_unbounded
+        self.unbounded: list[ir.Allocate] = []
         labels = [statement for statement in ir.walk(unit) if isinstance(statement, ir.Label)]
         self._copies = {label: ir.Label(label.name) for label in labels}
         self._order = {label: place for place, label in enumerate(labels)}
@@ -102,7 +116,8 @@ class _LengthFinder:
         for part in ir.walk([statement]):
             if isinstance(part, ir.Allocate):
                 before, longest = self._bounds.longest(part)
-                code += [*before, Length(part.pool, longest)]
+                code += [*before, Length(part.pool, longest or Constant("i64", self._most_unbounded))]
+                self.unbounded += [] if longest else [part]
             if isinstance(part, ir.Jump):
                 self._open.setdefault(part.label, 0)
             elif isinstance(part, ir.Label):

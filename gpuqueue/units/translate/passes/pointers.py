@@ -14,6 +14,7 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
 
 Pairs = frozenset[tuple[Var, Var]]
+Targets = frozenset[tuple[Var, ir.Allocate]]
 
 
 def is_working(expression: Expression) -> bool:
@@ -62,6 +63,12 @@ class Pointers:
         lost = sum({var.bit for statement in statements for var in _lost(statement)})
         self.escaped = {array for array in self.arrays if self.reach[array] & lost}
         self.families = self._families(statements, lost)
+        none: Targets = frozenset()
+        targets = facts_before(unit.body, none, _targets_after)
+        self._in_use = {
+            array: [(var, made) for var, made in targets[array] if var.bit & array.live]
+            for array in self.arrays
+        }
         self._aliases: dict[ir.Statement, Pairs] | None = None
 
     def _reached_from(self, var: Var) -> int:
@@ -97,12 +104,14 @@ class Pointers:
 
     def holders(self, array: ir.Allocate) -> list[Var]:
         """The variables that may still need what `array` made in an earlier iteration."""
-        return self._unit.variables.among(array.live & self.reach[array]) if self.is_repeated(array) else []
+        return sorted((var for var, made in self._in_use[array] if made is array), key=lambda var: var.bit)
 
     def overlap(self, first: ir.Allocate, second: ir.Allocate) -> bool:
         """Whether one array may be made while the other is still in use."""
-        in_use = first.live & self.reach[second] or second.live & self.reach[first]
-        return bool(in_use) or first in self.escaped or second in self.escaped
+        pairs = ((first, second), (second, first))
+        return any(
+            one in self.escaped or any(made is one for _, made in self._in_use[other]) for one, other in pairs
+        )
 
     def is_seen_by_others(self, write: ir.Write) -> bool:
         """Whether a pointer other than the one written through may read the change."""
@@ -111,6 +120,17 @@ class Pointers:
             self._aliases = facts_before(self._unit.body, no_pairs, _aliases_after)
         writer = root(write.array)
         return any(one is writer and other.bit & write.live for one, other in self._aliases[write])
+
+
+def _targets_after(statement: ir.Statement, targets: Targets) -> Targets:
+    """Each variable, with each array that it may lead to."""
+    if not (isinstance(statement, ir.Assign | ir.Allocate) and is_working(target := statement.target)):
+        return targets
+    kept = [(var, made) for var, made in targets if var is not target and var.bit & statement.live]
+    if isinstance(statement, ir.Allocate):
+        return frozenset([*kept, (target, statement)])
+    source = root(statement.value)
+    return frozenset([*kept, *((target, made) for var, made in targets if var is source)])
 
 
 def _aliases_after(statement: ir.Statement, pairs: Pairs) -> Pairs:

@@ -11,7 +11,15 @@ import numpy as np
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
-from gpuqueue.units.translate.builder.values import ArrayParameter, MemoryArray, Static, Tuple, Value
+from gpuqueue.units.translate.builder.conversions import truth
+from gpuqueue.units.translate.builder.values import (
+    ArrayParameter,
+    MemoryArray,
+    RefusalError,
+    Static,
+    Tuple,
+    Value,
+)
 from gpuqueue.units.translate.library import arithmetic, arrays, comparisons
 from gpuqueue.units.translate.library.arrays import NONE, Slice
 from gpuqueue.units.translate.library.ndarray import (
@@ -77,6 +85,16 @@ def _attribute(b: Builder, owner: Value, name: str) -> Any:
         array = elements.in_memory(b, owner)
         return shapes.transpose(b, array) if name == "T" else shapes.part(name, b, array)
     return NotImplemented
+
+
+@truth.register(AnyArray)
+def _truth(b: Builder, value: Value) -> Any:
+    if not elements.is_array(value):
+        return NotImplemented
+    source = elements.of(b, value)
+    if source.size.constant != 1:
+        raise RefusalError("an array is neither true nor false; use .any() or .all(), or test its len(...)")
+    return truth(b, source.at([values.constant(0)] * len(source.shape)))
 
 
 def _names_one_element(b: Builder, container: Value, parts: Sequence[Value]) -> bool:

@@ -18,7 +18,7 @@ from gpuqueue.units.translate.library.ndarray.loops import Counter, Places, Shap
 
 
 def writable(b: Builder, value: Value) -> MemoryArray:
-    if not (isinstance(value, MemoryArray) and value.writable):
+    if not (isinstance(value, MemoryArray) and value.writable and not value.locked):
         raise RefusalError(f"{describe(value)} cannot be changed; change a .copy() of it")
     return value
 

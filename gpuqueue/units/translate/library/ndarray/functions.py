@@ -228,6 +228,7 @@ PLAIN: dict[Any, Rule] = {
     np.flipud: lambda b, m: shapes.flip(b, m, ZERO),
     np.fliplr: lambda b, m: shapes.flip(b, m, ONE),
     np.expand_dims: shapes.expand_dims,
+    np.squeeze: shapes.squeeze,
     np.diagonal: shapes.diagonal,
     np.concatenate: shapes.concatenate,
     np.nonzero: lambda b, a: _where(b, a),
@@ -253,7 +254,7 @@ IN_PRELUDE: dict[Any, FunctionType] = {
 
 _SHARED_METHODS = (
     "all any argmax argmin argsort conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod "
-    "ravel repeat reshape round searchsorted std sum swapaxes take trace transpose var"
+    "ravel repeat reshape round searchsorted squeeze std sum swapaxes take trace transpose var"
 )
 # A method is the function of its name, unless it has a rule here.
 METHODS: dict[str, Any] = {name: getattr(np, name) for name in _SHARED_METHODS.split()}

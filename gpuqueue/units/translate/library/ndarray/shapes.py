@@ -13,7 +13,7 @@ from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays, comparisons, iterables
 from gpuqueue.units.translate.library.arrays import NONE, Slice
 from gpuqueue.units.translate.library.iterables import ONE, ZERO
-from gpuqueue.units.translate.library.ndarray import elements, loops, making, sequences, views
+from gpuqueue.units.translate.library.ndarray import elements, making, sequences, views
 from gpuqueue.units.translate.library.ndarray.views import EVERYTHING
 
 MINUS_ONE = values.constant(-1)
@@ -74,8 +74,23 @@ def expand_dims(b: Builder, a: Value, axis: Value) -> Value:
     return _view(b, array, [*[EVERYTHING] * views.axis_number(axis, len(array.shape) + 1), NONE])
 
 
+def squeeze(b: Builder, a: Value, axis: Value = NONE) -> Value:
+    array = elements.in_memory(b, a)
+    if axis == NONE and any(size.constant is None for size in array.shape):
+        raise RefusalError("which axes have length 1 is not known before the item runs; give axis=")
+    ones = [n for n, size in enumerate(array.shape) if size.constant == 1]
+    axes = ones if axis == NONE else views.axis_numbers(axis, len(array.shape))
+    for n in axes:
+        arrays.require_same(
+            b, array.shape[n], ONE, "ValueError: cannot squeeze an axis whose length is not 1"
+        )
+    first, view = views.selected(
+        b, array, [ZERO if n in axes else EVERYTHING for n in range(len(array.shape))]
+    )
+    return view or making.as_array(b, arrays.read(b, array, first))
+
+
 def diagonal(b: Builder, a: Value, offset: Value = ZERO) -> Value:
-    """Only the prelude may write through it. NumPy's is read-only."""
     array = elements.in_memory(b, a)
     if len(array.shape) != 2:
         raise RefusalError(f"a diagonal needs a matrix, not {values.describe(a)}")
@@ -86,7 +101,7 @@ def diagonal(b: Builder, a: Value, offset: Value = ZERO) -> Value:
     corner = _view(b, array, [Slice(first, NONE, NONE) for first in skipped])
     length = b.keep(comparisons.extreme(b, "min", corner.shape))
     view = views.with_axes(corner, [(length, b.keep(values.offset_sum(*corner.strides)))], contiguous=False)
-    return view if loops.is_in_prelude(b) else dataclasses.replace(view, element=view.element.strong)
+    return dataclasses.replace(view, element=view.element.strong, locked=True)
 
 
 def reshape(b: Builder, a: Value, /, *given: Value, shape: Value = NONE) -> Value:
