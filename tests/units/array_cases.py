@@ -1,5 +1,6 @@
 """Runs many short pieces of NumPy code in one unit, and compares each with plain NumPy."""
 
+import re
 import textwrap
 
 import numpy as np
@@ -9,7 +10,8 @@ from tests.units.running import causes, cell, consume
 _ROOM = 160
 _HEADER = 6
 
-# The same names, with shapes that are constants or that only the item knows.
+# A case may use the vectors v, w, k (of integers) and s (of float32), the matrices m and q (square), the
+# numbers x and n, and the read-only row and grid. Their shapes are constants, or only the item knows them.
 _SETUPS = {
     "constant": """
         v = np.array([row[0], row[1], row[2], row[3]])
@@ -38,7 +40,7 @@ def record(out, found):
     for at in range(len(numbers)):
         out[{_HEADER} + at] = numbers[at].real + 3 * numbers[at].imag
 """
-_NAMES = "v, w, k, s, m, q, x, n, row, grid"
+_NAMES = ("v", "w", "k", "s", "m", "q", "x", "n", "row", "grid")
 
 _random = np.random.default_rng(12)
 GRID = _random.uniform(-2, 2, (3, 4)).round(2)
@@ -46,10 +48,14 @@ ROWS = [_random.uniform(-2, 2, 4).round(2) for _ in range(2)]
 XS, NS = [0.5, -1.25], [2, -3]
 
 
+def _call(name, text):
+    return f"{name}({', '.join(given for given in _NAMES if given in re.findall('[a-z]+', text))})"
+
+
 def _function(name, text):
-    """The last line of `text` is its result."""
-    *lines, last = textwrap.dedent(text).strip().splitlines()
-    return "\n    ".join([f"def {name}({_NAMES}):", *lines, f"return {last}"])
+    """The last line of `text` is its result. A semicolon ends a line."""
+    *lines, last = textwrap.dedent(text).strip().replace("; ", "\n").splitlines()
+    return "\n    ".join([f"def {_call(name, text)}:", *lines, f"return {last}"])
 
 
 def packed(cases, shapes, helpers=""):
@@ -57,7 +63,7 @@ def packed(cases, shapes, helpers=""):
         "def packed(case: int, x: float, n: int, row: Ragged[np.float64], grid: Array[np.float64]):",
         textwrap.indent(textwrap.dedent(_SETUPS[shapes]) + textwrap.dedent(_COMMON), "    "),
         f"    out = np.zeros({_ROOM})",
-        *(f"    if case == {at}: record(out, case_{at}({_NAMES}))" for at in range(len(cases))),
+        *(f"    if case == {at}: record(out, {_call(f'case_{at}', text)})" for at, text in enumerate(cases)),
         "    return out",
     ]
     functions = [_function(f"case_{at}", text) for at, text in enumerate(cases)]
