@@ -103,7 +103,7 @@ def gate(hook):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr("gpuqueue.cluster.driver.drive.CHUNK_BYTES", X.nbytes // 2)
-    monkeypatch.setattr("gpuqueue.cluster.driver.drive.MAPPED_CHUNK_GROWTH", 1)
+    monkeypatch.setattr("gpuqueue.cluster.driver.drive.MAPPED_CHUNK_FACTOR", 1)
 
 
 def assert_as_consumed(result, unit, stream, **options):

@@ -34,8 +34,10 @@ from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
 
 CHUNK_BYTES = 32 * 2**20
-MAPPED_CHUNK_GROWTH = 4  # rows that lie in files need no message, so fewer and larger chunks are quicker
-MAPPED_LEAP_PARTS = 128  # such a job is often over in a few round trips, so its chunks grow sooner
+MAPPED_CHUNK_FACTOR = 4  # rows that lie in files need no message, so fewer and larger chunks are quicker
+# Such a job is often over in a few round trips, so its chunks grow sooner.
+MAPPED_LEAP_PARTS = 128
+MAPPED_GROWTH = 32
 YIELD_BUDGET_BYTES = 2**30  # a chunk that yields more is cut smaller, and run again
 SENT_TALLY_BYTES_PER_S = 20e6  # of one worker; a chunk with large tallies is made longer
 
@@ -164,7 +166,8 @@ def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Resul
         result = partial.result(snapshot.ended_at, cupy=job.wants_cupy)
         result.stats = result.stats.but(shared=link.is_shared)
         if job.rows is not None:
-            link.flush()
+            if not link.rows.is_mapped:
+                link.flush()  # only then is it known whether the client has every row
             result, link.stored_result = link.rows.offer(result)
         link.add(JobEnded(plan.key, link.now_at(), "done", stats=result.stats))
         link.flush()
@@ -176,7 +179,7 @@ def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Resul
 def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult, is_mapped: bool) -> ChunkRules:
     plan = job.plan
     item_bytes = job.item_bytes + plan.row_bytes
-    chunk_bytes = CHUNK_BYTES * (MAPPED_CHUNK_GROWTH if is_mapped else 1)
+    chunk_bytes = CHUNK_BYTES * (MAPPED_CHUNK_FACTOR if is_mapped else 1)
     return replace(
         rules,
         max_items=max(int(chunk_bytes / item_bytes), 1) if item_bytes else MAX_ITEMS,
@@ -188,5 +191,6 @@ def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult, is_mapped: b
             edge for span in partial.snapshot.counted for edge in span
         ],  # a chunk's tallies count, or do not
         whole=plan.work.is_atomic,
+        growth=MAPPED_GROWTH if is_mapped else rules.growth,
         leap_items=partial.count // MAPPED_LEAP_PARTS if is_mapped else 0,
     )

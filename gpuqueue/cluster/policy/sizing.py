@@ -32,6 +32,7 @@ class ChunkRules:
     within_edges: bool = False  # no chunk may span an edge
     walls: Sequence[int] = ()  # ascending indices that no chunk may span, whatever the edges
     whole: bool = False  # the job is one chunk
+    growth: int = GROWTH
     leap_items: int = 0  # so many may follow any timed chunk at once, if the speed allows
 
 
@@ -149,7 +150,7 @@ class Sizer:
             duration_s = min(duration_s, max(left_s / 3, shortest_s))
         # Long chunks report late. Keep only a small part of the stream in flight, as its cost may change.
         cautious_items = max(self._count / (MIN_ROUNDS * workers), items_per_s * TARGET_S)
-        grown_items = max(GROWTH * self._largest_timed, self._rules.leap_items)
+        grown_items = max(self._rules.growth * self._largest_timed, self._rules.leap_items)
         return math.ceil(min(items_per_s * duration_s, cautious_items, grown_items))
 
     def _at_edge(self, free: Span, stop: int) -> int:
