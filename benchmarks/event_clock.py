@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 import cupy
+import cupyx
 import numpy as np
 
 import gpuqueue
@@ -21,16 +22,28 @@ _FILLER_BYTES = 2**29
 _PLAIN_BLOCKS = (64, 128, 256)
 _TUNING_JOBS = 17
 _TIMED_JOBS = 3
+# Holds the stream until the host has queued both events and the launch, so that a slow host is not timed.
+# The wait is bounded, since a kernel's first launch may itself wait for the GPU to be idle.
+_WAIT_FOR_HOST = cupy.RawKernel(
+    """extern "C" __global__ void wait_for_host(const volatile unsigned* is_launched) {
+      const long long began = clock64();
+      while (!*is_launched && clock64() - began < 50000000) {}
+    }""",
+    "wait_for_host",
+)
 
 
 def launch_ms(launch: Callable[[], object]) -> float:
     """The time of what `launch` puts on the current stream, with nothing of its data in the GPU's cache."""
     began, ended = cupy.cuda.Event(), cupy.cuda.Event()
     filler = cupy.empty(_FILLER_BYTES, np.uint8)
-    filler.fill(0)  # also keeps the GPU busy while the host launches, so that only the kernel is timed
+    filler.fill(0)
+    is_launched = cupyx.zeros_pinned(1, np.uint32)
+    _WAIT_FOR_HOST((1,), (1,), (np.uint64(is_launched.ctypes.data),))
     began.record()
     launch()
     ended.record()
+    is_launched[0] = 1
     ended.synchronize()
     return float(cupy.cuda.get_elapsed_time(began, ended))
 

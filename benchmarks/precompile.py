@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from gpuqueue.core.options import RunOptions
@@ -35,5 +36,6 @@ def compile_ahead(
     program = prepare(unit, frozenset(columns), constants, RunOptions()).program
     costs, arch = UnitCosts.of(program), cupy.cuda.Device().compute_capability
     starts = [costs.start(kind, 1, 1) for kind in (*costs.refilling_kinds, *UNREFILLED_KINDS)]
+    starts += [costs.allowing(replace(start, stocks=True)) for start in starts]
     for form in {start.form for start in starts} | {KernelForm(start.kind) for start in starts}:
         threads.submit(compile_form, program, form, False, arch)

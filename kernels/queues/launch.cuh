@@ -78,7 +78,6 @@ struct Launch {
   u32 max_idle_lanes = 8;  // a warp refills when more lanes than this are idle
   u32 sample_below = 0;    // the share of the items that enter the histogram, in 2^32ths
   u32 screens = 0;         // nonzero where `threads` should try fresh rows first; see screen.cuh
-  u32 stocks = 0;          // nonzero where it should start 32 at once instead; see stock.cuh
   u32 inner_slack = 32;    // the steps by which an inner loop may overrun a burst before it is suspended
   u32 lane_cells = 0;
   u32 lane_float_cells = 0;  // bit c is set where lane cell c holds a float

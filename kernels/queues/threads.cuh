@@ -9,14 +9,17 @@
 
 namespace gpuqueue {
 
-template <class Unit, class Args> GPUQUEUE_FN void run_threads(const Args& args, const Launch& launch) {
+// With kStocks a full warp that tolerates no idle lane starts 32 items at once (see stock.cuh), and none screens.
+// It is chosen at compile time, since the code of either way takes registers from the other's steps.
+template <class Unit, bool kStocks = false, class Args>
+GPUQUEUE_FN void run_threads(const Args& args, const Launch& launch) {
   constexpr u32 kDryRoundsPerRound = 4;
   GPUQUEUE_LOCALS_SPACE LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, grid_thread(), locals);
   const u32 usable = usable_lanes(grid_thread(), launch);
-  const bool screens = kMayScreen<Unit> && launch.screens && usable == kAllLanes;
-  const bool stocks = kMayStock<Unit> && launch.stocks && !screens && usable == kAllLanes;
-  const int max_idle = stocks ? 0 : smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
+  const bool screens = !kStocks && kMayScreen<Unit> && launch.screens && usable == kAllLanes;
+  const bool stocks = kStocks && kMayStock<Unit> && !launch.max_idle_lanes && usable == kAllLanes;
+  const int max_idle = smaller<int>(launch.max_idle_lanes, __popc(usable) - 1);
   Claim claim;
   Screen screen;
   Stock<Unit> stock(launch);

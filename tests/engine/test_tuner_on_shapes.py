@@ -20,7 +20,7 @@ STAGED = ("regroup", "threads")
 
 @dataclass
 class Shape:
-    """Times are in ms for a whole job. `refilled_ms` is at `burst`, under the first way of `threads`."""
+    """Times are in ms for a whole job. `refilled_ms` is at `burst`, with a stock, lists or shared Locals."""
 
     unit: UnitCosts
     items: int
@@ -68,14 +68,14 @@ class Shape:
         return stats, self.tail_ms + (whole_ms - self.tail_ms) * count / self.items
 
 
-def stocking(step_cost):
-    return UnitCosts(step_cost, may_stock=True)
+def stocking(step_cost, draws=False):
+    return UnitCosts(step_cost, may_stock=True, draws=draws)
 
 
 SHAPES = {
     "alike neighbours": Shape(stocking(13), 2**24, 174, 1000, 64, 1.86, 1.94, 1.91, 1.99, 0.94, 0.02),
-    "heavy tail": Shape(stocking(113), 2**21, 209, 4000, 8, 5.0, 5.06, 38.4, 40.7, 0.11, 0.5),
-    "random walk": Shape(stocking(107), 2**24, 68, 252, 8, 6.5, 6.1, 17.5, 18.4, 0.3),
+    "heavy tail": Shape(stocking(113, True), 2**21, 209, 4000, 8, 5.0, 5.06, 38.4, 40.7, 0.11, 0.5),
+    "random walk": Shape(stocking(107, True), 2**24, 68, 252, 8, 6.5, 6.1, 17.5, 18.4, 0.3),
     "a few costly steps": Shape(stocking(79), 2**26, 4.7, 12, 2, 2.6, 3.0, 2.95, 3.22, 0.67, 0.01),
     "cheap steps": Shape(stocking(9), 2**22, 356, 5000, 64, 1.07, 1.26, 2.29, 2.41, 0.4, 0.05),
     "long job": Shape(stocking(90), 2**26, 40, 3000, 4, 18.0, 18.5, 73.0, 75.0, 0.22, 0.3),
@@ -120,5 +120,5 @@ def test_jobs_start_near_the_best_schedule_and_end_on_it(name):
 
 
 @pytest.mark.parametrize("name", ["heavy tail", "random walk", "long job"])
-def test_plainly_uneven_items_need_only_one_kernel(name):
-    assert len(set().union(*run_jobs(SHAPES[name])[1])) == 1
+def test_plainly_uneven_items_are_never_compiled_for_another_kind(name):
+    assert {form.kind for job in run_jobs(SHAPES[name])[1] for form in job} == {"threads"}

@@ -22,7 +22,8 @@ SPARE_BYTES_PER_THREAD = 4096
 
 
 def _library(program, kind, guarded, shares_locals):
-    source = kernel_source(program, kind, guarded, shares_locals)
+    stocks = kind == "threads" and UnitCosts.of(program).may_stock
+    source = kernel_source(program, kind, guarded, shares_locals, stocks)
     module = emulator.RawModule(code=source, options=(f"-I{gpuqueue.include_dir()}",))
 
     def call(name, packed, launch, *more):
@@ -39,8 +40,12 @@ def _library(program, kind, guarded, shares_locals):
     def run(packed, launch):
         launch, spare = launch._obj, np.empty(BLOCKS * THREADS * SPARE_BYTES_PER_THREAD, np.uint8)
         launch.spare, launch.stop_flag = 0 if shares_locals else address(spare), 0
-        launch.stocks = UnitCosts.of(program).may_stock
-        launch.burst, launch.round_bursts, launch.claim, launch.max_idle_lanes = 3, 2, WARP_LANES, 8
+        launch.burst, launch.round_bursts, launch.claim, launch.max_idle_lanes = (
+            3,
+            2,
+            WARP_LANES,
+            0 if stocks else 8,
+        )
         call("gpuqueue_run", packed, launch)
         return True
 

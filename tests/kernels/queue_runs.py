@@ -51,7 +51,6 @@ class QueueRun:
             "max_idle_lanes": 8,
             "resuming": 0,
             "screens": 0,
-            "stocks": 0,
         }
         assert settings.keys() <= self.settings.keys()
         self.settings.update(settings)

@@ -15,7 +15,7 @@ struct Settings {
   void* arenas[2];
   u64 arena_capacities[2];
   u64* pass_sizes;
-  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming, screens, stocks;
+  u64 count, first_index, max_steps, capacity, burst, round_bursts, claim, max_idle_lanes, resuming, screens;
 };
 
 constexpr u32 kKeptPasses = 16;
@@ -43,7 +43,6 @@ __device__ Launch to_launch(const Settings& settings) {
   launch.max_idle_lanes = settings.max_idle_lanes;
   launch.resuming = settings.resuming;
   launch.screens = settings.screens;
-  launch.stocks = settings.stocks;
   return launch;
 }
 
@@ -201,10 +200,10 @@ extern "C" __global__ void walk_nested(WalkArgs args, Settings settings, u32 kin
   walk<NestedWalk>(args, settings, kind);
 }
 extern "C" __global__ void walk_stocked(WalkArgs args, Settings settings, u32) {
-  run_threads<BasicWalk<false>>(args, to_launch(settings));
+  run_threads<BasicWalk<false>, true>(args, to_launch(settings));
 }
 extern "C" __global__ void walk_stocked_nested(WalkArgs args, Settings settings, u32) {
-  run_threads<PausingWalk>(args, to_launch(settings));
+  run_threads<PausingWalk, true>(args, to_launch(settings));
 }
 extern "C" __global__ void walk_staged(WalkArgs args, Settings settings, u32 kind) {
   constexpr u32 kRegroup = 4;

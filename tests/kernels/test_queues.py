@@ -41,7 +41,7 @@ def walk(cupy, kind, lengths, form="flat", fail_at=(), stop_row=NEVER, **setting
     if kind == "threads_uncompacted":
         settings["spare"] = None
     if kind == "threads_stocked":
-        settings["stocks"] = 1
+        settings.setdefault("max_idle_lanes", 0)
         form = {"flat": "stocked", "nested": "stocked_nested"}.get(form, form)
     if kind == "regroup":
         form = "staged"

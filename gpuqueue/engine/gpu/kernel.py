@@ -20,7 +20,7 @@ _SHARED_BYTES_PER_BLOCK = 48 * 1024  # what needs no opt-in
 
 
 def compile_form(program: Program, form: KernelForm, guarded: bool, arch: str) -> Path:
-    source = kernel_source(program, form.kind, guarded, form.shares_locals)
+    source = kernel_source(program, form.kind, guarded, form.shares_locals, form.stocks)
     return compile_cubin(source, arch, program.fastmath, form.most_registers)
 
 

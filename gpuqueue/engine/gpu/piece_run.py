@@ -202,8 +202,7 @@ class PieceRun:
     def _new_launch(self, schedule: Schedule, row: int, items: int) -> Launch:
         launch = new_launch(self._run.work.options, self._piece.start + row, items)
         launch.burst, launch.round_bursts = schedule.burst, schedule.round_bursts
-        launch.screens, launch.stocks = schedule.screens, schedule.stocks
-        launch.inner_slack = schedule.inner_slack
+        launch.screens, launch.inner_slack = schedule.screens, schedule.inner_slack
         launch.claim, launch.max_idle_lanes = schedule.claim, schedule.max_idle_lanes
         if self._nulls is not None:
             launch.nulls = address(self._nulls) + row

@@ -11,7 +11,9 @@ from gpuqueue.units.program import Program
 _ARGUMENTS = "const __grid_constant__ Args args, const __grid_constant__ gpuqueue::Launch launch"
 
 
-def kernel_source(program: Program, kind: str, guarded: bool = False, shares_locals: bool = False) -> str:
+def kernel_source(
+    program: Program, kind: str, guarded: bool = False, shares_locals: bool = False, stocks: bool = False
+) -> str:
     """The whole CUDA C++ text of `program` under the queue `kind`, but for the shipped headers.
 
     `auto` stands for the form of `threads` that the tuner starts with.
@@ -36,7 +38,7 @@ def kernel_source(program: Program, kind: str, guarded: bool = False, shares_loc
         f'extern "C" __global__ void {bounds}gpuqueue_run({_ARGUMENTS}) {{',
         "  gpuqueue::Launch known = launch;",
         *(f"  known.{setting};" for setting in known),
-        f"  gpuqueue::run_{kind}<Unit>(args, known);",
+        f"  gpuqueue::run_{kind}<Unit{', true' if stocks else ''}>(args, known);",
         "}",
         f"__device__ {sizes_definition(program.spawns)}",
     ]

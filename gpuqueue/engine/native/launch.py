@@ -46,7 +46,6 @@ class Launch(ctypes.Structure):
         ("max_idle_lanes", c_uint32),
         ("sample_below", c_uint32),
         ("screens", c_uint32),
-        ("stocks", c_uint32),
         ("inner_slack", c_uint32),
         ("lane_cells", c_uint32),
         ("lane_float_cells", c_uint32),

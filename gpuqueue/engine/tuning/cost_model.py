@@ -46,6 +46,7 @@ _STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind a
 _MOST_REGROUPED_LOCALS_BYTES = 64
 # Steps of up to this cost seldom miss the registers that a kind's limit takes from them.
 _LIGHT_STEP_INSTRUCTIONS = {"inplace": 32, REGROUPING_KIND: 200}
+_STOCKED_STEP_INSTRUCTIONS = 100  # beside dearer steps a refill hardly counts
 _UNMOVING_KINDS = ("threads", *UNREFILLED_KINDS)  # these can run with every item staying in its lane
 
 
@@ -58,6 +59,7 @@ class UnitCosts:
     locals_bytes: int = 0
     may_stock: bool = False
     may_share_locals: bool = False
+    draws: bool = False
 
     @classmethod
     def of(cls, program: Program) -> UnitCosts:
@@ -72,6 +74,7 @@ class UnitCosts:
             kinds,
             program.locals_bytes,
             may_stock=is_simple and not program.locals_bytes and "slot" not in program.source,
+            draws="RandomState" in program.source,
             may_share_locals=is_simple and shared_locals_lanes(program.locals_bytes) > 0,
         )
 
@@ -92,8 +95,10 @@ class UnitCosts:
         schedule = first_schedule(kind, _best_burst(item_steps, refill_steps * refills))
         is_light = self.step_cost is not None and self.step_cost <= _LIGHT_STEP_INSTRUCTIONS.get(kind, -1)
         most_registers = FEW_REGISTERS[kind] if is_light and not self.locals_bytes else None
+        # A stock moves each item's state twice, which cost more than it gained where that held a generator's.
+        stocks = not self.draws and (self.step_cost or 0) <= _STOCKED_STEP_INSTRUCTIONS
         return self.allowing(
-            replace(schedule, stocks=True, shares_locals=True, most_registers=most_registers)
+            replace(schedule, stocks=stocks, shares_locals=True, most_registers=most_registers)
         )
 
 

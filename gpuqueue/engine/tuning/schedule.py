@@ -29,6 +29,7 @@ class KernelForm(NamedTuple):
     kind: str
     most_registers: int | None = None
     shares_locals: bool = False
+    stocks: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Schedule:
 
     @property
     def form(self) -> KernelForm:
-        return KernelForm(self.kind, self.most_registers, self.shares_locals)
+        return KernelForm(self.kind, self.most_registers, self.shares_locals, self.stocks)
 
     @property
     def reported_kind(self) -> str:

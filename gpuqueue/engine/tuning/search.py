@@ -35,9 +35,9 @@ _BURST = _double_or_halve("burst", 1, LONGEST_BURST)
 _CLAIM = _double_or_halve("claim", WARP_LANES, LARGEST_CLAIM)
 _BLOCK = _double_or_halve("block_threads", 64, 1024)
 _RESIDENT = _double_or_halve("resident_warps", 8, 64)
-_REFILL = (partial(replace, min_utilization=0.75, stocks=False),)
-_SCREEN = (partial(replace, screens=False, stocks=True),)
-_STOCK = (partial(replace, stocks=False),)
+_REFILL = (partial(replace, min_utilization=0.75),)
+_SCREEN = (partial(replace, screens=False),)
+_STOCK = (lambda schedule: replace(schedule, stocks=not schedule.stocks),)
 _LOCALS = (lambda schedule: replace(schedule, shares_locals=not schedule.shares_locals),)
 _REGISTERS = (
     lambda schedule: replace(
@@ -48,7 +48,7 @@ _REGISTERS = (
 _MOVES: dict[str, tuple[tuple[Moves, ...], tuple[Moves, ...]]] = {
     "inplace": ((_BLOCK,), (_REGISTERS, _LOCALS)),
     "warps": ((_CLAIM,), (_LOCALS, _RESIDENT)),
-    "threads": ((_BURST, _SCREEN, _STOCK, _BLOCK, _LOCALS), (_REFILL, _RESIDENT, _CLAIM)),
+    "threads": ((_BURST, _SCREEN, _BLOCK, _STOCK, _LOCALS), (_REFILL, _RESIDENT, _CLAIM)),
     REGROUPING_KIND: ((_BURST,), (_REGISTERS, _BLOCK, _REFILL, _RESIDENT)),
     "multipass": ((_BURST,), (_BLOCK,)),
 }

@@ -144,7 +144,6 @@ class Tuner:
                 block_threads=WARP_LANES,
                 claim=WARP_LANES,
                 min_utilization=0,
-                stocks=False,
                 screens=False,
             )
         return candidate if self._may_compile else None
