@@ -26,7 +26,7 @@ _MOST_STRAIGHT_ROWS = 16  # every lane needs room for this many, thrice, past th
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
 # The most that a body may cost to be unrolled so far. A dearer one gains nothing from running straight.
-_COPIES = ((60, 4), (120, 2), (400, 1))
+_COPIES = ((8, 8), (60, 4), (120, 2), (400, 1))
 
 
 def straighten_short_loops(unit: TypedUnit) -> None:
@@ -36,7 +36,7 @@ def straighten_short_loops(unit: TypedUnit) -> None:
         if isinstance(loop, ir.ForLoop) and _is_short(loop, loop in inner):
             unrolled = loop.most <= _MOST_UNROLLED
             unrolled &= loop.most * _unrolled_size(loop.body) <= _MOST_UNROLLED_STATEMENTS
-            copies = loop.most if unrolled else _copies(loop.body) or 1
+            copies = loop.most if unrolled else 0
             return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
         return [loop]
 
