@@ -63,7 +63,7 @@ def table(n):
     for i in range(1, n):
         rows[i][0] += rows[i - 1][-1]
         rows[i - 1].append(i)
-    return digest([digest(row) for row in rows]) + shared[1][1]
+    return digest([digest(row) for row in rows] + sum(([k] for k in range(n)), [])) + shared[1][1]  # noqa: RUF017
 
 
 def stack_of_records(n):

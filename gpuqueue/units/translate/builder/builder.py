@@ -62,6 +62,8 @@ class Lasting:
     # The nodes whose lists cannot be tuples, and those whose lists cannot be small arrays either.
     changing_lists: set[ast.AST] = field(default_factory=set)
     lists_with_headers: set[ast.AST] = field(default_factory=set)
+    # The loops that reductions are written out as. They must stay the same nodes, which may make lists.
+    reductions: dict[Hashable, ast.FunctionDef] = field(default_factory=dict)
     promotes: bool = False  # the inference of builder/promotion.py
     promoted_columns: dict[str, Type] = field(default_factory=dict)  # what that found
 

@@ -19,7 +19,7 @@ from gpuqueue.units.translate.passes import frames
 from gpuqueue.units.translate.passes.counted_loops import suspendable
 from gpuqueue.units.translate.passes.reachability import remove_unreachable
 
-_MOST_LOCAL_WORDS = 1024  # a longer stack is a slot of a pool, since Locals are copied when an item moves
+_MOST_LOCAL_WORDS = 512  # a longer stack is a slot of a pool, since Locals are copied when an item moves
 _MOST_STRAIGHT_DEPTH = 4096
 _FRAME = Pointer("u64", writable=True, in_frame=True)
 

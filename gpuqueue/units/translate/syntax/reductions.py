@@ -82,7 +82,8 @@ def _run(
         b.hooks[iterable] = "stepped"
     known, key = b.knowledge.inner_functions, (node, function)
     if key not in known:
-        definition = _definition(function, node, element, clauses)
+        written_out = b.knowledge.lasting.reductions
+        definition = written_out.setdefault(key, _definition(function, node, element, clauses))
         known[key] = b.frame.function.inner(definition, inspect.Signature())
     given |= {"SOURCE": source, "FUNCTION": Static(function)}
     given |= {"ADD": Static(calls.add_term), "END": Static(calls.end_sum)}
