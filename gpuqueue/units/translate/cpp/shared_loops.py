@@ -31,6 +31,8 @@ class SharePrinter(FunctionPrinter):
         members = ir.read(code) | ir.written(code) | sum(var.bit for var in plan.borrowed)
         loads = any(is_op(node, "load") for node in ir.all_nodes(gather))
         overlap = next((count for most, count in _OVERLAPS if loads and block_cost(gather) <= most), 1)
+        if plan.reductions is not None and overlap == _OVERLAPS[0][1]:
+            overlap *= 2  # with no carry in order, only the loads' latency is left to hide
         add(f"  struct {name} {{")
         self.declare(self._unit.variables.among(members), "    ")
         add(f"    static constexpr int kLoop = {placed.stage}, kStages = {len(plan.stages)};")

@@ -296,7 +296,7 @@ class ForLoop(Repetition):
 
 @dataclass(eq=False)
 class StraightLoop(Repetition):
-    """Runs its body `count` times, which is from 1 to `most`. It is never suspended, and counts no step."""
+    """Runs its body `count` times, which on a GPU is from 1 to `most`. It never suspends or counts a step."""
 
     INPUTS = ("count",)
     count: Expression

@@ -112,7 +112,7 @@ def _copies(body: list[ir.Statement]) -> int:
 
 
 def _unrolled_size(block: list[ir.Statement]) -> int:
-    copies = (statement.copies if isinstance(statement, ir.StraightLoop) else 1 for statement in block)
+    copies = (part.copies or part.most if isinstance(part, ir.StraightLoop) else 1 for part in block)
     sizes = (1 + sum(map(_unrolled_size, ir.blocks(statement))) for statement in block)
     return sum(times * size for times, size in zip(copies, sizes, strict=True))
 
@@ -142,7 +142,7 @@ def _in_stretches(
     left, stretch = unit.variables.new(loop.count.type, "left"), unit.variables.new("i32", "stretch")
     ended = ir.Label("ended")
     body = [
-        ir.Assign(stretch, cast(op("smaller", left, length), "i32")),
+        ir.Assign(stretch, cast(op("stretch" if length > copies else "smaller", left, length), "i32")),
         _straight(loop, stretch, length, copies),
         ir.Assign(left, op("-", left, cast(stretch, left.type))),
         ir.If(op("==", left, 0), [ir.Jump(ended)]),
