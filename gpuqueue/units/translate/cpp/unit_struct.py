@@ -15,7 +15,10 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
 
 # The most that a step may cost for the queue to hold so many copies of it.
-_UNROLLS = ((16, 16), (32, 8), (96, 4), (160, 2))
+_UNROLLS = ((16, 16), (32, 8), (96, 4))
+# These two are full costs. Copies of a dearer step need too many registers, or too much of the code cache.
+_MOST_DOUBLED_COST = 160
+_MOST_UNROLLED_COST = 256
 
 
 def emit(unit: TypedUnit, cut: Resumable, measure: list[ir.Statement] | None) -> tuple[str, list[str]]:
@@ -54,8 +57,11 @@ def _counts_own_steps(block: list[ir.Statement]) -> bool:
 
 
 def _copies(step: list[ir.Statement], fastmath: bool) -> int:
-    cost = block_cost(step, brief=fastmath)
-    return 1 if _counts_own_steps(step) else next((copies for most, copies in _UNROLLS if cost <= most), 1)
+    full_cost = block_cost(step)
+    if _counts_own_steps(step) or (full_cost > _MOST_UNROLLED_COST and not fastmath):
+        return 1
+    cost, fewest = block_cost(step, brief=True), 1 + (full_cost <= _MOST_DOUBLED_COST)
+    return next((copies for most, copies in _UNROLLS if cost <= most), fewest)
 
 
 def _loop_shape(step: list[ir.Statement], fastmath: bool) -> str:

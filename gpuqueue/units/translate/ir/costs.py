@@ -6,6 +6,7 @@ from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import Expression, Operation, is_op, nodes
 
 _BRIEF = 4  # the most that an operation costs if `brief`, as it does where fastmath approximates it
+_CALL = 15  # but no float64 function of this cost is approximated
 _WORD = 12  # a quarter of a Philox block
 _NORMAL = 60
 _EFFECT = 4
@@ -15,7 +16,11 @@ def expression_cost(expression: Expression, brief: bool = False) -> int:
     if not brief:
         return expression.cost
     operations = [node for node in nodes(expression) if isinstance(node, Operation)]
-    return sum(min(node.own_cost, _BRIEF) for node in operations)
+    is_call = [node.type == "f64" and node.own_cost >= _CALL for node in operations]
+    return sum(
+        node.own_cost if full else min(node.own_cost, _BRIEF)
+        for node, full in zip(operations, is_call, strict=True)
+    )
 
 
 def block_cost(block: list[ir.Statement], brief: bool = False) -> int:
