@@ -142,7 +142,8 @@ def run(
         written += [Path(path).absolute() for path in (stats_path, report_path) if path is not None]
         if options["seed"] is None:
             click.echo(f"Seed: {result.seed}\n")
-        click.echo(summary(result, [column.name for column in work.outputs], written))
+        has_rows = options["output"] is None and (work.outputs or work.program.yields)
+        click.echo(summary(result, [column.name for column in work.outputs] if has_rows else None, written))
 
 
 def _stream(

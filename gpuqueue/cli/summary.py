@@ -19,10 +19,10 @@ _SHOWN_VALUES = 6  # of an item's array
 _SHOWN_FAILURES = 5
 
 
-def summary(result: Result, column_names: Sequence[str], written: Sequence[Path]) -> str:
-    """`column_names` are those of the result that have a row for each item."""
-    columns = {name: array for name, array in result.items() if name in column_names}
-    blocks = ["\n".join(_row_lines(columns, result.index))] if columns else []
+def summary(result: Result, column_names: Sequence[str] | None, written: Sequence[Path]) -> str:
+    """`column_names` are those of the rows to show, beside their index. With None, there are no rows."""
+    columns = {name: array for name, array in result.items() if name in (column_names or ())}
+    blocks = ["\n".join(_row_lines(columns, result.index))] if column_names is not None else []
     blocks += [_tally(name, array) for name, array in result.items() if name not in columns]
     if result.stats.failed:
         blocks.append("\n".join(_failure_lines(result)))

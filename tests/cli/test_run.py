@@ -157,3 +157,10 @@ def test_sigterm_leaves_a_checkpoint_that_the_same_job_takes_up(folder, run):
     assert "seed" in run(f"{line} --seed 1", status=2).stderr
     run(f"{line} --timeout-s 0.5", status=75)
     assert any(path.exists() and path.stat().st_mtime_ns == at for path, at in parts.items())
+
+
+def test_a_bare_yield_shows_the_items_that_it_picks(run, folder):
+    (folder / "hits.py").write_text("def hit(n: int):\n    if n % 2:\n        yield\n")
+    job = "hits.py:hit --grid n=2,3,4,5 --first-index 70 --device python"
+    assert run(job).stdout.split()[:3] == ["index", "71", "73"]
+    assert "index" not in run(f"{job} -o hits.csv").stdout.split()
