@@ -21,6 +21,8 @@ from gpuqueue.core.output_column import INDEX_NAME
 from gpuqueue.core.stats import Stats
 from gpuqueue.core.types import AnyArray
 
+_MOST_STORED_FLAGS = 2**30
+
 
 class Result(Mapping[str, AnyArray]):
     """Maps names to arrays: the unit's columns in the stream's shape, then its tallies and atomics."""
@@ -33,10 +35,12 @@ class Result(Mapping[str, AnyArray]):
         masked: bool,
         options: RunOptions | None = None,
         layout: Layout | None = None,
+        yields: bool = False,
     ) -> None:
         """`whole` spans the stream or a block of it, which is flat if it has no `layout`.
 
-        With `masked`, NumPy columns hide the rows that failed.
+        With `masked`, NumPy columns hide the rows that failed. If the unit `yields` and `whole` has no
+        index, the rows went to an output.
         """
         self.stats: Stats = whole.stats
         self.failures: list[ItemError] = list(whole.failures)
@@ -46,6 +50,7 @@ class Result(Mapping[str, AnyArray]):
         self._failed_rows = whole.failed_indices - whole.start if whole.start else whole.failed_indices
         self._column_names = tuple(whole.columns)
         self._yielded_by = whole.index  # the position of each row's item, if the unit yields
+        self._yields = yields
         self._is_masked = masked
         self._arrays = dict(whole.columns)
         if whole.index is None and (masked or layout):
@@ -58,6 +63,8 @@ class Result(Mapping[str, AnyArray]):
     @cached_property
     def valid(self) -> NDArray[np.bool_]:
         """For each item, whether it finished."""
+        if self._layout.count > _MOST_STORED_FLAGS and not len(self._failed_rows):
+            return np.broadcast_to(np.True_, self._layout.shape)  # a long search has no room for its items
         valid = np.ones(self._layout.count, np.bool_)
         valid[self._failed_rows] = False
         return valid.reshape(self._layout.shape)
@@ -67,6 +74,11 @@ class Result(Mapping[str, AnyArray]):
         """For each row, the index of the item that gave it."""
         if self._yielded_by is not None:
             return self._yielded_by + self._first_index if self._first_index else self._yielded_by
+        if self._yields:
+            raise InputError(
+                f"the yielded rows went to an output, so the result has no index; read the column "
+                f"{INDEX_NAME!r} of that output, and count the rows with result.stats.yielded"
+            )
         return np.arange(self._layout.count, dtype=np.int64).reshape(self._layout.shape) + self._first_index
 
     def to_arrow(self) -> Any:
@@ -144,6 +156,18 @@ class Result(Mapping[str, AnyArray]):
             f"a Result maps the names {list(self._arrays)} to arrays, and is no array or table itself; "
             "use result[NAME], result.to_pandas(), result.to_arrow() or result.to_xarray()"
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from before results had shapes does not say which arrays are columns; lengths must."""
+        if "_layout" in state:
+            vars(self).update(state)
+            return
+        count, arrays = state["_count"], state["_arrays"]
+        columns = {name: array for name, array in arrays.items() if array.shape == (count,)}
+        failed, failures, stats = state["_failed_indices"], state["failures"], state["stats"]
+        whole = Outcome(0, count, columns, failed_indices=failed, failures=failures, stats=stats)
+        Result.__init__(self, whole, {}, masked=False)
+        self._arrays = arrays
 
     def __repr__(self) -> str:
         return result_text(self._shown(), self.stats, self.failures)

@@ -28,6 +28,7 @@ class Work:
     constants: Mapping[str, Any]
     options: RunOptions
     yield_budget_bytes: int | None = None  # a batch that yields more raises DeviceMemoryError
+    whole_yield_budget_bytes: int | None = None  # the same for a batch that cannot be cut smaller
 
     @cached_property
     def outputs(self) -> tuple[OutputColumn, ...]:
@@ -44,5 +45,7 @@ class Work:
         return bool(self.program.having(Role.ATOMIC))
 
     def result(self, whole: Outcome, layout: Layout | None = None) -> Result:
-        masked = self.options.on_error == "skip"
-        return Result(whole, self.constants, masked=masked, options=self.options, layout=layout)
+        masked, yields = self.options.on_error == "skip", self.program.yields
+        return Result(
+            whole, self.constants, masked=masked, options=self.options, layout=layout, yields=yields
+        )

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from types import SimpleNamespace
 
 import dask
 import dask.dataframe as dd
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from gpuqueue import InputError, ItemError, StoppedError, WorkQueue
+from gpuqueue import DeviceMemoryError, InputError, ItemError, StoppedError, WorkQueue
 from gpuqueue.cluster.protocol import events
 from tests.cluster.support import accepted_items, job_events, wait_until
 from tests.engine.shaped_units import count_up, divisor_rows, divisor_tallies, divisors, powers
@@ -107,10 +108,34 @@ def test_a_kept_column_named_index_is_refused_beside_yields(service, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_an_npy_file_that_the_disk_cannot_hold_is_refused_at_once(service, tmp_path):
-    with pytest.raises(InputError, match=r"rows.npy would take .* its disk has .* free; write elsewhere"):
-        service.submit(powers, {"x": range(10**10)}, constants={"n": 10**6}, output=tmp_path / "rows.npy")
+@pytest.mark.parametrize("name", ["rows.npy", "rows.csv"])
+def test_a_file_that_the_disk_cannot_hold_is_refused_at_once(service, tmp_path, name):
+    with pytest.raises(InputError, match=rf"{name} would take .* its disk has .* free; write elsewhere"):
+        service.submit(powers, {"x": range(10**13)}, constants={"n": 1000}, output=tmp_path / name)
     assert not os.listdir(tmp_path)
+
+
+def test_a_dask_stream_s_file_is_refused_once_its_items_are_counted(service, monkeypatch, tmp_path):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+    frame = dd.from_pandas(pd.DataFrame({"x": NUMBERS}), 2).query("x > 5")
+    with pytest.raises(InputError, match=r"rows.npy would take .* its disk has .* free; write elsewhere"):
+        service.submit(powers, frame, constants={"n": 3}, output=tmp_path / "rows.npy").result()
+    wait_until(lambda: not os.listdir(tmp_path))
+
+
+def test_rows_that_went_to_an_output_leave_no_index(service, tmp_path):
+    result = service.submit(count_up, {"n": [0, 2, 0]}, output=tmp_path / "rows.csv").result()
+    assert result.stats.yielded == 2 and result.valid.tolist() == [True] * 3
+    with pytest.raises(InputError, match=r"went to an output.*stats\.yielded"):
+        len(result.index)
+
+
+def test_an_endless_item_is_stopped_before_it_outgrows_its_worker(service, monkeypatch, tmp_path):
+    monkeypatch.setattr("gpuqueue.cluster.dask_compat.memory_limit_bytes", lambda worker: 2**22)
+    with pytest.raises(DeviceMemoryError, match=r"may hold 2.0 MiB; check that its loops end"):
+        service.submit(count_up, {"n": [-1]}, output=tmp_path / "rows.parquet").result(20)
+    wait_until(lambda: not os.listdir(tmp_path))
+    assert service.submit(count_up, {"n": [2]}).result(20)["count_up"].tolist() == [0, 1]
 
 
 def test_an_item_that_yields_without_end_leaves_no_output(service, tmp_path):

@@ -89,12 +89,12 @@ def describe_job(
         if storage.output is None:
             check_gathered(plan.gathered_bytes(count) if until is None else 0, limit_bytes)
         else:
-            from gpuqueue.streams.outputs.open import check_room, open_job_output
+            from gpuqueue.streams.outputs.open import open_job_output
 
             output = open_job_output(storage.output, storage.overwrite, work, source)
             undo.callback(output.abandon)
             if until is None:
-                check_room(output)
+                output.check_room()
             plan = replace(plan, output=output)
         identity = None
         if storage.checkpoint is not None:

@@ -32,6 +32,7 @@ from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.result import Result
 from gpuqueue.core.stop import StopSignal
+from gpuqueue.units.work import Work
 
 CHUNK_BYTES = 32 * 2**20
 MAPPED_CHUNK_FACTOR = 4  # rows that lie in files need no message, so fewer and larger chunks are quicker
@@ -108,8 +109,7 @@ def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Resul
         grows = job.until is not None
         check_size(0 if grows else plan.gathered_bytes(count))
         if plan.work.program.yields:
-            budget_bytes = min(YIELD_BUDGET_BYTES, memory_bytes // 8 if memory_bytes else YIELD_BUDGET_BYTES)
-            plan = replace(plan, work=replace(plan.work, yield_budget_bytes=budget_bytes))
+            plan = replace(plan, work=_with_yield_budgets(plan.work, memory_bytes))
 
         partial = PartialResult(
             plan,
@@ -131,6 +131,8 @@ def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Resul
         publisher = Publisher(worker, plan, stop) if plan.output else None
         if publisher and snapshot.ended_at is None:
             plan = replace(plan, output=publisher.take_over(link.epoch))
+            if partitions and not grows and handover.snapshot is None:  # the client could not count its items
+                publisher.check_room()
         checkpointer, resumed = None, []
         if plan.checkpoint and snapshot.ended_at is None:
             checkpointer = stack.enter_context(Checkpointer(job, partial, link))
@@ -174,6 +176,14 @@ def _run(runtime: WorkerRuntime, link: SchedulerLink, stop: StopSignal) -> Resul
         if publisher:
             publisher.tidy()  # only now: until the end was saved, a successor needed the working folder
         return result
+
+
+def _with_yield_budgets(work: Work, memory_bytes: int | None) -> Work:
+    """Rows are copied as they are put in order, so more than half of a worker's memory would kill it."""
+    if not memory_bytes:
+        return replace(work, yield_budget_bytes=YIELD_BUDGET_BYTES)
+    budget_bytes = min(YIELD_BUDGET_BYTES, memory_bytes // 8)
+    return replace(work, yield_budget_bytes=budget_bytes, whole_yield_budget_bytes=memory_bytes // 2)
 
 
 def _sized(rules: ChunkRules, job: JobSpec, partial: PartialResult, is_mapped: bool) -> ChunkRules:

@@ -162,7 +162,14 @@ class PartialResult:
         )
         work, layout = self._work, None if flat or snapshot.has_enough else self._layout
         if cupy:
-            return _CupyResult(whole, work.constants, masked=False, options=work.options, layout=layout)
+            return _CupyResult(
+                whole,
+                work.constants,
+                masked=False,
+                options=work.options,
+                layout=layout,
+                yields=work.program.yields,
+            )
         return work.result(whole, layout)
 
     def _rows(self) -> dict[str, NDArray[Any]]:

@@ -35,6 +35,9 @@ class Publisher:
         self._output = self._call(_take_over, epoch)
         return self._output
 
+    def check_room(self) -> None:
+        self._call(_check_room)
+
     def place(self, spans: Sequence[Span], result: Result) -> None:
         """Joins the parts of `spans`, and puts the output under its name."""
         stats = result.stats
@@ -72,6 +75,10 @@ class Publisher:
 
 def _take_over(_: JobFiles | None, output: Output, epoch: int) -> Output:
     return output.take_over(epoch)
+
+
+def _check_room(_: JobFiles | None, output: Output) -> None:
+    output.check_room()
 
 
 def _is_whole(_: JobFiles | None, output: Output) -> bool:

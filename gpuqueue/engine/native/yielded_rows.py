@@ -40,8 +40,9 @@ class YieldedRows:
         self._final_memory = HostMemory() if downloads else memory
         self._work = work
         self._downloads = downloads
-        # A chunk over its budget is cut smaller and run again, so one that cannot be cut has none.
-        self._budget_bytes = None if items == 1 or work.is_atomic else work.yield_budget_bytes
+        # A chunk over its budget is cut smaller and run again, so one that cannot be cut has a larger one.
+        is_whole = items == 1 or work.is_atomic
+        self._budget_bytes = work.whole_yield_budget_bytes if is_whole else work.yield_budget_bytes
         self._blocks: list[RowBlock] = []  # in the final memory
         self._on_gpu: list[RowBlock] = []  # not yet downloaded
         self._next_drop_bytes = _SURELY_FREE_BYTES
@@ -94,10 +95,12 @@ class YieldedRows:
             limit = f"{self._final_memory.name} has no room to put more in order"
         else:
             return
+        remedy = "run fewer items at once, or give submit an output"
+        if self._work.yield_budget_bytes is not None:
+            remedy = "spread the rows over more items, or give the workers more memory"
         raise DeviceMemoryError(
             f"{self._work.program.name} has yielded {size_bytes // self._work.row_bytes:,} rows "
-            f"({format_bytes(size_bytes)}), and {limit}; check that its loops end, run fewer items at once, "
-            "or give submit an output"
+            f"({format_bytes(size_bytes)}), and {limit}; check that its loops end, or else {remedy}"
         )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from typing import Any
 import pyarrow as pa
 
 from gpuqueue.core.errors import InputError, OutputError
-from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.core.types import Role
 from gpuqueue.streams.outputs.formats import choose_format, output_schema, remote_folder
@@ -100,18 +98,6 @@ def open_job_output(
         yields=program.yields,
         first_index=work.options.first_index,
     )
-
-
-def check_room(output: Output) -> None:
-    """Refuses an NPY file that its disk cannot hold. No other output's size is known before the job."""
-    if output.is_folder or output.yields or output.path.suffix.lower() != ".npy":
-        return
-    size_bytes = output.count * sum(column.row_bytes for column in output.columns)
-    if size_bytes > (free_bytes := shutil.disk_usage(output.path.parent).free):
-        raise InputError(
-            f"the output {output.path} would take {format_bytes(size_bytes)}, and its disk has "
-            f"{format_bytes(free_bytes)} free; write elsewhere, run fewer items, or return less"
-        )
 
 
 def _check_apart(output: Output, input_path: Any) -> None:

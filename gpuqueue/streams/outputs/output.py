@@ -26,6 +26,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gpuqueue.core.errors import InputError
+from gpuqueue.core.figures import format_bytes
 from gpuqueue.core.outcome import Outcome
 from gpuqueue.core.output_column import OutputColumn
 from gpuqueue.streams.outputs.formats import output_schema
@@ -33,6 +35,7 @@ from gpuqueue.streams.outputs.publish import StagedOutput
 from gpuqueue.streams.outputs.rows import outcome_table
 from gpuqueue.streams.outputs.writers import WRITERS, ParquetWriter, rows_within
 
+_LEAST_CSV_FIELD_BYTES = 2  # a digit and a comma
 _JOINED_ROWS = 2**18
 _JOINED_BYTES = 32 * 2**20
 
@@ -53,6 +56,21 @@ class Output(StagedOutput):
     def expecting(self, rows: int) -> Output:
         """For assembling, once it is known how many rows the items gave."""
         return replace(self, count=rows)
+
+    def check_room(self) -> None:
+        """Refuses a file that its disk cannot hold. Parquet and yielded rows have no size before the job."""
+        suffix = "" if self.is_folder or self.yields else self.path.suffix.lower()
+        if suffix == ".npy":
+            row_bytes = sum(column.row_bytes for column in self.columns)
+        elif suffix == ".csv":
+            row_bytes = sum(column.row_values for column in self.columns) * _LEAST_CSV_FIELD_BYTES
+        else:
+            return
+        if self.count * row_bytes > (free_bytes := shutil.disk_usage(self.path.parent).free):
+            raise InputError(
+                f"the output {self.path} would take at least {format_bytes(self.count * row_bytes)}, and its "
+                f"disk has {format_bytes(free_bytes)} free; write elsewhere, run fewer items, or return less"
+            )
 
     def table(self, outcome: Outcome, kept: pa.Table | None) -> pa.Table:
         return outcome_table(self.schema, outcome, kept, self.first_index)
