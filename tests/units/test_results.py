@@ -244,6 +244,20 @@ def test_a_unit_may_loop_over_a_helper_that_yields(compiled_device, max_steps):
     assert result["through_generators_1"].tolist() == expected and result.valid.all() == (max_steps is None)
 
 
+def listed_generators(n: int):
+    terms = list(until_one(n))
+    terms.append(0)
+    for at, (term, ordered) in enumerate(zip(terms, sorted(until_one(n), reverse=True), strict=False)):
+        yield at, term - ordered + len(list(halves(at)))
+
+
+@pytest.mark.parametrize("max_steps", [None, 200])
+def test_a_helper_that_yields_may_fill_a_list(compiled_device, max_steps):
+    result = agree(compiled_device, listed_generators, {"n": range(1, 12)}, max_steps=max_steps)
+    expected = [value for n in range(1, 12) if result.valid[n - 1] for _, value in listed_generators(n)]
+    assert result["listed_generators_1"].tolist() == expected and result.valid.all() == (max_steps is None)
+
+
 def careful(n: int) -> Iterator[np.int8]:
     try:
         yield 100 // n * 2

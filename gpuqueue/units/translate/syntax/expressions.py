@@ -255,6 +255,12 @@ def _listed(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
         return [_RULES[ast.ListComp](b, nodes[0])]
 
 
+@ByKind
+def drained(b: Builder, iterable: Value, node: ast.expr) -> Value:
+    """The value of `node` in a form that has a length. The call of a helper that yields is run to its end."""
+    return iterable
+
+
 def _tuple(b: Builder, node: ast.Tuple | ast.Set) -> Value:
     return Tuple(tuple(_items(b, node.elts)))
 
@@ -386,6 +392,8 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     unrolls = any(function is known for known in (tuple, math.prod))
     if function is list or function is sorting.sorted:
         positional = _listed(b, node.args)
+        if len(node.args) == len(positional) == 1 and not isinstance(node.args[0], ast.Starred):
+            positional = [drained(b, positional[0], node.args[0])]
     elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
         positional = [_generated(b, node.args[0]), *_items(b, node.args[1:])]
     elif isinstance(callee, Static) and _is_foreign(unwrap(function)):

@@ -53,6 +53,14 @@ def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
     return result
 
 
+@expressions.drained.register(Generator)
+def _drained(b: Builder, source: Generator, node: ast.expr) -> Value:
+    with b.at(node):
+        result = storage.new(b, ZERO)
+        reductions.over_elements(b, _append, node, source, INTO=result)
+    return result
+
+
 def _most_unrolled(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> int:
     makes_lists = any(isinstance(part, ast.List | ast.ListComp) for part, _ in walk([node.elt]))
     return (
