@@ -88,11 +88,10 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=2**20)
-    parser.add_argument("--max-depth", type=int, default=1000)
     arguments = parser.parse_args()
     module = cupy.RawModule(code=Path(__file__).with_suffix(".cu").read_text(), options=("-std=c++17",))
     units = {
-        (function, fastmath): gpuqueue.unit(function, fastmath=fastmath, max_depth=arguments.max_depth)
+        (function, fastmath): gpuqueue.unit(function, fastmath=fastmath)
         for function in (peak, wave)
         for fastmath in (False, True)
     }

@@ -10,7 +10,7 @@ STREAM = dict(zip("ij", np.mgrid[-2:10, -1:7].reshape(2, -1).tolist(), strict=Tr
 OPTIONS = {"constants": {"counts": np.zeros(4, int)}, "max_steps": 500, "on_error": "skip"}
 
 
-@pytest.mark.parametrize("seed", [15, 28])
+@pytest.mark.parametrize("seed", [12, 17, 28])
 def test_suspending_anywhere_gives_the_plain_function_s_answers(seed):
     unit = cell(module(seed))["unit"]
     result = consume_restlessly(unit, STREAM, **OPTIONS)

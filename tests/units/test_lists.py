@@ -77,7 +77,7 @@ def stack_of_records(n):
 
 
 def growing_while_looped_over(n):
-    queue, total = [n], 0
+    queue, total = [n], sum([][n:])
     for place, k in enumerate(queue):
         total += place * k
         if k > 1:

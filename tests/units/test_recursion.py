@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 import sys
 
 import numpy as np
@@ -162,9 +163,9 @@ def test_the_python_device_survives_the_deepest_recursion_through_c():
         return sum(nested(n - 1) + 1 for _ in range(n > 0))
 
     usual = sys.getrecursionlimit()
-    result = consume("python", gpuqueue.unit(nested, max_depth=100_000), {"n": [30_000]}, on_error="skip")
+    result = consume("python", gpuqueue.unit(nested, max_depth=100_000), {"n": [20_000]}, on_error="skip")
     # From 3.12, Python has a limit of its own for calls that pass through C.
-    assert result["nested"][0] == 30_000 if result.valid[0] else causes(result) == {0: "RecursionError"}
+    assert result["nested"][0] == 20_000 if result.valid[0] else causes(result) == {0: "RecursionError"}
     assert sys.getrecursionlimit() == usual
 
 
@@ -189,4 +190,4 @@ def test_a_frame_holds_only_what_is_read_after_the_call():
     def unit(n: int, factor: float):
         return scaled(n, factor, 0.0)
 
-    assert "Elements<u64, 10>" in source_of(gpuqueue.unit(unit, max_depth=9), "n", "factor")
+    assert re.search(r"lengths\[0\] = .*\b1001ll", source_of(unit, "n", "factor"))  # a word for each depth

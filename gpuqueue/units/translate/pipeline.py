@@ -21,7 +21,7 @@ from gpuqueue.units.translate.ir.number_types import size_bytes
 from gpuqueue.units.translate.ir.statements import rows_added
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import tally_extremes
-from gpuqueue.units.translate.passes.list_memory import give_lists_memory, has_lists
+from gpuqueue.units.translate.passes.list_memory import give_lists_memory
 from gpuqueue.units.translate.passes.measure import measuring_code
 from gpuqueue.units.translate.passes.optimize import optimize
 from gpuqueue.units.translate.passes.placement import place_arrays
@@ -54,7 +54,7 @@ def translate(
         call = UnitCall(function, name, parameters, column_names, fastmath, namespace, {})
         typed, built = _inferred(call, layouts, environment)
         extremes = tally_extremes.kinds(built)
-        stack = give_recursion_a_stack(typed, limits.max_depth, in_pool=has_lists(typed))
+        stack = give_recursion_a_stack(typed, limits.max_depth)
         give_lists_memory(typed, limits.max_list_length, stack)
         place_arrays(typed)
         measure = measuring_code(typed, limits) if typed.pools else None

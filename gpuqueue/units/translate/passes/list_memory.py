@@ -16,15 +16,11 @@ _SPARE_WORDS = 256
 _NO_FRAMES = (Constant("u64"), Constant("i32"), Constant("i32"))
 
 
-def has_lists(unit: TypedUnit) -> bool:
-    return any(isinstance(part, Resize) for part in ir.walk(unit.body))
-
-
 def give_lists_memory(unit: TypedUnit, max_length: int, stack: Stack | None) -> None:
-    if not has_lists(unit):
+    resizes = [part for part in ir.walk(unit.body) if isinstance(part, Resize)]
+    if not resizes:
         return
-    first = next(part for part in ir.walk(unit.body) if isinstance(part, Resize))
-    size = _size([part for part in ir.walk(unit.body) if isinstance(part, Resize)], max_length)
+    first, size = resizes[0], _size(resizes, max_length)
     if size > _MOST_WORDS:
         raise first.refusal
     assert isinstance(first.array, Var)

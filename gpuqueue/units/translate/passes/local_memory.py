@@ -81,7 +81,7 @@ def _movable_groups(block: list[ir.Statement]) -> list[tuple[set[Expression], li
             if _into_pool(node):
                 unite({node, *_sources(node)} if is_op(node, "offset", "choose", "select") else {node})
                 if not isinstance(node, Var) and _sources(node) == {node}:
-                    stuck.add(node)
+                    stuck.update([node, *node.operands])
             elif not is_op(node, "load"):
                 stuck.update(part for part in node.operands if _into_pool(part))
     found = []

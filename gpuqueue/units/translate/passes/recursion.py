@@ -11,15 +11,14 @@ iterations is one of ours too.
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, op
-from gpuqueue.units.translate.ir.number_types import UINT64, Block, Pointer
+from gpuqueue.units.translate.ir.expressions import Constant, Expression, Operation, Var, op, substituted
+from gpuqueue.units.translate.ir.number_types import UINT64, Pointer
 from gpuqueue.units.translate.ir.routines import MOST_FRAME_WORDS, Call, Routine
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import frames
 from gpuqueue.units.translate.passes.counted_loops import suspendable
 from gpuqueue.units.translate.passes.reachability import remove_unreachable
 
-_MOST_LOCAL_WORDS = 512  # a longer stack is a slot of a pool, since Locals are copied when an item moves
 _MOST_STRAIGHT_DEPTH = 4096
 _FRAME = Pointer("u64", writable=True, in_frame=True)
 
@@ -38,7 +37,7 @@ class Stack:
         return Operation("frame", _FRAME, (self.words, depth, Constant("i32", self.width)))
 
 
-def give_recursion_a_stack(unit: TypedUnit, max_depth: int, in_pool: bool) -> Stack | None:
+def give_recursion_a_stack(unit: TypedUnit, max_depth: int) -> Stack | None:
     """Returns the stack, if some call needs one."""
     routines = [part for part in ir.walk(unit.body) if isinstance(part, Routine)]
     if not routines:
@@ -53,7 +52,7 @@ def give_recursion_a_stack(unit: TypedUnit, max_depth: int, in_pool: bool) -> St
 
     ir.rewrite(unit.body, rule)
     if stack.width:
-        _allocate(unit, stack, routines[0], in_pool)
+        _allocate(unit, stack, routines[0])
     remove_unreachable(unit.body)
     return stack if stack.width else None
 
@@ -63,28 +62,15 @@ def _calls_only_its_own(routine: Routine) -> bool:
     return all(part.routine in inside for part in inside if isinstance(part, Call))
 
 
-def _allocate(unit: TypedUnit, stack: Stack, first: Routine, in_pool: bool) -> None:
+def _allocate(unit: TypedUnit, stack: Stack, first: Routine) -> None:
+    """In a pool, and not in Locals: a GPU interleaves those word by word, which suits lanes of one depth."""
     stack.width += stack.width % 2 if stack.width > 1 else 0  # so that a GPU can move two words at once
-    size = stack.width * (stack.max_depth + 1)
-    array, start = stack.frame(stack.depth), None
-    if in_pool or size > _MOST_LOCAL_WORDS:
-        length, pool = Constant("i64", size), len(unit.pools)
-        unit.body.insert(
-            0, ir.Allocate(stack.words, pool, length, first.too_deep, first.refusal, zeroed=False)
-        )
-        unit.pools.append(UINT64)
-    else:
-        array = unit.variables.new(Block("u64", size, in_memory=True), "stack")
-        start = op("*", stack.depth, stack.width)
-
-    def place(word: Expression) -> Expression:
-        return op("+", start, word) if start else word
-
+    length, pool = Constant("i64", stack.width * (stack.max_depth + 1)), len(unit.pools)
+    top: dict[Expression, Expression] = {stack.top: stack.frame(stack.depth)}
     for statement in ir.walk(unit.body):
-        if isinstance(statement, ir.Store) and statement.array is stack.top:
-            statement.array, statement.index = array, place(statement.index)
-        elif isinstance(statement, ir.Assign) and statement.value.reads & stack.top.bit:
-            statement.value = op("load", array, place(statement.value.operands[1]))
+        statement.change_inputs(lambda code: substituted(code, top.get))
+    unit.body.insert(0, ir.Allocate(stack.words, pool, length, first.too_deep, first.refusal, zeroed=False))
+    unit.pools.append(UINT64)
 
 
 class _Machine:
