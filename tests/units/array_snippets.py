@@ -257,6 +257,7 @@ _LINES = {
         np.histogram(m, 3)[0]
         np.histogram(v, 4, (0, 1))[1]
         np.digitize(v, [1, 0, -1])
+        m.take([2, 0], axis=-1).astype("float32")
         np.isin(k, (0, n))
         m[:1].squeeze(0)
         np.diag(v, -1) + np.eye(5, k=n)

@@ -122,9 +122,14 @@ def tile(A: Any, reps: Any) -> Any:
     return made.reshape(rows, times * len(row)) if np.size(reps) == 2 else made.ravel()
 
 
-def take(a: Any, indices: Any) -> Any:
-    a = np.asarray(a)
-    return (a if a.ndim == 1 else a.flatten())[np.asarray(indices)]
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    a, places = np.asarray(a), np.asarray(indices, np.int64)
+    if axis is None or a.ndim == 1:
+        return (a if a.ndim == 1 else a.flatten())[places]
+    if places.ndim > 1:
+        refuse("along an axis, a unit takes one index or a vector of them; use a subscript")
+    found = np.moveaxis(a, axis, 0)[places]
+    return np.moveaxis(found, 0, axis) if places.ndim else found.copy()
 
 
 def flatnonzero(a: Any) -> Any:

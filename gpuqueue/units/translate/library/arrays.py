@@ -208,6 +208,8 @@ def position(b: Builder, index: Value, size: Scalar) -> Scalar:
 def locate(b: Builder, array: ArrayValue, index: Value) -> Scalar:
     """The checked offset of an element."""
     indices = index.items if isinstance(index, Tuple) else (index,)
+    if values.is_list(index) or any(isinstance(part, Slice | ArrayValue) for part in indices):
+        raise RefusalError(f"{describe(array)} takes one element at a time; loop over the indices")
     if isinstance(array, ArrayParameter):
         use_with_rank(b, array, len(indices))
     sizes = shape(b, array)

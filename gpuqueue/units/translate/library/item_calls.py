@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+
+import numpy as np
 
 from gpuqueue.core.limits import MAX_ITEMS
 from gpuqueue.core.types import Role
@@ -24,7 +27,11 @@ PYTHON_FLOAT = Static(float)
 
 
 def named_type(dtype: Value) -> Type:
-    found = number_type(dtype.object) if isinstance(dtype, Static) else None
+    given = dtype.object if isinstance(dtype, Static) else None
+    if isinstance(given, str):
+        with contextlib.suppress(TypeError):  # it names no dtype
+            given = np.dtype(given)
+    found = number_type(given)
     if found is None:
         raise RefusalError(f"{values.describe(dtype)} is not a dtype that a unit can use; use {NUMBER_TYPES}")
     return type_of(*found)

@@ -97,7 +97,9 @@ def _of_any_length(b: Builder, source: values.Lazy, count: Scalar, element: Type
     with b.nested():
         outer, items = _flattened(b, source.at(count._replace(constant=None)))
     if not all(arrays.is_number(part) for item in items for part in mixed.alternatives(item)):
-        raise RefusalError("np.array takes a list of any length only of numbers or tuples; fill np.empty")
+        raise RefusalError(
+            "np.array takes a list of arrays only if its length is a constant; fill the rows of np.empty"
+        )
     types = {element} if element else set().union(*map(_types, items))
     if len(types) > 1 and not outer:
         raise RefusalError("the types of this list's numbers differ, and so may the array's; give a dtype")
