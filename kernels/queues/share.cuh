@@ -7,7 +7,11 @@
 //
 // and its Share has:
 //
-//   kLoop, kStages, kOverlap, kMostAskers, kInOrder, kRequired    // see below
+//   kLoop        // the unit's outermost loop that holds this one
+//   kStages      // the parts of `gather`; a lane runs each for kOverlap iterations before the next part
+//   kMostAskers  // the loop is shared if it is at least 1 / kMostAskers of what the warp's lanes offer
+//   kInOrder     // the carries must run in the order of their iterations
+//   kRequired    // it is shared on every device, so that a float sum has one order
 //   void skip(int count);                          // moves the counter on
 //   bool gather(args, item, Loop<stage>);          // needs no earlier iteration, and has no effect
 //   void take_terms(const Share& from, Pass pass); // what the gather leaves for the carry

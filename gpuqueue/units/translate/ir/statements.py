@@ -302,6 +302,7 @@ class StraightLoop(Repetition):
     count: Expression
     most: int
     copies: int  # how far it is unrolled; `most` for wholly, and 0 to leave that to the compiler
+    counter: Var | None = None  # of the `for` loop that it runs, which stays in range for all of `count`
 
 
 @dataclass(eq=False)

@@ -22,10 +22,10 @@ MOST_STRAIGHT = 1024
 _MOST_STRAIGHT_IF_UNEVEN = 16
 _INNER_STRETCH = 64
 _OUTER_STRETCH = 16
-_MOST_STRAIGHT_ROWS = 16  # every lane needs room for this many, thrice, past the end of a full arena
+_MOST_STRAIGHT_ROWS = 16  # a full arena's margin must hold three times this many rows for each lane
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
-# The most that a body may cost to be unrolled so far. A dearer one gains nothing from running straight.
+# Pairs of a body's highest cost and its unrolled copies. A dearer body gains nothing from running straight.
 _COPIES = ((8, 8), (60, 4), (120, 2), (400, 1))
 
 
@@ -71,7 +71,7 @@ def suspend_other_loops(unit: TypedUnit) -> None:
 
 
 def charge_steps_at_once(unit: TypedUnit) -> None:
-    """Not where that would change which failure comes first, or what others have seen by then."""
+    """Counts a straight loop's steps before it, unless it can fail, end early or do what others see."""
 
     def rule(loop: ir.Statement) -> list[ir.Statement]:
         first = loop.body[0] if isinstance(loop, ir.StraightLoop) and loop.body else None
@@ -133,7 +133,7 @@ def advance(loop: ir.ForLoop) -> ir.Assign:
 def _straight(loop: ir.ForLoop, count: Expression, most: int, copies: int) -> ir.StraightLoop:
     """The next `count` iterations of `loop`, with their steps."""
     body = [ir.Charge(Constant("i32", 1)), *loop.body, advance(loop)]
-    return ir.StraightLoop(body, count, most, min(copies, most), place=loop.place)
+    return ir.StraightLoop(body, count, most, min(copies, most), loop.counter, place=loop.place)
 
 
 def _in_stretches(

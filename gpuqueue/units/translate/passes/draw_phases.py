@@ -24,6 +24,7 @@ def mark_draw_phases(unit: TypedUnit) -> None:
 
 
 def _sums(a: int, b: int) -> int:
+    """The set of each phase of `a` plus each of `b`, modulo 4."""
     found = 0
     for shift in range(4):
         found |= (a << shift | a >> 4 - shift) & _ANY if b >> shift & 1 else 0

@@ -37,7 +37,7 @@ def hoist_invariants(unit: TypedUnit) -> None:
 
 
 class _Hoister(ForwardFlow):
-    """Rewrites one loop. Its facts give the variables that the loop sets, where their value is unchanging.
+    """Rewrites one loop. Its facts map a variable that the loop sets to the unchanging value that it holds.
 
     A test that moves must not act before the statements that stay. So where it would end the loop, the item
     first runs a copy of the first iteration as far as that test.
@@ -54,8 +54,9 @@ class _Hoister(ForwardFlow):
         self._definitions: dict[Expression, Expression] = {}
         self._copies: set[ir.Statement] = set()  # assignments that now only copy an unchanging value
         self._room = _MOST_COPIED_STATEMENTS
-        self._is_certain = True  # each iteration that goes on to another gets here
-        self._is_first = True  # and nothing that stays could be what makes a load here safe
+        # A load or a division may move only while both of these hold for the statement at hand.
+        self._is_certain = True  # every iteration runs it, unless it has left the loop
+        self._is_first = True  # no earlier statement that stays in the loop could be its guard
 
     def hoisted(self) -> list[ir.Statement]:
         facts: Facts | None = {}
@@ -77,7 +78,7 @@ class _Hoister(ForwardFlow):
         return is_safe and not (expression.reads & self._changing or expression.volatile)
 
     def _early(self, expression: Expression) -> Expression:
-        """What is known to fit its type in the loop may not, where the item would never have got there."""
+        """As computed before the loop. It must wrap if a test in the loop was what kept it in range."""
         return expression if self._is_certain and self._is_first else wrapping(expression)
 
     def _kept(self, value: Expression) -> Expression:
@@ -88,7 +89,7 @@ class _Hoister(ForwardFlow):
         return self._values[value]
 
     def _full_cost(self, expression: Expression) -> int:
-        """As far as `_HIGH_COST`, with that of the moved values that it reads."""
+        """Its cost with that of the moved values that it reads. Counting stops at `_HIGH_COST`."""
         cost = expression.cost
         for node in nodes(expression):
             if cost < _HIGH_COST and node in self._definitions:
@@ -186,23 +187,27 @@ class _Hoister(ForwardFlow):
         self._before.append(ir.If(op("unlikely", self._early(condition)), first_iteration, place=test.place))
         if isinstance(test, ir.Index):
             place = self._variables.new(test.target.type, "place")
-            self._before.append(ir.Assign(place, substituted(test.place_meant, facts.get)))
+            self._before.append(ir.Assign(place, self._early(substituted(test.place_meant, facts.get))))
             self._staying.append(ir.Assign(test.target, place))
             facts[test.target] = place
         return True
 
     def _could_guard(self, statement: ir.Statement) -> bool:
-        """Whether passing it may tell something of the unchanging integers."""
+        """Whether an unchanging load or division after it may be safe only because the item passed it."""
         if (isinstance(statement, ir.If) and way_out(statement, set())) or isinstance(statement, ir.Check):
-            condition = statement.condition
-        else:
-            return any(isinstance(part, ir.Check | ir.Jump | ir.ArrayRow) for part in ir.walk([statement]))
-        parts = list(nodes(condition))
-        return not any(is_op(part, "misses") for part in parts) and any(
-            part.type == "bool" or (is_whole(part.type) and not part.reads & self._changing)
-            for part in parts
-            if not isinstance(part, Operation | Constant)
-        )
+            return self._tests_unchanging(statement.condition)
+        return any(isinstance(part, ir.Check | ir.Jump | ir.ArrayRow) for part in ir.walk([statement]))
+
+    def _tests_unchanging(self, node: Expression) -> bool:
+        """Whether a condition involves an unchanging integer, or a bool that may stand for a test of one."""
+        if isinstance(node, Constant):
+            return False
+        if is_whole(node.type) and not node.reads & self._changing:
+            return True
+        if is_op(node, "misses") and node.operands[0].reads & self._changing:
+            return False  # no other index relies on this one's being in range
+        is_flag = isinstance(node, Var) and node.type == "bool"
+        return is_flag or any(map(self._tests_unchanging, node.operands))
 
 
 def _holds_one_value(var: Var) -> bool:

@@ -75,7 +75,7 @@ class _ConstantIndices(ForwardFlow):
             return None
         changed = ir.written(loop.body)
         if loop.copies == loop.most and loop.body:
-            # A counter stays known. It is set last, from itself.
+            # In a wholly unrolled loop the counter stays known. The last statement sets it, from itself.
             last = loop.body[-1]
             changed &= ~last.writes if last.reads == last.writes else -1
         return self.block(loop.body, {var: by for var, by in facts.items() if not var.bit & changed})

@@ -147,7 +147,7 @@ def _shift(shift: Callable[[int, int], int]) -> Callable[[Bounds, Bounds], Bound
 
 
 def _quotient(a: Bounds, b: Bounds) -> Bounds | None:
-    """A divisor is never zero."""
+    """Leaves out a divisor of zero, which a check or a choice has ruled out before any division."""
     return bounds.corners(operator.floordiv, a, b.clip(1, b.high)) if b.low >= 0 and b.high else None
 
 

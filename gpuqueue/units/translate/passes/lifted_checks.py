@@ -56,8 +56,8 @@ class _Lifter:
         self._ends: dict[Expression, Ends] = {}
         # With each linear variable, the conditions under which its ends were not computed exactly.
         self._inexact: dict[Expression, list[Expression]] = {}
-        self._hazards: dict[Expression, None] = {}
-        self._passed: set[tuple[Ends | None, ...]] = set()
+        self._hazards: dict[Expression, None] = {}  # if any holds, the checked loop must run
+        self._passed: set[tuple[Ends | None, ...]] = set()  # the indices and sizes whose checks were lifted
 
     def versions(self) -> list[ir.Statement]:
         loop, body = self._loop, ir.duplicate(self._loop.body)
@@ -78,16 +78,25 @@ class _Lifter:
         return [ir.If(op("unlikely", any_of(*hazards)), [loop], [unchecked], place=loop.place)]
 
     def _find_counter(self) -> bool:
+        """The body must end by adding a fixed step to a variable: the loop's counter, or the user's own."""
         *rest, last = self._loop.body
         if not (isinstance(last, ir.Assign) and is_op(last.value, "+", "add")):
             return False
         counter, step = last.value.operands
         if counter is not last.target or counter.reads & ir.written(rest) or not self._is_fixed(step):
             return False
-        first = cast(counter, "i64")
-        # No iteration's own counter is out of range, so this is exact even if it wraps on the way.
-        moved = op("multiply", cast(step, counter.type), cast(op("-", self._loop.count, 1), counter.type))
-        self._ends[counter], self._inexact[counter] = (first, cast(op("add", counter, moved), "i64")), []
+        if counter.type not in _SIGNED:
+            return False
+        first, turns = cast(counter, "i64"), op("-", self._loop.count, 1)
+        if counter is self._loop.counter:  # its last value is in range, even if the product wraps
+            moved = op("multiply", step, cast(turns, counter.type))
+            end, inexact = cast(op("add", counter, moved), "i64"), []
+        else:  # a large step could wrap right round, and end in range again
+            step = cast(wrapping(step), "i64")
+            moved = op("multiply", step, turns)
+            end = op("add", first, moved)
+            inexact = [op("multiply_overflows", step, turns), op("add_overflows", first, moved)]
+        self._ends[counter], self._inexact[counter] = (first, end), inexact
         return True
 
     def _is_fixed(self, value: Expression) -> bool:
@@ -145,7 +154,7 @@ class _Lifter:
         return None
 
     def _rules_out(self, condition: Expression) -> bool:
-        """Adds the hazards without which `condition` never holds, if there are such."""
+        """Whether tests at the loop's ends can show that `condition` never holds. If so, adds them."""
         while is_op(condition, "unlikely"):
             condition = condition.operands[0]
         if isinstance(condition, Constant) or not isinstance(condition, Operation):

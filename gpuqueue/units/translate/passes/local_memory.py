@@ -59,7 +59,10 @@ def _sources(pointer: Expression) -> set[Expression]:
 
 
 def _movable_groups(block: list[ir.Statement]) -> list[tuple[set[Expression], list[ir.Allocate]]]:
-    """The pointers that may meet, with the allocations that they come from."""
+    """Each group of pointers that are assigned to one another, with the allocations that they come from.
+
+    A group is stuck in its pools if a length varies, or if a pointer is used for more than loads and stores.
+    """
     groups: dict[Expression | int, set[Expression | int]] = {}
     stuck: set[Expression | int] = set()
 
@@ -75,7 +78,7 @@ def _movable_groups(block: list[ir.Statement]) -> list[tuple[set[Expression], li
     for statement in ir.walk(block):
         if isinstance(statement, ir.Assign) and _into_pool(statement.target):
             unite({statement.target, *_sources(statement.value)})
-        elif not isinstance(statement, ir.Allocate | ir.Write):
+        elif not isinstance(statement, ir.Allocate | ir.Store | ir.Fill):
             stuck.update(part for part in (*statement.targets, *statement.inputs) if _into_pool(part))
         for node in (node for value in statement.inputs for node in nodes(value)):
             if _into_pool(node):

@@ -109,7 +109,7 @@ class _Ranges(ForwardFlow):
         return self._simplified(expression, facts)[1]
 
     def _shortest(self, expression: Expression, facts: Facts) -> Expression:
-        """For the places that take either width."""
+        """Simplified, and in 32 bits if it fits. For an index, a size or a count, which take either width."""
         new, interval = self._simplified(expression, facts)
         return cast(new, "i32") if fits(interval, "i32") else new
 

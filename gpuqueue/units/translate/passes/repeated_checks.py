@@ -51,7 +51,7 @@ class _PassedChecks(ForwardFlow):
                 del facts[next(iter(facts))]
 
     def loop(self, loop: ir.Repetition, facts: Facts) -> Facts | None:
-        # A place that the loop does not read already would take a register for all of it.
+        # Forget the dead variables too: reusing one inside the loop would hold a register throughout it.
         _forget(facts, ir.written([loop]) | ~loop.live)
         end = self.block(loop.body, facts)
         if end is not None:

@@ -22,7 +22,7 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
 from gpuqueue.units.translate.passes.counted_loops import inner_loops
 
-_MOST_STAGES = 7  # kMostLoops
+_MOST_STAGES = 7  # kMostLoops of kernels/unit/item.cuh
 
 
 @dataclass(eq=False)
@@ -182,7 +182,7 @@ class _Cutter:
 
     def _block(self, block: list[ir.Statement]) -> list[ir.Statement]:
         lowered: list[ir.Statement] = []
-        is_doomed = bool(block) and ir.always_fails(block[-1])  # its variables need not be kept for `finish`
+        is_doomed = bool(block) and ir.always_fails(block[-1])  # so it fails here, not in `finish`
         for statement in block:
             if isinstance(statement, ir.Label):
                 if statement in self._jumped_to:

@@ -1,7 +1,8 @@
 """Plans how a warp can share a long `for` loop of one item. kernels/queues/share.cuh carries the plan out.
 
 An iteration is split in two. Its gather needs only the counter, so the lanes run those of many iterations at
-once. Its carry is the rest: what hangs on earlier iterations, and every effect.
+once. Its carry is the rest: what depends on earlier iterations, and every effect. Below, what belongs to the
+gather is called early, and what belongs to the carry late.
 """
 
 from __future__ import annotations
@@ -11,7 +12,16 @@ import math
 
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.costs import block_cost
-from gpuqueue.units.translate.ir.expressions import Constant, Expression, Var, is_op, with_operands
+from gpuqueue.units.translate.ir.expressions import (
+    Argument,
+    Constant,
+    Expression,
+    Var,
+    is_op,
+    is_whole,
+    nodes,
+    with_operands,
+)
 from gpuqueue.units.translate.ir.number_types import Block, limits, registers
 from gpuqueue.units.translate.ir.shared_loop import Reduction, SharedLoop
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
@@ -23,7 +33,7 @@ from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_varia
 
 _LEAST_GAIN = 3
 _SHUFFLE_COST = 2
-_WAIT_COST = 6  # of a load that no other lane's lies beside
+_WAIT_COST = 6  # extra, for a load that is not coalesced with other lanes' loads
 _MOST_STAGES = 12
 _OVERFLOWS = ("add_overflows", "subtract_overflows", "multiply_overflows")
 _PURE = (ir.Assign, ir.Check, ir.Index, ir.Charge, ir.If, ir.Label, ir.Jump, ir.StraightLoop)
@@ -60,7 +70,7 @@ def _may_share(loop: ir.ForLoop) -> bool:
 
 
 class _UnsplittableError(Exception):
-    """A gather would hang on a carry."""
+    """The gather would depend on the carry."""
 
 
 class _Splitter:
@@ -84,7 +94,7 @@ class _Splitter:
             return None
         reductions = self._reductions(carry)
         if reductions is None and any(map(_is_effect, ir.walk(carry))):
-            return None  # every lane runs a carry that is in order
+            return None  # an in-order carry runs on every lane, which would repeat its effects
         loads = sum(is_op(node, "load") for node in ir.all_nodes(gather))
         own, gain = block_cost(gather) + block_cost(carry) + 2 + _WAIT_COST * loads, 16.0
         if reductions is None:
@@ -115,7 +125,7 @@ class _Splitter:
         return _is_effect(statement) or bool((statement.reads | statement.writes) & self._late)
 
     def _is_all_early(self, statement: ir.Statement) -> bool:
-        """And the carry need not follow any jump that it holds."""
+        """Whether it holds nothing late, and no jump that the carry would have to follow."""
         parts = list(ir.walk([statement]))
         targets = {part.label for part in parts if isinstance(part, ir.Jump)}
         labels = {part for part in parts if isinstance(part, ir.Label)}
@@ -175,10 +185,15 @@ class _Splitter:
         self._has_late_guard |= may_guard
 
     def _may_guard(self, statement: ir.Statement) -> bool:
-        """Whether a later load in the gather may rest on this check."""
-        if not isinstance(statement, ir.Check) or is_op(statement.condition, *_OVERFLOWS):
+        """Whether a later load in the gather may be safe only because this check of the carry passed."""
+        if isinstance(statement, ir.Index):
+            tested = statement.at
+        elif isinstance(statement, ir.Check) and not is_op(statement.condition, *_OVERFLOWS):
+            tested = statement.condition
+        else:
             return False
-        return not statement.reads or bool(statement.reads & ~self._late)
+        has_argument = any(isinstance(node, Argument) and is_whole(node.type) for node in nodes(tested))
+        return has_argument or not tested.reads or bool(tested.reads & ~self._late)
 
     def _gather(self, statement: ir.Statement, gather: list[ir.Statement]) -> None:
         if self._has_late_guard and any(node.guarded for node in ir.all_nodes([statement])):

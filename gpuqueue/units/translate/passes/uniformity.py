@@ -9,7 +9,7 @@ from gpuqueue.units.translate.ir.expressions import Argument, Expression, is_op,
 
 
 def uniform_variables(block: list[ir.Statement]) -> int:
-    """Only those that are set once."""
+    """The bits of the variables that are set once, to a value that is the same for every item."""
     settings = Counter(var for statement in ir.walk(block) for var in statement.targets)
     uniform = 0
     for part in ir.walk(block):
