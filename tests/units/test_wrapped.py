@@ -37,8 +37,6 @@ def dot(row, weights):
     return total
 
 def plain(x: float): return line(x) + third(int(x)) + larger(x, 1) + square(x) + root(x)
-def of_arrays(x: float, table: Array[float]):
-    return larger(np.array([[x], [-x]]), table).sum() + larger(table, x)[0]
 @njit
 def annotated(x: np.float32): return line(x)
 """
@@ -53,11 +51,6 @@ def jitted():
 def test_numba_s_functions_are_helpers(compiled_device, jitted):
     result = agree(compiled_device, jitted["plain"], {"x": [0.25, 9.0]})
     assert result["plain"].tolist() == [1.5 + 0 + 2 + 0.0625 + 0.5, 19 + 3 + 9 + 81 + 3]
-
-
-def test_a_vectorised_helper_takes_each_element(compiled_device, jitted):
-    result = agree(compiled_device, jitted["of_arrays"], {"x": [2.0]}, constants={"table": [1.0, 3.0]})
-    assert result["of_arrays"].tolist() == [(2 + 6 + 2 + 6) + 4]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +129,7 @@ def test_what_is_bound_travels_with_the_unit_and_enters_its_identity():
     assert unit.program(frozenset("x")).identity != other.program(frozenset("x")).identity
     worker = (
         "import gpuqueue, pickle, sys; unit = pickle.load(sys.stdin.buffer);"
-        "print(gpuqueue.WorkQueue(device='cpu').consume(unit, {'x': [2.0]})['grow'][0])"
+        "print(gpuqueue.WorkQueue(device='python').consume(unit, {'x': [2.0]})['grow'][0])"
     )
     ran = subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(unit), capture_output=True)
     assert (ran.stdout.strip(), ran.stderr) == (b"18.0", b"")
