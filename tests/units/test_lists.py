@@ -1,6 +1,7 @@
 """Lists behave as CPython's do: they change, share, grow and are collected, alike on every device."""
 
 import bisect
+import functools
 import heapq
 from typing import NamedTuple
 
@@ -150,11 +151,11 @@ def test_lists_give_pythons_answers(compiled_device, unit):
     rng = np.random.default_rng(0)
     stream = {"n": list(range(1, 21)), "row": [rng.integers(0, 30, 2 * n).tolist() for n in range(20)]}
     stream = {part.name: stream[part.name] for part in as_unit(unit).parameters}
-    result = agree(compiled_device, unit, stream)
+    run = consume_restlessly if compiled_device == "cpu" else functools.partial(consume, compiled_device)
+    result = run(unit, stream)
+    assert_same(result, consume("python", unit, stream))
     assert result.valid.all()
     assert list(zip(*result.values(), strict=True)) == list(map(unit, *stream.values()))
-    if compiled_device == "cpu":
-        assert_same(consume_restlessly(unit, stream, on_error="skip"), result)
 
 
 def test_a_small_list_of_fixed_length_needs_no_memory():
