@@ -80,6 +80,7 @@ SHAPES = {
     "cheap steps": Shape(stocking(9), 2**22, 356, 5000, 64, 1.07, 1.26, 2.29, 2.41, 0.4, 0.05),
     "long job": Shape(stocking(90), 2**26, 40, 3000, 4, 18.0, 18.5, 73.0, 75.0, 0.22, 0.3),
     "even": Shape(stocking(9), 2**24, 256, 256, 256, 0.68, 0.66, 0.64, 0.63, 1, 0.01),
+    "brief": Shape(stocking(4), 2**28, 1, 28, 2, 2.8, 1.7, 1.24, 0.67, 0.17, 0.01),
     "loops in turn": Shape(UnitCosts(38, STAGED), 2**22, 833, 3000, 32, 6.5, 12.2, 24.7, 25.3, 0.2),
     "equal sums of unequal loops": Shape(UnitCosts(38, STAGED), 2**22, 833, 833, 32, 6.5, 12, 15, 15, 0.4),
     "working array": Shape(
@@ -88,7 +89,7 @@ SHAPES = {
 }
 
 
-def run_jobs(shape):
+def run_jobs(shape, disturbed_job=None):
     """The time of each job, and the forms of kernel that each needed."""
     planner = SlicePlanner(Tuner(QueueOptions(), PROCESSORS, shape.unit), mock.Mock())
     noise, times_ms, forms = random.Random(1), [], []
@@ -97,7 +98,7 @@ def run_jobs(shape):
         stats, time_ms = shape.run(planned.schedule, planned.items)
         times_ms[-1] += time_ms
         forms[-1].add(planned.schedule.form)
-        seconds = time_ms / 1e3 * noise.gauss(1, 0.003)
+        seconds = time_ms / 1e3 * noise.gauss(1, 0.003) * (10 if len(times_ms) == disturbed_job else 1)
         return stats, KernelTime(seconds, seconds, True)
 
     for _ in range(JOBS):
@@ -114,11 +115,17 @@ def test_jobs_start_near_the_best_schedule_and_end_on_it(name):
     shape = SHAPES[name]
     times_ms, _ = run_jobs(shape)
     ratios = [round(time_ms / shape.best_ms, 2) for time_ms in times_ms]
-    assert ratios[0] <= 1.15
-    assert max(ratios) < 2.5
+    assert ratios[0] <= (1.25 if name == "brief" else 1.15)  # its first slice runs under `threads`
+    assert max(ratios) < (5 if name == "brief" else 2.5)  # no scout spares it a trial of `threads`
     assert max(ratios[-4:]) <= 1.03
 
 
 @pytest.mark.parametrize("name", ["heavy tail", "random walk", "long job"])
 def test_plainly_uneven_items_are_never_compiled_for_another_kind(name):
     assert {form.kind for job in run_jobs(SHAPES[name])[1] for form in job} == {"threads"}
+
+
+@pytest.mark.parametrize("disturbed_job", range(1, 9))
+@pytest.mark.parametrize("name", ["brief", "heavy tail", "loops in turn"])
+def test_one_disturbed_job_does_not_leave_a_bad_choice(name, disturbed_job):
+    assert run_jobs(SHAPES[name], disturbed_job)[0][-1] <= 1.1 * SHAPES[name].best_ms

@@ -145,7 +145,9 @@ class CostModel:
         """A schedule for each kind worth a trial, the likeliest first. `stats` are of a full GPU."""
         scheduler_s = kernel_s * self.processors * _SCHEDULERS_PER_PROCESSOR
         step_s = scheduler_s / max(stats.lane_steps / WARP_LANES, 1)
-        are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_s < _BRIEF_REFILLS * _REFILL_S
+        # Under a queue the time of brief items is mostly the queue's own, so the code's cost is asked too.
+        step_refills = min(step_s / _REFILL_S, (self.unit.step_cost or math.inf) / _REFILL_INSTRUCTIONS)
+        are_brief = stats.steps_mean < _BRIEF_STEPS and stats.steps_mean * step_refills < _BRIEF_REFILLS
         line = _STILL_TOGETHER if ran_under.kind in UNREFILLED_KINDS else _TOGETHER
         kinds = list(self._kinds)
         if self.kind == "auto" and (are_brief or Character.of(ran_under, stats).evenness > line):
@@ -156,6 +158,13 @@ class CostModel:
         claim = _power_of_two(stats.items / kernel_s * _CLAIM_S, WARP_LANES, LARGEST_CLAIM)
         starts = (self.unit.start(kind, stats.steps_mean, _REFILL_S / step_s) for kind in kinds)
         return [replace(start, claim=claim, screens=screens and start.kind == "threads") for start in starts]
+
+    def stepping_share(self, schedule: Schedule) -> float:
+        """The share of a refilled warp's instructions that are steps."""
+        instructions = schedule.burst * (
+            (self.unit.step_cost or _USUAL_STEP_INSTRUCTIONS) + _LOOP_INSTRUCTIONS
+        )
+        return instructions / (instructions + _REFILL_INSTRUCTIONS)
 
     @property
     def _kinds(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, Schedule
 Move = Callable[[Schedule], Schedule]
 Moves = tuple[Move, ...]  # opposite ones: once one has paid, the other is not tried
 
-MOST_TRIALS = 14
+MOST_TRIALS = 13
 _LEAST_GAIN = 0.01
 _WORTH_TUNING = 1.15  # a kind whose first trial is slower than the best by more is given up
 _HOPELESS_WARPS = 1.3  # lanes idle as much under `inplace`, which is then not worth compiling

@@ -18,7 +18,8 @@ from gpuqueue.engine.tuning.search import Search
 _LANES_PER_PROCESSOR = 2048
 _PROBE_ITEMS_PER_LANE = 4
 _LANES_PER_SCOUTED_ITEM = 16
-_HOPELESS_SLOWDOWN = 2.0  # by idle lanes alone; what refills cost does not make up for so much
+_HOPELESS_SLOWDOWN = 2.0  # by a count of instructions, which is far from exact
+_DOUBTFUL_RATIO = 0.8  # a trial seldom gains more than this over the model's start
 _TRIAL_S = 0.008
 _SETTLED_SLICE_S = 0.25  # how soon a change of character is noticed
 # A slice ends with its longest items running alone. That tail must be a small part of it.
@@ -71,6 +72,7 @@ class Tuner:
         self._corrected = False  # it replaces another suggestion for the same items
         self._scouted = False  # this search knows how busy lanes are without refills
         self._busy = 1.0  # the share of busy lanes in the last slice under `_schedule`
+        self._doubted: Schedule | None = None  # the last candidate that had to win twice
         self._jobs = 0
         self._kernel_s = 0.0
         self._rivals_debt_s = 0.0  # what this job has lost in trials of other kinds, beyond their share
@@ -153,9 +155,9 @@ class Tuner:
         return self._jobs > _JOBS_BEFORE_RIVALS or self._kernel_s > _KERNEL_S_BEFORE_RIVALS
 
     def _observe_scout(self, stats: Stats) -> None:
-        assert self._search
+        assert self._search and self._schedule
         self._scouted = True
-        slowdown = self._busy / (stats.lane_utilization or 1)
+        slowdown = self._busy * self._model.stepping_share(self._schedule) / (stats.lane_utilization or 1)
         if slowdown > _HOPELESS_SLOWDOWN:
             self._search.report(slowdown)
 
@@ -203,6 +205,10 @@ class Tuner:
             self._restart(choice, stats, kernel_s)
             return
         items, best_cost = self._reference
+        if cost < best_cost * _DOUBTFUL_RATIO and schedule != self._doubted:
+            # Another process may have held the GPU during the reference, so both run again.
+            self._doubted, self._reference = schedule, None
+            return
         if schedule.kind != self.choice.schedule.kind:
             self._rivals_debt_s += kernel_s * (1 - best_cost / cost)
         self._search.report(cost / best_cost)
@@ -220,9 +226,8 @@ class Tuner:
     def _obeying(self, schedule: Schedule) -> Schedule:
         share = self._options.min_utilization
         if share is not None or self._options.capacity:
-            schedule = replace(
-                schedule, stocks=False
-            )  # a stock refills every idle lane, and holds further items
+            # A stock refills every idle lane, and holds further items.
+            schedule = replace(schedule, stocks=False)
         return self._model.unit.allowing(
             schedule if share is None else replace(schedule, min_utilization=share)
         )
