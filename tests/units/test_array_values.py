@@ -42,7 +42,14 @@ def test_generated_programs_share_and_overlap_as_in_numpy(turn, quick_compiler):
 @pytest.mark.gpu
 @pytest.mark.parametrize("shapes", SHAPES)
 def test_the_gpu_gives_numpy_s_answers(shapes):
-    cases = [*CASES["loops"][:4], *(lines[at] for lines in CASES.values() for at in (1, -3))][:22]
+    """A few, since NVRTC takes a second for each."""
+    cases = [
+        CASES["loops"][3],
+        "m[m > 0].mean()",
+        "np.sort(m, 0)",
+        "np.linalg.solve(q, m)",
+        "(m * 1j + v) @ s",
+    ]
     assert differences("gpu", cases, shapes, HELPERS) == []
 
 
