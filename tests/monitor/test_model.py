@@ -168,6 +168,14 @@ def test_history_shows_each_worker_apart():
     assert sorted(history.marks["kind"]) == ["driver", "lost", "reissue", "reissue", "restart"]
 
 
+def test_history_keeps_the_chunks_of_workers_whose_clocks_are_off():
+    chunks = [chunk("a", at, 10 * worker, 10 * worker + 10, worker) for worker, at in enumerate((9, 12, 15))]
+    model = model_of([JobStarted("a", 10, "escape", 30), *chunks, JobEnded("a", 13, "done")], 3)
+    drawn = job_history(model.job("a"), model.jobs, 20).chunks
+    assert list(drawn["items"]) == [10, 10, 10]
+    assert (list(drawn["left_s"]), list(drawn["right_s"])) == ([0, 1, 3], [0, 2, 3])
+
+
 def test_history_counts_another_jobs_time_apart():
     events = [JobStarted(key, 0, key, 100) for key in "ab"]
     events += [chunk("ab"[at % 2], at + 1, 0, 1) for at in range(60)]

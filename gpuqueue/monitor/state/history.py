@@ -48,11 +48,12 @@ def job_history(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> Hi
     shares = np.full((len(Activity._fields), len(tracks), INTERVALS), np.nan)
     drawn: list[tuple[float, ...]] = []
     for row, (address, track) in enumerate(tracks):
-        spans = [
-            (span, owner is job)
-            for owner in (job, *neighbours)
-            if address in owner.timeline.tracks
-            for span in _untangled(owner.timeline.tracks[address])
+        spans = [(_within(span, job.started_at, ended_at), True) for span in _untangled(track)]
+        spans += [
+            (span, False)
+            for other in neighbours
+            if address in other.timeline.tracks
+            for span in _untangled(other.timeline.tracks[address])
             if span.ended_at > job.started_at and span.started_at < ended_at
         ]
         if not spans:
@@ -85,6 +86,12 @@ def job_history(job: JobRecord, all_jobs: Iterable[JobRecord], now: float) -> Hi
             "note": [mark.note for mark in marks],
         },
     )
+
+
+def _within(span: ChunkSpan, first_at: float, last_at: float) -> ChunkSpan:
+    """Workers only estimate the scheduler's clock, so a job's chunk may seem to lie outside the job."""
+    started_at, ended_at = (min(max(at, first_at), last_at) for at in (span.started_at, span.ended_at))
+    return span._replace(started_at=started_at, ended_at=ended_at)
 
 
 def _untangled(track: Track) -> Iterator[ChunkSpan]:
