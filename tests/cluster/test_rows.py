@@ -2,12 +2,14 @@
 
 import errno
 import gc
+import mmap
 import os
 import pickle
 import stat
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -340,16 +342,18 @@ def test_an_address_opens_only_its_own_file():
     assert address.open() is None
 
 
-def test_many_threads_write_one_array_at_any_offset(monkeypatch):
-    monkeypatch.setattr(row_file, "_BLOCK_BYTES", 10_000)
+@pytest.mark.parametrize("offset", [5003, 3 * 4096, 10 * 4096 - 1])
+def test_many_threads_write_one_array_at_any_offset(monkeypatch, offset):
+    monkeypatch.setattr(row_file, "_BLOCK_BYTES", 3 * mmap.PAGESIZE)
     monkeypatch.setattr(row_file, "CPU_COUNT", 8)
-    monkeypatch.setattr(RowFile, "_write", lambda *arguments: RowFile._write_mapped(*arguments))
+    write = RowFile._write
+    monkeypatch.setattr(RowFile, "_write", lambda *arguments: (time.sleep(0.01), write(*arguments)))
     file, data = (
         RowFile.create(2 * X.nbytes),
         np.random.default_rng(0).integers(1, 256, X.nbytes + 1, np.uint8),
     )
-    file.write(5003, data)
-    assert file.read(Extent(5002, len(data) + 2)) == b"\0" + data.tobytes() + b"\0"
+    file.write(offset, data)
+    assert file.read(Extent(offset - 1, len(data) + 2)) == b"\0" + data.tobytes() + b"\0"
 
 
 def test_an_array_that_lies_in_a_file_is_not_stored_twice():

@@ -17,6 +17,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -136,28 +137,39 @@ class RowFile:
         A file takes one write at a time, so for large data other threads fill blocks through mappings.
         """
         whole = np.frombuffer(data, np.uint8)
-        starts = iter(range(0, len(whole), _BLOCK_BYTES))
+        count = min(len(whole) // _BLOCK_BYTES, CPU_COUNT // 2, _MOST_THREADS) - 1
+        if count < 1:
+            self._write(offset, whole)
+            return
+        # Blocks begin at multiples of their size in the file, so that no two threads share a huge page.
+        first, end = offset - offset % _BLOCK_BYTES, offset + len(whole)
+        starts = iter(range(first, end, _BLOCK_BYTES))
+        # One mapping serves all threads, since making or ending one stops the page faults of the others.
+        mapping = _Mapping(self._descriptor, Extent(first, end - first), mmap.MAP_SHARED)
+        _libc.madvise(mapping.address, mapping.extent.size, mmap.MADV_HUGEPAGE)
 
         def take_blocks(copy: Callable[[int, Any], None]) -> None:
             for start in starts:
-                copy(offset + start, whole[start : start + _BLOCK_BYTES])
+                begin = max(start, offset)
+                copy(begin, whole[begin - offset : start + _BLOCK_BYTES - offset])
 
-        count = min(len(whole) // _BLOCK_BYTES, CPU_COUNT // 2, _MOST_THREADS) - 1
-        with ThreadPoolExecutor(_MOST_THREADS, "gpuqueue-write") as threads:
-            helpers = [threads.submit(take_blocks, self._write_mapped) for _ in range(count)]
+        with ThreadPoolExecutor(count, "gpuqueue-write") as threads:
+            helpers = [
+                threads.submit(take_blocks, partial(self._write_mapped, mapping)) for _ in range(count)
+            ]
             take_blocks(self._write)
             for helper in helpers:
                 helper.result()
 
-    def _write_mapped(self, offset: int, data: NDArray[np.uint8]) -> None:
-        before = offset % mmap.PAGESIZE
-        mapping = _Mapping(self._descriptor, Extent(offset - before, len(data) + before), mmap.MAP_SHARED)
+    def _write_mapped(self, mapping: _Mapping, offset: int, data: NDArray[np.uint8]) -> None:
+        address, before = mapping.address + offset - mapping.extent.offset, offset % mmap.PAGESIZE
+        pages = address - before, len(data) + before
         # This reports a page that cannot be had, where touching it would be a SIGBUS. Old kernels lack it.
-        failed = _libc.madvise(mapping.address, mapping.extent.size, _MADV_POPULATE_WRITE)
-        if failed and ctypes.get_errno() != errno.EINVAL:
+        if _libc.madvise(*pages, _MADV_POPULATE_WRITE) and ctypes.get_errno() != errno.EINVAL:
             self._write(offset, data)
         else:
-            ctypes.memmove(mapping.address + before, data.ctypes.data, len(data))
+            ctypes.memmove(address, data.ctypes.data, len(data))
+            _libc.madvise(*pages, mmap.MADV_DONTNEED)  # the file keeps them, and each thread unmaps its own
 
     def _write(self, offset: int, data: Any) -> None:
         rest = memoryview(data)
