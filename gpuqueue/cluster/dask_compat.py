@@ -202,6 +202,23 @@ def tell_worker(scheduler: Any, address: str, op: str, /, **arguments: Any) -> N
     scheduler.worker_send(address, {"op": op, **arguments})
 
 
+def hurry_client(client: Any) -> None:
+    """From any thread. What the client has told its scheduler goes now, not with its next batch in 10 ms."""
+    client.loop.add_callback(lambda: _send_now(client.scheduler_comm))
+
+
+def hurry_task(scheduler: Any, key: Any) -> None:
+    """A task that has been given to a worker goes now, not with that worker's next batch in 5 ms."""
+    if (task := scheduler.tasks.get(key)) and task.processing_on:
+        _send_now(scheduler.stream_comms.get(task.processing_on.address))
+
+
+def _send_now(stream: Any) -> None:
+    if stream is not None and stream.buffer:
+        stream.next_deadline = None
+        stream.waker.set()
+
+
 def event_loop(owner: Any) -> asyncio.AbstractEventLoop:
     """Of a client or a worker."""
     return owner.loop.asyncio_loop

@@ -124,6 +124,18 @@ def test_a_client_s_message_follows_its_graph_and_names_the_client(client, sched
     assert heard == [(client.id, True)]
 
 
+def test_a_hurried_task_waits_for_no_batch(client, scheduler, worker, on_loop, monkeypatch):
+    for stream in (dask_compat.connection_of(client), scheduler.stream_comms[worker.address]):
+        wait_until(lambda stream=stream: stream.next_deadline is None)
+        monkeypatch.setattr(stream, "next_deadline", dask_compat.time() + 10 * WAIT_S)
+    future = client.submit(abs, -1, workers=[worker.address], pure=False)
+    dask_compat.hurry_client(client)
+    wait_until(lambda: state_of(scheduler, future) == "processing")
+    on_loop(dask_compat.hurry_task, scheduler, future.key)
+    assert future.result(WAIT_S) == 1
+    on_loop(dask_compat.hurry_task, scheduler, "no-such-task")
+
+
 def test_a_message_reaches_a_worker(scheduler, worker, on_loop):
     heard = []
     with Patches(worker) as patches:

@@ -80,6 +80,7 @@ def submit_job(
         timeout_s=timeout_s,
         has_file_server=has_file_server,
     )
+    dask_compat.hurry_client(client)
     job_future = JobFuture(future.key, client)
     job_future.checkpoint = plan.checkpoint.folder if plan.checkpoint else None
     return job_future

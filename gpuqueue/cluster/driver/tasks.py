@@ -31,6 +31,7 @@ class ChunkTasks:
         future = self._client.submit(
             run_chunk, order, block, key=order.key, workers=[chunk.worker], priority=self._priority
         )
+        dask_compat.hurry_client(self._client)
         self._running[chunk] = future, start_on(self._client, self._watch(chunk, future))
 
     def release(self, chunk: Chunk) -> None:

@@ -111,6 +111,8 @@ class JobsPlugin(SchedulerPlugin):
             self._drop(job)
 
     def transition(self, key: Any, start: str, finish: str, *_: Any, **__: Any) -> None:
+        if finish == "processing" and (keys.is_job(key) or keys.is_chunk(key)):
+            asyncio.get_running_loop().call_soon(dask_compat.hurry_task, self._scheduler, key)
         if keys.is_job(key):
             if finish not in ("released", "forgotten"):
                 self._records.setdefault(key, _Record())
