@@ -32,6 +32,11 @@ class ItemLimits:
         return f"MemoryError: the item's lists outgrow the room of {self._named('max_list_length')}"
 
     @property
+    def too_many_arrays(self) -> str:
+        what = "the arrays made here, which a list or a recursive call may keep,"
+        return f"MemoryError: {what} outgrow the room of {self._named('max_list_length')}"
+
+    @property
     def unmeasured(self) -> str:
         what = "an array whose size only turns out as the item runs"
         return f"MemoryError: {what} has more numbers than {self._named('max_list_length')}"

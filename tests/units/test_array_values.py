@@ -175,7 +175,7 @@ REFUSED = {
     "return np.linalg.norm(np.eye(2), 2)": "the norms 'fro', 1",
     "return np.ones((2, 2, 2)) @ row": "loop over its first axis",
     "a = np.eye(2).T * x; return a.ravel()": r"use \.flatten\(\)",
-    "return row.tolist()": r"use list\(a\)",
+    "return row.tobytes()": "docs/arrays.md lists",
     "return np.searchsorted(row, x, 'middle')": "'left' or 'right'",
     "return np.fft.fft(row)": "docs/arrays.md",
 }

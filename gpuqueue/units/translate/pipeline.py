@@ -56,7 +56,7 @@ def translate(
         extremes = tally_extremes.kinds(built)
         stack = give_recursion_a_stack(typed, limits.max_depth)
         give_lists_memory(typed, limits.max_list_length, stack)
-        place_arrays(typed)
+        place_arrays(typed, limits)
         measure = measuring_code(typed, limits) if typed.pools else None
         typed.layouts = layouts
         optimize(typed)

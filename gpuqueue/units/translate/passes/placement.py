@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpuqueue.core.limits import MAX_POOLS
+from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import (
     Constant,
@@ -25,16 +26,13 @@ from gpuqueue.units.translate.ir.expressions import (
 )
 from gpuqueue.units.translate.ir.number_types import MOST_IN_REGISTERS, Block, Pointer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
+from gpuqueue.units.translate.passes.kept_arrays import keep_apart
 from gpuqueue.units.translate.passes.pointers import Family, Pointers, root
 from gpuqueue.units.translate.passes.split_blocks import split_blocks
 
 _MOST_TO_CHOOSE_FROM = 64  # elements of the blocks that a pointer with a tag may lead to
 _ZERO = Constant("i32")
 _TOO_MANY = f"a unit has at most {MAX_POOLS} large working arrays at one time; join some into a 2-D one"
-_ESCAPES = (
-    "an array that is made in a loop or a recursive function cannot be kept in a list or across a recursive "
-    "call; keep list(array) or tuple(array) instead, or use the rows of a 2-D array that is made beforehand"
-)
 
 
 @dataclass(eq=False)
@@ -46,9 +44,15 @@ class _Buffer:
     pool: int = 0
 
 
-def place_arrays(unit: TypedUnit) -> None:
+def place_arrays(unit: TypedUnit, limits: ItemLimits) -> None:
     if any(isinstance(statement, ir.Allocate) for statement in ir.walk(unit.body)):
-        _Placement(unit).apply()
+        pointers = Pointers(unit)
+        if kept := [
+            part for part in pointers.arrays if part in pointers.escaped and pointers.is_repeated(part)
+        ]:
+            keep_apart(unit, kept, limits)
+            pointers = Pointers(unit)
+        _Placement(unit, pointers).apply()
         split_blocks(unit)
     else:
         unit.pools = []
@@ -57,8 +61,8 @@ def place_arrays(unit: TypedUnit) -> None:
 class _Placement:
     """Chooses the buffers, and rewrites the pointers that lead to registers."""
 
-    def __init__(self, unit: TypedUnit) -> None:
-        self._unit, self._pointers = unit, Pointers(unit)
+    def __init__(self, unit: TypedUnit, pointers: Pointers) -> None:
+        self._unit, self._pointers = unit, pointers
         self._buffers: dict[ir.Allocate, list[_Buffer]] = {}
         self._tags: dict[Expression, Var] = {}
         # Of the pointers to registers: the buffers that each may lead to, and how far into them.
@@ -67,8 +71,6 @@ class _Placement:
         self._copied: set[Expression] = set()  # those that have a block of their own
         numbers = itertools.count(1)
         for array in self._pointers.arrays:
-            if array in self._pointers.escaped and self._pointers.is_repeated(array):
-                raise array.refusal.but(reason=_ESCAPES)
             self._buffers[array] = [
                 _Buffer(next(numbers)) for _ in range(len(self._pointers.holders(array)) + 1)
             ]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.units.array_steps import COSTS, Cost
-from gpuqueue.units.prelude.ndarray import linalg, sorting
+from gpuqueue.units.prelude.ndarray import linalg, lists, sorting
 from gpuqueue.units.translate.builder import splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
@@ -119,8 +119,10 @@ def _is_single(value: Value) -> bool:
 @calls.call_method.register(arrays.ArrayValue | Scalar | Complex)
 def _call_method(b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Keywords) -> Any:
     is_numpy_number = arrays.is_number(owner) and not arrays.type_of_number(owner).weak
+    if elements.is_array(owner) and name == "tolist":
+        return _charged(b, name, lists.to_list, [owner, *given], keywords)
     if elements.is_array(owner) and not is_method(name):
-        remedy = "use list(a) or tuple(a)" if name == "tolist" else "docs/arrays.md lists those that it can"
+        remedy = "docs/arrays.md lists those that it can"
         raise RefusalError(f"a unit cannot call the method {name} of an array; {remedy}")
     if not (is_method(name) and (elements.is_array(owner) or is_numpy_number)):
         return NotImplemented

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuqueue.units.prelude import sorting
 from gpuqueue.units.signature import is_named_tuple
-from gpuqueue.units.translate.builder import branches, mixed, promotion, splits, values, variables
+from gpuqueue.units.translate.builder import branches, mixed, outlines, promotion, splits, values, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
 from gpuqueue.units.translate.builder.conversions import from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -379,6 +379,8 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
         return _reduce(b, function, node.args[0])
+    if (function is min or function is max) and node.args and node.keywords and _is_spelt_out(node):
+        return _extreme_by_key(b, function, node)
     if array_calls.fuses(function) and _is_spelt_out(node):
         of_arrays, given, named = _fused_arguments(b, node)
         is_direct = of_arrays or (
@@ -459,7 +461,40 @@ def _reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = 
     return calls.call(b, function, [Tuple(tuple(part() for part in parts)), *rest], {})
 
 
+def _extreme_by_key(b: Builder, function: Any, node: ast.Call) -> Value:
+    """`min` or `max` with a key or a default. Over an iterable it is always a loop."""
+    first, order = node.args[0], reductions.ORDERS[function]
+    is_lone, allowed = len(node.args) == 1, {"key", "default"}
+    if not {keyword.arg for keyword in node.keywords} <= (allowed if is_lone else {"key"}):
+        raise RefusalError(f"{function.__name__} takes only key=, and default= after one iterable")
+
+    def options() -> dict[str, Value]:
+        named = {name: b.keep_all(value) for name, value in _keywords(b, node).items()}
+        default = (named["default"],) if "default" in named else ()
+        return {"KEY": named.get("key", arrays.NONE), "DEFAULT": Tuple(default)}
+
+    if is_lone and isinstance(first, ast.GeneratorExp):
+        return reductions.over_clauses(b, order, first, first_source(b, first), **options())
+    if is_lone:
+        return reductions.over_elements(b, order, first, iterables.lazy(b, evaluate(b, first)), **options())
+    items = [b.keep_all(evaluate(b, part)) for part in node.args]
+    key, ranked = options()["KEY"], list[Value]()
+    for at, item in enumerate(items):
+        with b.another_copy((node, at)):
+            ranked.append(
+                Tuple((b.keep_all(item if key == arrays.NONE else invoke(b, key, [item], {})), item))
+            )
+    best, *others = ranked
+    for other in others:
+        ranks = (iterables.spread(b, pair)[0] for pair in (other, best))
+        is_better = comparisons.holds(b, ast.Gt if function is max else ast.Lt, *ranks)
+        best = b.keep_all(outlines.either(b, is_better, other, best, f"the result of {function.__name__}"))
+    return iterables.spread(b, best)[1]
+
+
 def _instead(function: object, name: str) -> str:
+    if hasattr(function, "cache_info"):
+        return "items share no cache, so call the function undecorated, or keep its results in an array"
     if "random" in name or "random" in str(getattr(function, "__module__", "")):
         return "docs/numbers.md lists the distributions that it can draw from"
     if str(getattr(function, "__module__", "")).startswith("numba"):

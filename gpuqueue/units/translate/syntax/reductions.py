@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,6 +37,17 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
 }
 FUNCTIONS = tuple(_TEMPLATES)
 _TEMPLATES[iter] = ("", "yield ELEMENT", "")  # for `yield from`
+# For min and max with a key or a default. DEFAULT is a tuple, which is empty if there is none.
+ORDERS = {min: operator.lt, max: operator.gt}
+_TEMPLATES |= {
+    order: (
+        "FOUND = False",
+        "TERM = ELEMENT\nRANK = TERM if KEY is None else KEY(TERM)\n"
+        f"if not FOUND or RANK {sign} BEST: RESULT = TERM; BEST = RANK; FOUND = True",
+        "if FOUND: return RESULT\nif DEFAULT: return DEFAULT[0]\nraise ValueError('min or max of no values')",
+    )
+    for order, sign in ((operator.lt, "<"), (operator.gt, ">"))
+}
 _COLLECTING = ("AT = 0", "FUNCTION(INTO, AT, ELEMENT); AT += 1", "")  # for the functions that fill a list
 
 Clause = tuple[ast.expr, ast.expr, Sequence[ast.expr]]  # the parts of `for TARGET in ITERABLE if TESTS`

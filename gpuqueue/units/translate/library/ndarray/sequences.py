@@ -11,12 +11,17 @@ from gpuqueue.units.translate.builder import mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import MemoryArray, RefusalError, Scalar, Tuple, Value
+from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import FALSE, TRUE, all_of, any_of, negation, op
 from gpuqueue.units.translate.ir.number_types import FLOAT64, Type, promote
 from gpuqueue.units.translate.library import arrays, iterables
 from gpuqueue.units.translate.library.ndarray import loops
 from gpuqueue.units.translate.library.ndarray.loops import Places, Shape
 
 _UNEVEN = "ValueError: the rows of an array must have one shape"
+# NumPy has an answer in these cases. The messages name no exception, so that no `try` catches them.
+_NARROWER = "this list's numbers make a narrower array than they may for other items; give a dtype"
+_NO_ROWS = "an empty list of arrays has no shape to give an array; test its length first"
 
 
 def as_array(b: Builder, sequence: Value, element: Type | None = None) -> Value:
@@ -96,21 +101,50 @@ def _copy_element(b: Builder, array: MemoryArray, first: Places, row: MemoryArra
 def _of_any_length(b: Builder, source: values.Lazy, count: Scalar, element: Type | None) -> Value:
     with b.nested():
         outer, items = _flattened(b, source.at(count._replace(constant=None)))
+    if not outer and isinstance(items[0], arrays.ArrayValue):
+        return _of_any_number_of_rows(b, source, count, element)
     if not all(arrays.is_number(part) for item in items for part in mixed.alternatives(item)):
-        raise RefusalError(
-            "np.array takes a list of arrays only if its length is a constant; fill the rows of np.empty"
-        )
+        raise RefusalError("np.array cannot tell the shape of these rows; fill the rows of np.empty")
     types = {element} if element else set().union(*map(_types, items))
-    if len(types) > 1 and not outer:
-        raise RefusalError("the types of this list's numbers differ, and so may the array's; give a dtype")
     element = functools.reduce(promote, types)
+    # The array has the widest type, so the list must really hold numbers that promote to it.
+    is_sure = len(types) == 1 or any(_types(item) == {element} for item in items)
+    seen = {} if is_sure else {type: b.var("bool", "seen") for type in sorted(types, key=str)}
+    for flag in seen.values():
+        b.emit(ir.Assign(flag, FALSE))
+
+    def note(number: Value) -> None:
+        b.emit(ir.Assign(seen[arrays.type_of_number(number).strong], TRUE))
+
     array = arrays.zeros(b, Tuple((count, *map(values.constant, outer))), element, zeroed=False)
 
     def copy(places: Places) -> None:
         first = b.keep(arrays.offset(b, array, places))
         for at, item in enumerate(_flattened(b, source.at(*places))[1]):
+            if seen:
+                splits.each(b, note, item)
             number = arrays.assigned_as(b, item, array.element)
             arrays.write(b, array, values.offset_sum(first, values.constant(at)), number)
+
+    loops.repeat(b, (count,), copy)
+    if seen:
+        pairs = itertools.combinations_with_replacement(seen, 2)
+        is_widest = any_of(*(all_of(seen[x], seen[y]) for x, y in pairs if promote(x, y) == element))
+        b.fail_if(all_of(op("!=", count.code, 0), negation(is_widest)), _NARROWER)
+    return array
+
+
+def _of_any_number_of_rows(b: Builder, source: values.Lazy, count: Scalar, element: Type | None) -> Value:
+    b.fail_if(op("==", count.code, 0), _NO_ROWS)
+    first = arrays.whole(b, source.at(iterables.ZERO))
+    inner = tuple(map(b.keep, first.shape))
+    array = arrays.zeros(b, Tuple((count, *inner)), element or first.element.strong, zeroed=False)
+
+    def copy(places: Places) -> None:
+        row = arrays.whole(b, source.at(*places))
+        for pair in zip(row.shape, inner, strict=True):
+            arrays.require_same(b, *pair, _UNEVEN)
+        loops.repeat(b, inner, functools.partial(_copy_element, b, array, places, row))
 
     loops.repeat(b, (count,), copy)
     return array

@@ -1,0 +1,75 @@
+"""Functions that use arrays, lists and recursion together."""
+
+import numpy as np
+import pytest
+
+import gpuqueue
+from gpuqueue import Ragged
+from tests.units.direct import check_bodies
+from tests.units.running import agree, consume
+
+PREAMBLE = """
+import numpy as np
+
+def branches(y, depth):
+    return y.sum() if depth == 0 else branches(y / 2, depth - 1) + branches(y + 1, depth - 1) + y[0]
+"""
+BODIES = {
+    "states of a loop": """
+        states, y = [], np.array([x, 1.0])
+        for _ in range(n):
+            y = y / 2 + 1
+            states.append(y)
+        y[1] = 9
+        return states[0][0], states[-1][1], np.array(states)[:, 0].sum()
+    """,
+    "each starts as zeros": """
+        rows = []
+        for k in range(n):
+            rows.append(np.zeros(k + 1))
+            rows[-1][0] += x
+        return (sum(row.sum() for row in rows),)
+    """,
+    "mixed numbers": "return (np.array([k if k else x for k in range(n)]).sum(),)",
+    "uneven rows": "return np.array([np.full(1 + k // 2, x) for k in range(n + 1)]).shape",
+    "kept across a call": "return (branches(np.array([x, 1.0]), n),)",
+    "a key": "return max(range(n), key=lambda k: -abs(k - x)), min(x, -n, 1, key=abs), max(x, -x, key=abs)",
+    "a default": "return min((k * x for k in range(n) if k), default=None) or 7, max(np.ones(n), default=x)",
+    "tolist": """
+        rows = np.full((2, n), x, np.float32).tolist()
+        rows[0].append(1)
+        return rows[0][0] * 0.1, len(rows[0]), len(rows[1]), np.uint8(200) + np.ones(1, int).tolist()[0] * 99
+    """,
+}
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_the_answers_are_pythons(compiled_device):
+    check_bodies(compiled_device, BODIES, {"n": ("int", [0, 1, 3]), "x": ("float", [-1.0, 2.5])}, PREAMBLE)
+
+
+def history(n: int, row: Ragged[float]):
+    states = [np.array([row.tolist()[0], 0.0])]
+    for _ in range(n):
+        states[-1] = states[-1] + 1
+    return max(states, key=np.sum)[0]
+
+
+def test_kept_arrays_have_a_limit_that_can_be_raised(compiled_device):
+    unit, stream = gpuqueue.unit(history, max_list_length=8), {"n": [8, 9], "row": [[0.5]] * 2}
+    result = consume(compiled_device, unit, stream, on_error="skip")
+    assert result["history"].tolist() == [8.5, None]
+    assert "outgrow the room of max_list_length=8; raise it" in result.failures[0].message
+    assert agree(compiled_device, history, stream)["history"].tolist() == [8.5, 9.5]
+
+
+def truncated(n: int):
+    table = np.array([(k, 0.5 if k > 1 else 1) for k in range(n)])
+    table[0, 0] = 2.5
+    return table[0, 0]
+
+
+def test_whole_numbers_never_pass_for_an_array_of_floats(compiled_device):
+    result = consume(compiled_device, truncated, {"n": [2, 3]}, on_error="skip")
+    assert result["truncated"].tolist() == [None, truncated(3)]
+    assert "give a dtype" in result.failures[0].message
