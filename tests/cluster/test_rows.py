@@ -264,9 +264,24 @@ def test_a_client_that_is_killed_before_it_hands_over_is_named(service, cluster,
         kept.result(WAIT_S)
 
 
+@pytest.fixture
+def idle_collector():
+    """An idle worker may not collect its cycles for hours."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("idle_collector")
 @pytest.mark.parametrize(
     ("end", "machines"),
-    [("done", "one machine"), ("failed", "all apart"), ("cancelled", "one machine")],
+    [
+        ("done", "one machine"),
+        ("failed", "one machine"),
+        ("failed", "all apart"),
+        ("cancelled", "one machine"),
+    ],
     indirect=["machines"],
 )
 def test_the_files_are_private_and_nameless_and_go_with_the_job(service, machines, gate, end):
@@ -281,12 +296,8 @@ def test_the_files_are_private_and_nameless_and_go_with_the_job(service, machine
         distributed.wait(future)
     future.cancel()
     future = None
-
-    def holds_none():
-        gc.collect()
-        return not row_file._open_files
-
-    wait_until(holds_none)
+    wait_until(lambda: not row_file._open_files)
+    wait_until(lambda: not any(type(value) is row_file._Mapping for value in gc.get_objects()))
 
 
 def full_disk(*_):

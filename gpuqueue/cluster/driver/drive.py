@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import pickle
+import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -53,6 +55,7 @@ def drive(key: str, pickled_job: Any) -> Result:
         with link.rows:
             return _run(runtime, link, stop)
     except Exception as error:
+        _clear_frames(error)
         if not (stop.is_set() or isinstance(error, Dismissed)) and _report_failure(link, key, error):
             _abandon(job.plan)
             raise
@@ -60,6 +63,17 @@ def drive(key: str, pickled_job: Any) -> Result:
         _abandon(job.plan)
     # Dask drops this if the task is no longer ours. If it gave the task back to this worker, it starts anew.
     raise Reschedule
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """Dask leaves an error in a cycle, where its frames would keep the job's rows on an idle worker."""
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            # Clearing would end a coroutine that is waiting, and is refused for a frame that runs.
+            if not frame.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_GENERATOR):
+                with suppress(RuntimeError):
+                    frame.clear()
+        error = error.__context__
 
 
 def _report_failure(link: SchedulerLink, key: str, error: Exception) -> bool:

@@ -77,6 +77,8 @@ def run_chunk(order: Order, block: InputBlock | None = None) -> Report | Failure
         report = replace(report, origin=block.origin if block else None, read_bytes=read_bytes)
         return _store(runtime, plan, report, rows, stop)
     except GpuQueueError as error:
+        # Its frames would keep the chunk's rows and GPU memory until Python next collects all garbage.
+        error.__traceback__ = error.__context__ = None
         return Failure(error, runtime.restart_reason)
     except MemoryError:
         return Failure(DeviceMemoryError(f"the worker {runtime.worker.address} ran out of memory"))
