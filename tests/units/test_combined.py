@@ -31,6 +31,11 @@ BODIES = {
         return (sum(row.sum() for row in rows),)
     """,
     "mixed numbers": "return (np.array([k if k else x for k in range(n)]).sum(),)",
+    "a constant beside narrower numbers": """
+        flags, counts, pairs = [True] * (n + 2), [n] * (n + 2), [(n, 1)] * (n + 2)
+        flags[0], counts[0], pairs[0] = 0, 0.5, (0.5, 1)
+        return sum(flags), counts[n] * 1.5, pairs[n][0] < 2
+    """,
     "uneven rows": "return np.array([np.full(1 + k // 2, x) for k in range(n + 1)]).shape",
     "kept across a call": "return (branches(np.array([x, 1.0]), n),)",
     "a key": "return max(range(n), key=lambda k: -abs(k - x)), min(x, -n, 1, key=abs), max(x, -x, key=abs)",

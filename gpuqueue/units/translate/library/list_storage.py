@@ -14,6 +14,7 @@ import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from gpuqueue.units.translate.builder import cells, mixed, outlines, values
 from gpuqueue.units.translate.builder.builder import Builder, UnreachableError
@@ -206,13 +207,24 @@ def length(b: Builder, given: List) -> Scalar:
     return b.keep(expression(INT, code, Bounds(0, b.environment.limits.max_list_length)))
 
 
-def _is_kept(leaf: Scalar) -> bool:
-    """What is the same for all elements takes no memory."""
-    return not isinstance(leaf.code, Constant) and leaf.bounds.low != leaf.bounds.high
+def _are_kept(held: Value) -> list[bool]:
+    """For each leaf. What is the same for all elements takes no memory."""
+    if isinstance(held, mixed.Mixed):
+        kept = [True]  # the tag
+        for _, part in held.alternatives:
+            # A number's leaf also holds the narrower numbers, whatever its own bounds are.
+            is_wide = isinstance(part, Scalar) and any(
+                other is not part and mixed.feeds(other.type, part.type) for other in held.numbers
+            )
+            kept += [True] if is_wide else _are_kept(part)
+        return kept
+    if (parts := outlines.parts(held)) is not None:
+        return [is_kept for part in parts for is_kept in _are_kept(part)]
+    return [not isinstance(x.code, Constant) and x.bounds.low != x.bounds.high for x in leaves(held)]
 
 
 def _kept_leaves(held: Value | None) -> list[Scalar]:
-    return [] if held is None else [*filter(_is_kept, leaves(held))]
+    return [] if held is None else [*compress(leaves(held), _are_kept(held))]
 
 
 def _places(b: Builder, given: List, at: Scalar, width: int) -> Iterator[Expression]:
@@ -236,9 +248,9 @@ def load(b: Builder, given: List, at: Scalar) -> Value:
     places = _places(b, given, at, len(_kept_leaves(held)))
     numbers = [
         b.keep_code(from_word(op("load", _words(b, given), next(places)), leaf.storage))
-        if _is_kept(leaf)
+        if is_kept
         else Constant(leaf.storage, leaf.bounds.low)
-        for leaf in leaves(held)
+        for leaf, is_kept in zip(leaves(held), _are_kept(held), strict=True)
     ]
     return cells.contents(held, numbers)
 
@@ -250,7 +262,7 @@ def store(b: Builder, given: List, at: Scalar, value: Value) -> None:
     numbers = cells.stored(b, found, _ELEMENT, value)
     held = cells.outline(b, found)
     assert held is not None
-    words = [to_word(code) for code, leaf in zip(numbers, leaves(held), strict=True) if _is_kept(leaf)]
+    words = [*map(to_word, compress(numbers, _are_kept(held)))]
     for place, word in zip(_places(b, given, at, len(words)), words, strict=True):
         b.emit(ir.Store(_words(b, given), place, word))
 
