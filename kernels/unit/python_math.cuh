@@ -86,18 +86,35 @@ template <class T> GPUQUEUE_FN T fused(T a, T b, T c) {
 #endif
 }
 
+// a / b, rounded as usual, where neither they nor it can be near the ends of the range. A GPU need not test that.
+GPUQUEUE_FN f32 tame_quotient(f32 a, f32 b) {
+#ifdef __CUDACC__
+  f32 inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+  inverse = fma(fma(-b, inverse, 1.0f), inverse, inverse);
+  const f32 guess = a * inverse;
+  return fma(fma(-b, guess, a), inverse, guess);
+#else
+  return a / b;
+#endif
+}
+
 // NumPy's float32 logarithm on x86, to the last bit: a ratio of two quintics in the mantissa, with NumPy's
 // coefficients. It differs from logf for a fifth of all arguments, which a sum of logarithms soon shows.
 GPUQUEUE_FN f32 numpy_log(f32 x) {
-  if (GPUQUEUE_UNLIKELY(!(x > 0 && x <= 3.40282347e38f))) return log(x);
-  const bool is_tiny = x < 0x1p-126f;
-  const u32 bits = bit_cast<u32>(is_tiny ? x * 0x1p24f : x);
+  int scale = 0;
+  if (GPUQUEUE_UNLIKELY(bit_cast<u32>(x) - 0x00800000u >= 0x7f000000u)) {  // not a positive normal number
+    if (!(x > 0 && x < 1)) return x == 0 ? f32(-infinity()) : x < 0 ? f32(not_a_number()) : x;
+    x *= 0x1p24f;
+    scale = 24;
+  }
+  const u32 bits = bit_cast<u32>(x);
   const int power = int(bits - 0x3f3504f4u) >> 23;  // leaves the mantissa between the roots of 1/2 and of 2
   const f32 t = bit_cast<f32>(bits - (u32(power) << 23)) - 1;
   f32 above = fused(0.0258997912f, t, 0.380883774f), below = fused(0.00587509540f, t, 0.154647637f);
   above = fused(fused(fused(above, t, 1.48000063f), t, 2.11267754f), t, 1.0f) * t;
   below = fused(fused(fused(fused(below, t, 0.986494296f), t, 2.45300607f), t, 2.61267754f), t, 1.0f);
-  return fused(f32(is_tiny ? power - 24 : power), 0.693147181f, above / below);
+  return fused(f32(power - scale), 0.693147181f, tame_quotient(above, below));
 }
 
 // The result has the divisor's sign.
