@@ -78,6 +78,18 @@ template <class T> GPUQUEUE_FN bool is_short_division([[maybe_unused]] T a, [[ma
 template <class T> GPUQUEUE_FN T quotient(T a, T b) { return is_short_division(a, b) ? T(u32(a) / u32(b)) : T(a / b); }
 template <class T> GPUQUEUE_FN T rest(T a, T b) { return is_short_division(a, b) ? T(u32(a) % u32(b)) : T(a % b); }
 
+// `value`, with nothing known to NVVM of how it was made.
+template <class T> GPUQUEUE_FN T opaque(T value) {
+#ifdef __CUDACC__
+  Unsigned<T> bits = value;
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(bits));
+  else asm("" : "+r"(bits));
+  return T(bits);
+#else
+  return value;
+#endif
+}
+
 template <class T> GPUQUEUE_FN T floor_divide(T a, T b) {
   if constexpr (kIsSigned<T>) {
     if (b == T(-1)) return negate(a);

@@ -9,6 +9,8 @@ import pytest
 import gpuqueue
 from gpuqueue import Array
 from gpuqueue.core.options import RunOptions
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.prepare import prepare
 from tests.units.running import agree, source_of
@@ -116,3 +118,20 @@ def test_draws_use_whole_blocks_only_where_lanes_stay_in_step():
 
     assert re.findall("uniform<(.*?)>", source_of(steady, "x")) == ["f64, 1", "f64, 4"]
     assert re.findall("uniform<(.*?)>", source_of(uneven, "x")) == ["f64"]
+
+
+@pytest.mark.timeout(120, method="thread")  # no signal interrupts NVRTC
+@pytest.mark.parametrize("modulus", [46_337, 1_000_000_007])
+def test_nvrtc_ends_on_an_unrolled_chain_of_remainders(modulus):
+    pytest.importorskip("cupy")
+
+    def power(base: int, exponent: int):
+        result, base = 1, base % modulus
+        while exponent > 0:
+            if exponent & 1:
+                result = result * base % modulus
+            base, exponent = base * base % modulus, exponent >> 1
+        return result
+
+    program = gpuqueue.unit(power).program(frozenset(["base", "exponent"]))
+    assert compile_cubin(kernel_source(program, "threads")).stat().st_size

@@ -70,6 +70,7 @@ OPERATORS: dict[str, Operator] = {
     "misses": Operator("misses", 2, 2, "bool"),
     "place": Operator("place", 2, 2, guarded=True),
     "stretch": Operator("stretch", 2),  # the smaller of the two on a GPU; a CPU takes more at once
+    "opaque": Operator("opaque", 1, 0),  # the value itself, but the C++ compiler cannot see how it was made
     "modular_power": Operator("modular_power", 3, 500, takes=_INTEGERS, guarded=True),
     "range_length": Operator("range_length", 3, 20, "u64", _INTEGERS),
     "slice_bound": Operator("slice_bound", 2, 4, takes=_INTEGERS[:2]),

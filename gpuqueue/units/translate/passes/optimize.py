@@ -18,6 +18,7 @@ from gpuqueue.units.translate.passes.indexed_blocks import keep_indexed_blocks_i
 from gpuqueue.units.translate.passes.lifted_checks import lift_checks
 from gpuqueue.units.translate.passes.local_memory import move_small_pools
 from gpuqueue.units.translate.passes.ranges import use_ranges
+from gpuqueue.units.translate.passes.remainder_chains import hide_remainder_chains
 from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_checks
 from gpuqueue.units.translate.passes.row_buffers import buffer_rows
 from gpuqueue.units.translate.passes.selects import make_selects
@@ -39,10 +40,11 @@ PASSES: list[Pass] = [
     keep_indexed_blocks_in_memory,
     mark_draw_phases,
     make_selects,
+    hide_remainder_chains,
     buffer_rows,  # last, since no other pass knows its statements
 ]
 # The others are only for speed, and the tests leave out each in turn.
-REQUIRED: set[Pass] = {suspend_other_loops, keep_indexed_blocks_in_memory}
+REQUIRED: set[Pass] = {suspend_other_loops, keep_indexed_blocks_in_memory, hide_remainder_chains}
 # The tests put the verifier here.
 AFTER_EACH: list[Pass] = []
 
