@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import dask
 import pytest
 from hypothesis import settings
 
@@ -20,6 +21,13 @@ def pytest_runtest_setup(item):
 
         if problem := gpu_problem():
             pytest.skip(f"needs a GPU: {problem}")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_default_scheduler():
+    """Clients that close out of order leave Dask asking for one in every later `compute`."""
+    with dask.config.set(scheduler=None):
+        yield
 
 
 @pytest.fixture(params=["python", "cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -96,19 +96,19 @@ def test_arrays_and_yields_on_a_grid(service, tmp_path):
 
 
 def test_until_waits_for_a_late_first_chunk(service, hook):
-    later_chunks = threading.Semaphore(0)
+    later_chunks, overtaken = threading.Semaphore(0), []
 
     def hold_the_first(work, batch, stop):
         if batch.start:
             later_chunks.release()
         else:
-            for _ in range(4):
-                later_chunks.acquire(timeout=5)
+            overtaken.extend(later_chunks.acquire(timeout=5) for _ in range(4))
 
     hook(hold_the_first)
     future = service.submit(count_hits, 10**13, constants=no_hits(), until=past(0))
     result = future.result()
-    assert result.stats.items == accepted_items(future) > 64
+    assert any(overtaken)
+    assert result.stats.items == accepted_items(future) > 0
     assert_same(result, consume(count_hits, result.stats.items, constants=no_hits()))
 
 

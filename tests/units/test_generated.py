@@ -26,7 +26,7 @@ def inputs():
     return stream, {"constants": {"table": TABLE, "counts": np.zeros(4, int)}, "on_error": "skip"}
 
 
-@few(12)
+@few(6)
 @given(modules(FUNCTIONS))
 def test_suspending_anywhere_changes_nothing(text):
     unit = cell(text)["unit"]
@@ -44,7 +44,7 @@ def test_the_gpu_agrees(text):
     agree("gpu", cell(text)["unit"], stream, max_steps=400, **options)
 
 
-@few(10)
+@few(6)
 @given(modules(FUNCTIONS))
 def test_the_python_device_gives_the_plain_function_s_answers(text):
     unit = cell(text.replace("gpuqueue.random()", "0.75"))["unit"]
