@@ -101,6 +101,7 @@ struct Item {
   // On false the item has failed by max_steps, and the unit must return at once.
   GPUQUEUE_FN bool charge_steps(int count) {
     steps += count;
+    if (GPUQUEUE_WARPS && allowed_steps == kUnlimitedSteps) return true;  // NVVM would keep a test for the wrap
     if (GPUQUEUE_UNLIKELY(steps > allowed_steps)) {
       steps = allowed_steps;
       failure = kStepLimit;

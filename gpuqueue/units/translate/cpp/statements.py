@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import ExpressionPrinter
+from gpuqueue.units.translate.cpp.meetings import Meetings, parts_lanes
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
 from gpuqueue.units.translate.ir.list_statements import ClearLists, Resize
@@ -29,11 +30,19 @@ class StatementPrinter:
         self._labels: set[ir.Label] = set()
         self._indent = ""
         self._void = False
+        self._meetings = Meetings(self._line, self._label, void=False)
 
     def body(self, block: list[ir.Statement], void: bool) -> None:
         self._labels = {statement.label for statement in ir.walk(block) if isinstance(statement, ir.Jump)}
         self._void, self._indent, self._place = void, "  ", None
-        self._block(block[:-1] if void and block and isinstance(block[-1], ir.End) else block)
+        self._meetings = Meetings(self._line, self._label, void)
+        if any(map(parts_lanes, ir.walk(block))):
+            self._line("  [[maybe_unused]] int way;")
+        self._body(block[:-1] if void and block and isinstance(block[-1], ir.End) else block)
+
+    def _body(self, block: list[ir.Statement]) -> None:
+        with self._meetings.body(block):
+            self._block(block)
 
     def _block(self, block: list[ir.Statement]) -> None:
         outer, self._indent = self._indent, self._indent + "  "
@@ -51,8 +60,10 @@ class StatementPrinter:
         self._line(f"if (GPUQUEUE_UNLIKELY({condition})) {action}")
 
     def _failing(self, message: str) -> str:
-        call = f"item.fail({self.messages.setdefault(message, len(self.messages))})"
-        return f"return void({call});" if self._void else f"return {call};"
+        return self._meetings.failing(self.messages.setdefault(message, len(self.messages)))
+
+    def _ending(self) -> str:
+        return self._meetings.leaving("return;" if self._void else "return false;")
 
     def _label(self, label: ir.Label) -> str:
         return self.text.names.of(label, label.name)
@@ -164,7 +175,7 @@ class StatementPrinter:
         if statement.allowed:
             self._line(f"item.steps += {count};")
         else:
-            self._line(f"if (!item.charge_steps({count})) return{'' if self._void else ' false'};")
+            self._line(f"if (!item.charge_steps({count})) {self._ending()}")
 
     def branch(self, statement: ir.If) -> None:
         condition, then, otherwise = statement.condition, statement.then, statement.otherwise
@@ -182,14 +193,19 @@ class StatementPrinter:
             self._line(f"{self._label(statement)}:;")
 
     def jump(self, statement: ir.Jump) -> None:
-        self._line(f"goto {self._label(statement.label)};")
+        self._line(self._meetings.leaving(statement.label))
 
     def loop(self, statement: ir.Loop) -> None:
-        self._line("for (;;) {")
-        self._block(statement.body)
-        self._line("}")
+        with self._meetings.loop(statement):
+            self._line("for (;;) {")
+            self._body(statement.body)
+            self._line("}")
 
     def straight_loop(self, statement: ir.StraightLoop) -> None:
+        with self._meetings.loop(statement):
+            self._counted_loop(statement)
+
+    def _counted_loop(self, statement: ir.StraightLoop) -> None:
         turn, count = f"turn{len(self._indent) // 2}", self.text.grouped(statement.count)
         is_whole = statement.copies == statement.most
         if statement.copies:
@@ -197,14 +213,14 @@ class StatementPrinter:
         self._line(f"for (int {turn} = 0; {turn} < {statement.most if is_whole else count}; ++{turn}) {{")
         if is_whole and statement.count != Constant("i32", statement.most):
             self._line(f"  if ({turn} >= {count}) break;")
-        self._block(statement.body)
+        self._body(statement.body)
         self._line("}")
 
     def _suspending(self, statement: resumable.Suspend) -> str:
         action = "return true;" if statement.counted else "return item.pause();"
-        return (
-            f"{{ {self.text(self._cut.point)} = {statement.point}; {action} }}" if self._cut.point else action
-        )
+        if self._cut.point:
+            action = f"{{ {self.text(self._cut.point)} = {statement.point}; {action} }}"
+        return self._meetings.leaving(action)
 
     def suspend(self, statement: resumable.Suspend) -> None:
         self._line(self._suspending(statement))
@@ -220,10 +236,10 @@ class StatementPrinter:
     def leave(self, statement: resumable.Leave) -> None:
         if self._cut.ending:
             self._line(f"{self.text(self._cut.ending)} = {statement.ending};")
-        self._line("return false;")
+        self._line(self._ending())
 
     def end(self, statement: ir.End) -> None:
-        self._line("return;" if self._void else "return false;")
+        self._line(self._ending())
 
 
 _RULES: dict[type[ir.Statement], Callable[[StatementPrinter, Any], None]] = {
