@@ -10,6 +10,7 @@ import numpy as np
 from gpuqueue.core.types import Array
 
 _PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
+_DISPATCHERS = ("Dispatcher", "CUDADispatcher")  # that of the package numba-cuda does not derive from Numba's
 
 
 class Wrapper:
@@ -22,7 +23,7 @@ def unwrap(thing: Any) -> Any:
     """The function that `thing` was made from, if it is a wrapper that keeps its meaning; else `thing`."""
     if isinstance(thing, Wrapper):
         return thing.function
-    if _is_numba(thing, "Dispatcher", "FakeCUDAKernel"):
+    if _is_numba(thing, *_DISPATCHERS, "FakeCUDAKernel"):
         return thing.py_func
     return thing.__wrapped__ if _is_numba(thing, "DUFunc", "CFunc") else thing
 
@@ -39,7 +40,7 @@ def declared_types(thing: Any) -> tuple[object, ...]:
     if _is_numba(thing, "DUFunc") and thing._frozen and len(thing.types) == 1:
         return tuple(number_annotation(np.dtype(code).name) for code in thing.types[0].partition("->")[0])
     # A function that may still compile has the signatures of past calls, which promise nothing.
-    if _is_numba(thing, "Dispatcher") and not thing._can_compile and len(thing.signatures) == 1:
+    if _is_numba(thing, *_DISPATCHERS) and not thing._can_compile and len(thing.signatures) == 1:
         return tuple(map(_annotation, thing.signatures[0]))
     function = unwrap(thing)
     return () if function is thing else (None,) * len(inspect.signature(function).parameters)
