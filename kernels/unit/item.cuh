@@ -84,6 +84,10 @@ struct Item {
     return false;
   }
 
+  // `fail` in two parts, for a lane that must first meet the others. The number between them is negative.
+  GPUQUEUE_FN int fail_later(int cause) const { return ~cause; }
+  GPUQUEUE_FN bool end_by(int number) { return fail(~number); }
+
   // Counts an iteration of a loop inside `step`. On false the unit must note where it is and return true:
   // the next call of `step` is then that iteration. This is what lets a cancel stop any loop.
   GPUQUEUE_FN bool take_step() {
@@ -91,6 +95,10 @@ struct Item {
     ++steps;
     return true;
   }
+
+  // The same in two parts, which spare a loop some instructions: after true, `return_step` must follow.
+  GPUQUEUE_FN bool overdraws_step() { return ++steps > suspend_steps; }
+  GPUQUEUE_FN void return_step() { --steps; }
 
   // For an inner loop that counts its own steps: whether it should pause now. One that is as long for every item
   // waits until it is overdue, since pausing would only put a warp's lanes out of step.

@@ -71,10 +71,24 @@ class Writer:
         lines = [f"for {counter} in range({self.pick(ranges)}):"]
         if self.random.random() < 0.2:
             lines = [f"{counter} = -1", f"while {counter} < n:", f"    {counter} += 1"]
+        elif self.random.random() < 0.3:
+            lines = [line.replace("@", counter) for line in self.search()]
         self.counters.append(counter)
         lines += self.block(depth - 1)
         self.counters.pop()
         return lines
+
+    def search(self):
+        """The head of a loop whose test looks up what its body may use again. `@` is its counter."""
+        element = self.pick(["table[@]", "table[@ - 1]", "cells[@ - 1]", "few[@ + 1]", "table[table[@]]"])
+        tests = [f"@ > 0 and {element} < 45", f"{element} != 7 and C and @ > -9", f"{element} > 3 or C"]
+        uses = [f"total += int({element})", f"cells[@] = {element}", "few[@ % 12] += 1", "k = I % 30"]
+        return [
+            self.fill(["@ = K", "@ = n % 11"]),
+            self.fill([f"while {test}:" for test in tests]),
+            *("    " + self.fill(uses) for _ in range(2)),
+            "    " + self.pick(["@ -= 1", "@ -= 1", f"@ = int({element}) - 2"]),
+        ]
 
     def function(self, name):
         lines = [

@@ -135,3 +135,31 @@ def test_nvrtc_ends_on_an_unrolled_chain_of_remainders(modulus):
 
     program = gpuqueue.unit(power).program(frozenset(["base", "exponent"]))
     assert compile_cubin(kernel_source(program, "threads")).stat().st_size
+
+
+def sorted_ends(count: int, values: Array[float]):
+    ordered = np.zeros(40)
+    for i in range(count):
+        j = i
+        while j > 0 and ordered[j - 1] > values[i]:
+            ordered[j] = ordered[j - 1]
+            j -= 1
+        ordered[j] = values[i]
+    return ordered[0], ordered[39]
+
+
+def inner_loop(source):
+    return re.search(r"for \(;;\).*?\n    \}", part(source, "step"), re.DOTALL)[0]
+
+
+def test_an_inner_loop_reuses_what_its_test_looked_up(compiled_device):
+    constants = {"values": np.cos(np.arange(50.0))}
+    loop = inner_loop(source_with(sorted_ends, "count", **constants))
+    assert (loop.count(".get("), loop.count("item.fail")) == (1, 1)  # only `ordered[j]` may miss
+    result = agree(compiled_device, sorted_ends, {"count": [0, 1, 7, 40, 41, 60]}, constants=constants)
+    assert [failure.index for failure in result.failures] == [4, 5]
+
+
+def test_an_uneven_inner_loop_has_one_exit():
+    loop = inner_loop(source_with(sorted_ends, "count", values=np.ones(3)))
+    assert "return" not in loop and len(set(re.findall(r"goto (\w+)", loop))) == 1

@@ -17,7 +17,7 @@ from gpuqueue.units.translate.ir.expressions import Constant
 
 Action = str | ir.Label  # C++ that returns, or where a jump goes
 
-_FAILURE = "failure"  # stands for all of them: cause k has the number ~k
+_FAILURE = "failure"  # stands for all of them, whose numbers are negative
 _HIDDEN_WAY = "(way = py::opaque(way))"  # or the compiler would lead each way straight to its action again
 
 
@@ -51,8 +51,8 @@ class Meetings:
 
     def failing(self, cause: int) -> str:
         if (meeting := self._next) is None:
-            return self._failure(str(cause))
-        return f"{{ way = ~{cause}; {self._towards(meeting, _FAILURE)} }}"
+            return self._returning(f"item.fail({cause})")
+        return f"{{ way = item.fail_later({cause}); {self._towards(meeting, _FAILURE)} }}"
 
     def leaving(self, action: Action) -> str:
         meeting = self._next
@@ -97,11 +97,12 @@ class Meetings:
         # Jumps come first, since the loop's own end is one.
         for action in sorted(meeting.waiting, key=lambda part: isinstance(part, str)):
             if action == _FAILURE and ahead is None:
-                self._write(f"if (GPUQUEUE_UNLIKELY(way < 0)) {self._failure('~way')}")
+                self._write(f"if (GPUQUEUE_UNLIKELY(way < 0)) {self._returning('item.end_by(way)')}")
             elif action not in passing:
                 self._write(f"if (way == {self._number(action)}) {self._done(action)}")
         if ahead is not None and passing:
-            onward = [self._towards(ahead, action) for action in passing][0]
+            ahead.waiting |= dict.fromkeys(passing)
+            onward = self._towards(ahead, passing[0])
             self._write(f"if (way) {onward}" if goes_on else onward)
         elif not goes_on:
             self._write("__builtin_unreachable();")
@@ -120,8 +121,8 @@ class Meetings:
     def _done(self, action: Action) -> str:
         return action if isinstance(action, str) else f"goto {self._name(action)};"
 
-    def _failure(self, cause: str) -> str:
-        return f"return void(item.fail({cause}));" if self._void else f"return item.fail({cause});"
+    def _returning(self, call: str) -> str:
+        return f"return void({call});" if self._void else f"return {call};"
 
 
 def _level(block: list[ir.Statement]) -> Iterator[ir.Statement]:
@@ -132,5 +133,3 @@ def _level(block: list[ir.Statement]) -> Iterator[ir.Statement]:
                 yield from _level(side)
         else:
             yield statement
-
-

@@ -216,18 +216,20 @@ class StatementPrinter:
         self._body(statement.body)
         self._line("}")
 
-    def _suspending(self, statement: resumable.Suspend) -> str:
-        action = "return true;" if statement.counted else "return item.pause();"
+    def _suspending(self, statement: resumable.Suspend, first: str = "") -> str:
         if self._cut.point:
-            action = f"{{ {self.text(self._cut.point)} = {statement.point}; {action} }}"
-        return self._meetings.leaving(action)
+            first += f"{self.text(self._cut.point)} = {statement.point}; "
+        action = "return true;" if statement.counted else "return item.pause();"
+        return self._meetings.leaving(f"{{ {first}{action} }}" if first else action)
 
     def suspend(self, statement: resumable.Suspend) -> None:
         self._line(self._suspending(statement))
 
     def turn(self, statement: resumable.Turn) -> None:
-        is_over = "!item.take_step()" if statement.counted else f"item.is_{'over' * statement.even}due()"
-        self._unlikely(is_over, self._suspending(statement))
+        if statement.counted:
+            self._unlikely("item.overdraws_step()", self._suspending(statement, "item.return_step(); "))
+        else:
+            self._unlikely(f"item.is_{'over' * statement.even}due()", self._suspending(statement))
 
     def push(self, statement: resumable.Push) -> None:
         child = f"Child{{{', '.join(map(self.text, statement.fields))}}}"

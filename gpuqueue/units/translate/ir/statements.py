@@ -296,7 +296,7 @@ class ForLoop(Repetition):
 
 @dataclass(eq=False)
 class StraightLoop(Repetition):
-    """Runs its body `count` times, which on a GPU is from 1 to `most`. It never suspends or counts a step."""
+    """Runs its body `count` times, on a GPU from 1 to `most`, and never suspends. `Charge` counts steps."""
 
     INPUTS = ("count",)
     count: Expression

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
+from gpuqueue.units.translate.passes.carried_loads import carry_loads
 from gpuqueue.units.translate.passes.counted_loops import (
     charge_steps_at_once,
     cut_loops_into_stretches,
@@ -17,6 +18,7 @@ from gpuqueue.units.translate.passes.hoisting import hoist_invariants
 from gpuqueue.units.translate.passes.indexed_blocks import keep_indexed_blocks_in_memory
 from gpuqueue.units.translate.passes.lifted_checks import lift_checks
 from gpuqueue.units.translate.passes.local_memory import move_small_pools
+from gpuqueue.units.translate.passes.loop_conditions import split_conditions
 from gpuqueue.units.translate.passes.ranges import use_ranges
 from gpuqueue.units.translate.passes.remainder_chains import hide_remainder_chains
 from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_checks
@@ -28,7 +30,9 @@ Pass = Callable[[TypedUnit], None]
 
 PASSES: list[Pass] = [
     move_small_pools,
+    split_conditions,
     remove_repeated_checks,
+    carry_loads,
     hoist_invariants,
     use_ranges,
     straighten_short_loops,

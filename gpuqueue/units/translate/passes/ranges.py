@@ -24,6 +24,7 @@ from gpuqueue.units.translate.passes import liveness
 from gpuqueue.units.translate.passes.counters import COUNTER_BOUNDS, counters
 from gpuqueue.units.translate.passes.flow import Facts, ForwardFlow
 from gpuqueue.units.translate.passes.intervals import Bounded, fits, of_type, simplify
+from gpuqueue.units.translate.passes.shifted_indices import shifted_indices
 
 _ANY_LENGTH = Bounds(0, 2**56)  # more than any memory holds
 # A bound that moves in a loop jumps to the next of these, so that it soon settles.
@@ -50,6 +51,7 @@ class _Ranges(ForwardFlow):
         self._changed = {
             part: ir.written([part]) for part in ir.walk(unit.body) if isinstance(part, ir.Repetition)
         }
+        self._shifts = shifted_indices(unit.body)
         self._heads: dict[ir.Repetition, Facts] = {}
         self._ends: dict[ir.Repetition, Facts | None] = {}  # of each loop's body, in the last sweep
         self._held: dict[Var, Bounds] = {}  # all that each variable is ever given
@@ -202,7 +204,11 @@ class _Ranges(ForwardFlow):
         at, size = self._interval(index.at, facts), self._interval(index.size, facts)
         new_at, new_size = self._shortest(index.at, facts), self._shortest(index.size, facts)
         last = max(size.high - 1, 0)
-        self._confine(index.at, -size.high if index.wraps else 0, last, facts)
+        first = -size.high if index.wraps else 0
+        self._confine(index.at, first, last, facts)
+        if index in self._shifts and size.high <= _ANY_LENGTH.high:  # so that neither bound wraps
+            var, shift = self._shifts[index]
+            self._confine(var, first - shift, last - shift, facts)
         self._set(
             index.target, Bounds(0, last).clip(at.low, at.high) if at.low >= 0 else Bounds(0, last), facts
         )
