@@ -40,6 +40,7 @@ _ITEM_FAILURES = (
     ValueError,
     LookupError,
     TypeError,
+    AttributeError,
     NameError,
     MemoryError,
     RaisedError,

@@ -165,7 +165,8 @@ def require_within(b: Builder, value: Scalar, low: int, high: int, cause: str) -
 def convert(b: Builder, value: Scalar, to: Type, wrap: bool = False) -> Scalar:
     """An integer that `to` cannot hold wraps if `wrap` or fastmath say so, and else fails the item."""
     if value.type.storage == to.storage:
-        return value._replace(type=to, constant=None if value.constant is None else to.python(value.constant))
+        constant = None if value.constant is None else to.python(value.constant)
+        return value._replace(type=to, constant=constant, array_sites=frozenset())
     if to.kind == "b":
         return convert(b, truth(b, value), to)
     if to.kind == "f":

@@ -28,6 +28,7 @@ _LIMITS = (
     "OverflowError: the number is out of bounds",
     "ValueError: a negative number to a fractional power",
     "ValueError: an integer to a negative power",
+    "ValueError: zip() arguments differ",  # Python first runs the loop over the shorter one
 )
 
 

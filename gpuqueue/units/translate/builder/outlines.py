@@ -226,8 +226,13 @@ def _held_leaf(place: Scalar, found: Sequence[Scalar]) -> Scalar:
     known, first = mixed.joined_bounds(found), found[0]
     is_real = not isinstance(first.code, Placeholder)
     if is_real and first.is_fixed and all(other.code == first.code for other in found):
-        return Scalar(first.type, first.code, known, first.constant)
-    return values.with_bounds(Scalar(place.type, place.code, known), known)
+        leaf = Scalar(first.type, first.code, known, first.constant)
+    else:
+        leaf = values.with_bounds(Scalar(place.type, place.code, known), known)
+    if any(other.array_sites or other.of_list for other in found):
+        sites = frozenset().union(*(other.array_sites for other in found))
+        return leaf._replace(array_sites=sites, of_list=all(other.of_list for other in found))
+    return leaf
 
 
 def either(b: Builder, condition: Scalar, first: Value, second: Value, what: str) -> Value:

@@ -12,7 +12,14 @@ from gpuqueue.units.translate.builder import branches, mixed, variables
 from gpuqueue.units.translate.builder.builder import Builder, UnreachableError
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.mixed import Mixed
-from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Value, expression
+from gpuqueue.units.translate.builder.values import (
+    NoAttributeError,
+    RefusalError,
+    Scalar,
+    Static,
+    Value,
+    expression,
+)
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Expression, all_of, any_of
 from gpuqueue.units.translate.ir.number_types import BOOL
@@ -86,7 +93,8 @@ def _branch(b: Builder, sides: Sequence[Branch], excused: Sequence[bool] = ()) -
         elif len(refusals) == len(sides) or b.size > MAX_UNIT_NODES or (excused and not excused[at]):
             raise refusals[-1]
         else:
-            branches.fail(b, f"TypeError: {refusals[-1]}")
+            kind = "AttributeError" if isinstance(refusals[-1], NoAttributeError) else "TypeError"
+            branches.fail(b, f"{kind}: {refusals[-1]}")
 
     def halve(first: int, last: int) -> None:
         if first == last:

@@ -43,6 +43,10 @@ class RefusalError(Exception):
     """The node being translated cannot be. The message says why, and gives the remedy."""
 
 
+class NoAttributeError(RefusalError):
+    """A refusal of what Python answers with an AttributeError."""
+
+
 class UnlikeError(RefusalError):
     """Two values cannot share their leaves."""
 
@@ -62,6 +66,8 @@ class Scalar(NamedTuple):
     variable: Any = None  # the Python variable that it was read from
     if_true: Facts = ()
     if_false: Facts = ()
+    array_sites: frozenset[Hashable] = frozenset()  # see zero_dimensional.py
+    of_list: bool = False  # see library/ndarray/empty_lists.py
 
     @property
     def storage(self) -> Storage:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from gpuqueue.units.translate.builder import mixed, outlines, promotion, values
+from gpuqueue.units.translate.builder import mixed, outlines, promotion, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder, Flow, Frame, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.values import Facts, Scalar, Value, leaves, rebuild
@@ -154,7 +154,8 @@ def iteration(b: Builder, loop: Hashable, changing: Iterable[str]) -> Iterator[N
     }
     for found, types in heads.items():
         types |= _types(found, flow[found])
-        flow[found] = _any_value(b, found, types)
+        made_at = frozenset() if outlines.parts(flow[found]) else zero_dimensional.sites(flow[found])
+        flow[found] = zero_dimensional.marked(_any_value(b, found, types), made_at)
     yield
     for found, types in heads.items():
         if b.flow is not None and found in b.flow and not (later := _types(found, b.flow[found])) <= types:

@@ -247,6 +247,8 @@ def _compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Sc
         return _in_order(b, kind, left, right)
     if kind not in (ast.Eq, ast.Is) or not (is_list(left) or is_list(right)):
         return NotImplemented
+    if kind is ast.Eq and any(isinstance(side, Scalar) and not side.type.weak for side in (left, right)):
+        raise RefusalError("NumPy compares its number with each element of a list; use np.array(...)")
     if not (_is_sequence(left) and _is_sequence(right)):
         return values.constant(False) if {type(left), type(right)} & {Scalar, Static} else NotImplemented
     told_apart(left, right)

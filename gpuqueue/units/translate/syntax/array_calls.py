@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuqueue.units.array_steps import COSTS, Cost
 from gpuqueue.units.prelude.ndarray import linalg, lists, sorting
-from gpuqueue.units.translate.builder import splits, values
+from gpuqueue.units.translate.builder import splits, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import Composite, Lazy, RefusalError, Scalar, Tuple, Value
@@ -25,6 +25,11 @@ from gpuqueue.units.translate.syntax import inline
 Keywords = Mapping[str, Value]
 
 MAKE_ELEMENTS = (np.arange, np.linspace)  # they give an unstored array, though they take none
+# Of numbers, these make an array with no dimensions.
+_GIVE_ARRAYS = (
+    *(np.array, np.asarray, np.asanyarray, np.copy, np.where),
+    *(np.zeros_like, np.ones_like, np.empty_like, np.full_like),
+)
 
 
 def fuses(function: Any) -> bool:
@@ -37,6 +42,14 @@ def is_method(name: str) -> bool:
 
 def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
     """Its operands and its result may be unstored."""
+    result = _call(b, function, positional, keywords)
+    if function not in _GIVE_ARRAYS or not arrays.is_number(result) or loops.is_in_prelude(b):
+        return result
+    kept = zero_dimensional.sites(positional[0]) if function is np.asarray and positional else None
+    return zero_dimensional.marked(result, kept or frozenset([(b.frame.site, b.node)]))
+
+
+def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
     if function not in FUSING and functions.is_elementwise(function):
         return functions.elementwise(b, function, positional, keywords)
     if function in FUSING:
@@ -51,10 +64,17 @@ def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywo
 def call_method(b: Builder, owner: Value, name: str, given: Sequence[Value], keywords: Keywords) -> Value:
     if name == "sort":
         return _charged(b, name, sorting.sort_in_place, [assignments.writable(b, owner), *given], keywords)
+    if name in ("conj", "conjugate") and not (given or keywords) and _is_real_working_array(owner):
+        _charge(b, loops.counter(b, ast.Call), owner)
+        return owner  # NumPy makes no copy
     if name in METHODS:
         return call(b, METHODS[name], [owner, *given], keywords)
     calls.check_arguments(getattr(np.ndarray, name), OWN_METHODS[name], [owner, *given], keywords)
     return OWN_METHODS[name](b, owner, *given, **keywords)
+
+
+def _is_real_working_array(value: Value) -> bool:
+    return isinstance(value, values.MemoryArray) and value.writable and value.element.kind != "c"
 
 
 def _charged(b: Builder, name: str, rule: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
@@ -77,7 +97,7 @@ def _charged(b: Builder, name: str, rule: Any, positional: Sequence[Value], keyw
     return result
 
 
-def _charge(b: Builder, node: ast.AST, value: Value) -> None:
+def _charge(b: Builder, node: loops.Counter, value: Value) -> None:
     if not arrays.is_number(value):
         loops.charge(b, node, elements.of(b, value).size)
 

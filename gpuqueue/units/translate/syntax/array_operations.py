@@ -25,6 +25,7 @@ from gpuqueue.units.translate.library.arrays import NONE, Slice
 from gpuqueue.units.translate.library.ndarray import (
     assignments,
     elements,
+    empty_lists,
     loops,
     operators,
     selections,
@@ -81,6 +82,10 @@ def _attribute(b: Builder, owner: Value, name: str) -> Any:
         known: dict[str, Value] = {"dtype": Static(type.dtype), "shape": Tuple(()), "T": owner}
         known |= {"ndim": values.constant(0), "size": values.constant(1)}
         return known.get(name, NotImplemented)
+    if name in ("shape", "ndim"):
+        empty_lists.rely_on_axes(b, owner)
+    if name == "dtype" and not loops.is_in_prelude(b):
+        empty_lists.rely_on_dtype(b, owner)
     if elements.is_array(owner) and name in ("T", "real", "imag"):
         array = elements.in_memory(b, owner)
         return shapes.transpose(b, array) if name == "T" else shapes.part(name, b, array)
@@ -95,6 +100,15 @@ def _truth(b: Builder, value: Value) -> Any:
     if source.size.constant != 1:
         raise RefusalError("an array is neither true nor false; use .any() or .all(), or test its len(...)")
     return truth(b, source.at([values.constant(0)] * len(source.shape)))
+
+
+def _index_parts(b: Builder, container: Value, index: Value) -> tuple[Value, ...]:
+    parts = selections.index_parts(index)
+    if sum(part not in (NONE, views.ELLIPSIS) for part in parts) > 1:
+        empty_lists.rely_on_axes(b, container, empty_lists.TOO_MANY_INDICES)
+    for part in parts if elements.is_array(container) else ():
+        empty_lists.rely_on_dtype(b, part, empty_lists.FLOAT_INDEX)
+    return parts
 
 
 def _names_one_element(b: Builder, container: Value, parts: Sequence[Value]) -> bool:
@@ -113,7 +127,7 @@ def _view(b: Builder, array: MemoryArray, parts: Sequence[Value]) -> Value:
 
 @arrays.subscript.register(AnyArray)
 def _subscript(b: Builder, container: Value, index: Value) -> Any:
-    parts = selections.index_parts(index)
+    parts = _index_parts(b, container, index)
     if not elements.is_array(container) or _names_one_element(b, container, parts):
         return NotImplemented
     array = arrays.whole(b, container, at_least=sum(part not in (NONE, views.ELLIPSIS) for part in parts))
@@ -148,7 +162,7 @@ def _written_view(b: Builder, array: MemoryArray, parts: Sequence[Value]) -> Mem
 
 @statements.store_item.register(AnyArray)
 def _store_item(b: Builder, container: Value, index: Value, value: Value) -> Any:
-    parts = selections.index_parts(index)
+    parts = _index_parts(b, container, index)
     if not elements.is_array(container) or _names_one_element(b, container, parts):
         return NotImplemented
     array = assignments.writable(b, container)
@@ -165,7 +179,7 @@ def _store_item(b: Builder, container: Value, index: Value, value: Value) -> Any
 def _update_item(
     b: Builder, kind: type[ast.operator], container: Value, index: Value, operand: Callable[[], Value]
 ) -> Any:
-    parts, node = selections.index_parts(index), _target(b)
+    parts, node = _index_parts(b, container, index), _target(b)
     if not elements.is_array(container) or _names_one_element(b, container, parts):
         return NotImplemented
     array = assignments.writable(b, container)

@@ -197,7 +197,7 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
         found = b.environment.part(owner.object, name)
         if found is not MISSING:
             return from_python(b, found)
-    raise RefusalError(
+    raise (values.NoAttributeError if owner == arrays.NONE else RefusalError)(
         f"{describe(owner)} has no attribute {name!r} that a unit can use; "
         "check its name, or work it out outside the unit and pass it in"
     )
@@ -209,6 +209,8 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
         axis = node.slice.value if isinstance(node.slice, ast.Constant) else None
         if isinstance(owner, ArrayParameter) and type(axis) is int:
             return arrays.extent(b, owner, axis)
+        if isinstance(owner, values.MemoryArray) and type(axis) is int and axis == 0:
+            return owner.shape[0]  # which even the array of an empty list has
         container = attribute(b, owner, "shape")
     else:
         container = evaluate(b, node.value)

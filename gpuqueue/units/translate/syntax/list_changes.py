@@ -10,10 +10,11 @@ from gpuqueue.units.prelude import sorting
 from gpuqueue.units.translate.builder import splits
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.values import Static, Tuple, Value, is_list
-from gpuqueue.units.translate.library import arrays, calls, iterables, list_methods, lists
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, iterables, list_methods, lists
 from gpuqueue.units.translate.library import list_storage as storage
 from gpuqueue.units.translate.library.iterables import ZERO
 from gpuqueue.units.translate.library.list_storage import List
+from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.check import SORTED_KEY
 from gpuqueue.units.translate.syntax import expressions, mixed_rules, statements  # noqa: F401  (our rules go before its)
 
@@ -52,6 +53,8 @@ def _update_item(
 def _in_place(b: Builder, kind: type[ast.operator], old: Value, operand: Value) -> Value:
     if not is_list(old) or kind not in (ast.Add, ast.Mult):
         return NotImplemented
+    if elements.is_array(operand):  # Python asks the array first, which makes a new one and leaves the list
+        return arithmetic.binary(b, kind, old, operand)
     given = lists.resizing(b, old)
     (list_methods.extend if kind is ast.Add else list_methods.multiply)(b, given, operand)
     return given

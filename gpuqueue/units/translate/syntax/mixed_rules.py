@@ -20,7 +20,7 @@ from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.records import class_of
 from gpuqueue.units.translate.builder.values import ArrayParameter, Lazy, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import INT
-from gpuqueue.units.translate.library import arithmetic, arrays, calls, iterables, mixed_numbers
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables, mixed_numbers
 from gpuqueue.units.translate.syntax import expressions, members, statements
 
 # These go through their operands one by one, with operations that take any type.
@@ -88,8 +88,29 @@ def _slice(b: Builder, container: Value, *limits: Any) -> Value:
 @iterables.lazy.register(Mixed, first=True)
 def _lazy(b: Builder, iterable: Value) -> Lazy:
     kept = b.keep_all(iterable)
-    count = values.number(splits.each(b, lambda part: iterables.lazy(b, part).count(), kept))
-    return Lazy(lambda: count, lambda at: arrays.subscript(b, kept, at))
+    can_change: list[bool] = []
+
+    def length(part: Value) -> Scalar:
+        elements = iterables.lazy(b, part)
+        can_change.append(elements.has is not None)
+        return elements.count()
+
+    def has(at: Scalar) -> Scalar:
+        return comparisons.holds(b, ast.Lt, at, splits.each(b, length, kept))
+
+    def element(at: Scalar) -> Value:
+        if any(map(_has_own_order, mixed.alternatives(kept))):
+            return splits.each(b, lambda part: iterables.lazy(b, part).at(at), kept)
+        return arrays.subscript(b, kept, at)
+
+    count = values.number(splits.each(b, length, kept))
+    return Lazy(lambda: count, element, has=has if any(can_change) else None)
+
+
+def _has_own_order(value: Value) -> bool:
+    """Whether its class may give a loop other elements than it gives an index."""
+    own = class_of(value) or tuple
+    return any(getattr(own, name, None) is not getattr(tuple, name) for name in ("__iter__", "__getitem__"))
 
 
 @statements.store_item.register(Mixed | Tuple, first=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import generators, splits, values
+from gpuqueue.units.translate.builder import generators, splits, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, truth
@@ -278,6 +278,7 @@ def _classes(b: Builder, value: Value) -> tuple[type, ...]:
         b.environment.needs_class(own)
         return (own,)
     if isinstance(value, Scalar | Complex):
+        zero_dimensional.require_number(value)
         return (value.type.python,)
     if isinstance(value, Static):
         return (type(value.object),)

@@ -7,8 +7,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate.builder import branches, splits
+from gpuqueue.units.translate.builder import branches, splits, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.dispatch import ByKind
 from gpuqueue.units.translate.builder.values import (
@@ -176,6 +178,9 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
             and operand.constant == 1
         ):
             assign(b, node.target, arithmetic.count(old, 1 if kind is ast.Add else -1))
+        elif arrays.is_number(old) and (made_at := zero_dimensional.sites(old)):
+            zero_dimensional.require_unshared(b, node.target.id, old)
+            assign(b, node.target, zero_dimensional.marked(_in_its_type(b, kind, old, operand), made_at))
         else:
             assign(b, node.target, in_place(b, kind, old, operand))
     else:
@@ -183,6 +188,23 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
         update_item(
             b, kind, container, index, lambda: evaluate(b, node.value, isinstance(container, MemoryArray))
         )
+
+
+def _in_its_type(b: Builder, kind: type[ast.operator], old: Value, operand: Value) -> Value:
+    """`old += operand` for an array with no dimensions, which keeps its dtype."""
+    element = arrays.type_of_number(old)
+
+    def stored(new: Value) -> Value:
+        if not arrays.is_number(new) or not np.can_cast(
+            arrays.type_of_number(new).dtype, element.dtype, "same_kind"
+        ):
+            raise RefusalError(
+                f"NumPy cannot put {describe(new)} into an array of {element} with no dimensions; "
+                "make a new one, as in a = a + b"
+            )
+        return arrays.as_element(b, new, element)
+
+    return splits.each(b, stored, in_place(b, kind, old, operand))
 
 
 def _expression(b: Builder, node: ast.Expr) -> None:

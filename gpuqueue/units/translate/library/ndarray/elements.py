@@ -28,7 +28,7 @@ from gpuqueue.units.translate.ir.number_types import BOOL, INT, Type
 from gpuqueue.units.translate.library import arrays
 from gpuqueue.units.translate.library.arrays import is_same, require_same
 from gpuqueue.units.translate.library.iterables import ONE, ZERO
-from gpuqueue.units.translate.library.ndarray import loops, sequences
+from gpuqueue.units.translate.library.ndarray import empty_lists, loops, sequences
 from gpuqueue.units.translate.library.ndarray.loops import Counter, Places, Shape
 
 MISMATCH = "ValueError: operands could not be broadcast together"
@@ -72,6 +72,7 @@ def is_array(value: Value) -> bool:
 def in_memory(b: Builder, value: Value) -> MemoryArray:
     """An array, or a tuple or a list of numbers as one."""
     if isinstance(value, MemoryArray):
+        empty_lists.rely_on_axes(b, value)
         return value
     if isinstance(value, Elements):
         return stored(b, value)
@@ -82,7 +83,8 @@ def in_memory(b: Builder, value: Value) -> MemoryArray:
     array = sequences.as_array(b, value)
     if not isinstance(array, MemoryArray):
         raise RefusalError("the types of these numbers differ from item to item; use np.array(..., dtype)")
-    return array
+    empty_lists.rely_on_axes(b, array)
+    return empty_lists.marked(array, False)  # NumPy takes an empty list as an index
 
 
 def of(b: Builder, value: Value) -> Elements:

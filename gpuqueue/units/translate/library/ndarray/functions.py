@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.units.prelude.ndarray import building, linalg, sorting, statistics
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import FLOAT64
@@ -139,6 +139,12 @@ def _size(b: Builder, a: Value, axis: Value = NONE) -> Value:
     return arrays.product([shape[at] for at in views.axis_numbers(axis, len(shape))])
 
 
+def _is_scalar(b: Builder, element: Value) -> Value:
+    if arrays.is_number(element):
+        zero_dimensional.require_number(element)
+    return values.constant(arrays.is_number(element))
+
+
 def _fill(b: Builder, a: Value, value: Value) -> Value:
     assignments.assign(b, assignments.writable(b, a), value, _node(b))
     return NONE
@@ -235,7 +241,7 @@ PLAIN: dict[Any, Rule] = {
     np.shape: lambda b, a: Tuple(elements.of(b, a).shape),
     np.ndim: lambda b, a: values.constant(len(elements.of(b, a).shape)),
     np.size: _size,
-    np.isscalar: lambda b, element: values.constant(arrays.is_number(element)),
+    np.isscalar: _is_scalar,
     np.result_type: making.result_type,
 }
 # Those that have a rule for numbers elsewhere.

@@ -15,7 +15,7 @@ from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import FALSE, TRUE, all_of, any_of, negation, op
 from gpuqueue.units.translate.ir.number_types import FLOAT64, Type, promote
 from gpuqueue.units.translate.library import arrays, iterables
-from gpuqueue.units.translate.library.ndarray import loops
+from gpuqueue.units.translate.library.ndarray import empty_lists, loops
 from gpuqueue.units.translate.library.ndarray.loops import Places, Shape
 
 _UNEVEN = "ValueError: the rows of an array must have one shape"
@@ -105,6 +105,7 @@ def _of_any_length(b: Builder, source: values.Lazy, count: Scalar, element: Type
         return _of_any_number_of_rows(b, source, count, element)
     if not all(arrays.is_number(part) for item in items for part in mixed.alternatives(item)):
         raise RefusalError("np.array cannot tell the shape of these rows; fill the rows of np.empty")
+    is_inferred = element is None and not source.range
     types = {element} if element else set().union(*map(_types, items))
     element = functools.reduce(promote, types)
     # The array has the widest type, so the list must really hold numbers that promote to it.
@@ -131,7 +132,7 @@ def _of_any_length(b: Builder, source: values.Lazy, count: Scalar, element: Type
         pairs = itertools.combinations_with_replacement(seen, 2)
         is_widest = any_of(*(all_of(seen[x], seen[y]) for x, y in pairs if promote(x, y) == element))
         b.fail_if(all_of(op("!=", count.code, 0), negation(is_widest)), _NARROWER)
-    return array
+    return empty_lists.marked(array, bool(outer) or (is_inferred and element != FLOAT64))
 
 
 def _of_any_number_of_rows(b: Builder, source: values.Lazy, count: Scalar, element: Type | None) -> Value:

@@ -35,7 +35,7 @@ from gpuqueue.units.translate.ir.number_types import INT
 from gpuqueue.units.translate.library import arithmetic, arrays, iterables
 from gpuqueue.units.translate.library.arrays import NONE, Slice
 from gpuqueue.units.translate.library.iterables import ONE, ZERO
-from gpuqueue.units.translate.library.ndarray import elements
+from gpuqueue.units.translate.library.ndarray import elements, empty_lists
 from gpuqueue.units.translate.library.ndarray.loops import Shape
 
 EVERYTHING, ELLIPSIS = Slice(NONE, NONE, NONE), Static(...)
@@ -52,6 +52,7 @@ def with_axes(array: MemoryArray, axes: Sequence[tuple[Scalar, Scalar]], **chang
         raise RefusalError(f"an array has 1 to {MAX_ARRAY_RANK} dimensions, not {len(axes)}")
     shape, strides = zip(*axes, strict=True)
     view = dataclasses.replace(array, shape=shape, strides=strides, **changes)  # type: ignore[arg-type]
+    view = empty_lists.marked(view, False)
     order = AxisOrder.C if len(axes) == 1 and view.order is AxisOrder.PERMUTED else view.order
     if view.contiguous or _is_packed(view):
         return dataclasses.replace(view, strides=(), contiguous=True, order=order)
@@ -217,7 +218,7 @@ def permuted(array: MemoryArray, axes: Sequence[int]) -> MemoryArray:
 def reshaped(b: Builder, value: Value, sizes: Sequence[Value], packed: bool = False) -> MemoryArray:
     """A view where NumPy gives one, and otherwise a copy. If `packed`, a view may have no gaps."""
     is_fresh = isinstance(value, elements.Elements)
-    array = elements.in_memory(b, value)
+    array = value if isinstance(value, MemoryArray) else elements.in_memory(b, value)
     array = dataclasses.replace(array, element=array.element.strong)
     shape = _new_shape(b, array, sizes)
     can_differ = array.writable and not is_fresh  # only a write can tell a view from a copy
