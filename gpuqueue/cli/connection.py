@@ -34,6 +34,8 @@ _CLIENT_TIMEOUT_S = 10.0
 
 @dataclass(frozen=True)
 class Connection:
+    """Where a scheduler is, and how to connect to it."""
+
     address: str | None
     scheduler_file: str | None
     tls_ca_file: str | None

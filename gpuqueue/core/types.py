@@ -70,6 +70,8 @@ class Atomic(Protocol[T]):
 
 
 class Role(enum.Enum):
+    """What kind of thing a parameter is: a number, a row or one of the shared arrays."""
+
     SCALAR = "scalar"
     RAGGED = "Ragged"
     ARRAY = "Array"

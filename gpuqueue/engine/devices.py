@@ -21,6 +21,8 @@ _opening = threading.Lock()
 
 
 class Engine(Protocol):
+    """What every device offers: one way to run a batch."""
+
     device: str
     name: str
 

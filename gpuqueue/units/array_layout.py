@@ -12,7 +12,10 @@ _MOST_VALUES = 2**56
 
 
 class ArrayLayout(NamedTuple):
-    """The first axis is never fixed, since it is the one that differs between jobs."""
+    """What a translation may assume of an array constant's shape.
+
+    The first axis is never fixed, since it is the one that differs between jobs.
+    """
 
     later_axes: tuple[int | None, ...]  # None for a long one
     most_values: int

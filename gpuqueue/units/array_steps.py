@@ -42,7 +42,10 @@ COSTS = {name: cost for cost, names in _NAMES.items() for name in names.split()}
 
 
 class ArraySteps:
-    """`take` counts a number of steps."""
+    """Counts the steps of operations on whole arrays, on the python device.
+
+    `take` counts a number of steps.
+    """
 
     def __init__(self, take: Callable[[int], None]) -> None:
         self._take = take

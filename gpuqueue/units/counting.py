@@ -21,7 +21,7 @@ class Instruction(NamedTuple):
 
 @dataclass(frozen=True)
 class Counting:
-    """The little of a unit that `result` hangs on. It is the same for every item, so it is run only once."""
+    """The part of a unit that `result` depends on. It is the same for every item, so it runs once."""
 
     instructions: tuple[Instruction, ...]
     result: Formula

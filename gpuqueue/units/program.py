@@ -28,7 +28,7 @@ TOO_MANY_ROWS = (
     "check that its loops end, or split it into several items"
 )
 
-# A length that hangs on the job's constants, which it is given. It must pickle, and compare by value.
+# A length that depends on the job's constants, which it is given. It must pickle, and compare by value.
 Extent = Callable[[Mapping[str, Any]], int]
 
 
@@ -58,7 +58,9 @@ class Output:
 
 @dataclass(frozen=True)
 class Program:
-    """`source` defines `Args` and `Unit`, as kernels/unit/item.cuh describes them.
+    """A translated unit, ready for any device.
+
+    `source` defines `Args` and `Unit`, as kernels/unit/item.cuh describes them.
 
     `Args` has one field from kernels/unit/args.cuh for each parameter, then each output, then a
     YieldArena if the unit yields, then each pool.

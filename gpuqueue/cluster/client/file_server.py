@@ -26,7 +26,10 @@ LEAVE_PATIENCE_S = 10.0  # for the scheduler to say which inputs it needs
 
 
 class FileServer:
-    """One for each client. It works for as long as the client has jobs, whatever becomes of their Service."""
+    """Lets workers read and write a client's files.
+
+    One for each client. It works for as long as the client has jobs, whatever becomes of their Service.
+    """
 
     _of_clients: ClassVar[weakref.WeakKeyDictionary[Any, FileServer]] = weakref.WeakKeyDictionary()
 

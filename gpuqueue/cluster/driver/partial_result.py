@@ -212,7 +212,10 @@ def _changed(row: int) -> InputError:
 
 
 class _CupyResult(Result):
-    """For CuPy input. It travels in host memory, and an array moves to the GPU where it is first read."""
+    """A result that is to arrive as CuPy's arrays.
+
+    For CuPy input. It travels in host memory, and an array moves to the GPU where it is first read.
+    """
 
     def __getitem__(self, name: str) -> AnyArray:
         import cupy

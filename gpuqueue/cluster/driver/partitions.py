@@ -27,6 +27,8 @@ POLL_S = 0.05
 
 
 class Partitions:
+    """Holds the blocks of a Dask stream that a job's chunks still need."""
+
     def __init__(self, client: Any, stream: DaskStream, plan: Plan) -> None:
         self.edges: list[int] = []
         self.kept: pa.Table | None = None  # no rows, but the types of the kept columns

@@ -45,7 +45,7 @@ SavedRows = ChunkRows | StoredValue  # what the scheduler keeps of a chunk
 
 
 class RowsLost(InputError):
-    """The client had the only copy."""
+    """A job's rows are gone. The client had the only copy."""
 
 
 class RowStore:

@@ -45,7 +45,10 @@ class _Save:
 
 
 class SchedulerLink:
-    """Events, rows and the snapshot are saved together or not at all, one call at a time."""
+    """A driver's connection to the scheduler, where it saves its progress.
+
+    Events, rows and the snapshot are saved together or not at all, one call at a time.
+    """
 
     def __init__(self, worker: Any, job: str, rows: RowStore, stop: StopSignal) -> None:
         self.rows = rows

@@ -18,7 +18,10 @@ from gpuqueue.core.errors import InputError
 
 
 class ChunkTasks:
-    """An answer is what `run_chunk` returned, or None when the worker could not give it."""
+    """Submits a job's chunks as Dask tasks, and collects their answers.
+
+    An answer is what `run_chunk` returned, or None when the worker could not give it.
+    """
 
     def __init__(self, worker: Any, client: Any, priority: int) -> None:
         self._worker = worker

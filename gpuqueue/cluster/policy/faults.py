@@ -88,7 +88,10 @@ class FaultRecord:
 
 
 class FaultRules:
-    """Events go in and decisions come out. A method raises the error that ends the job."""
+    """Decides what a job does about lost workers and failed chunks.
+
+    Events go in and decisions come out. A method raises the error that ends the job.
+    """
 
     def __init__(self, ledger: Ledger, rules: ChunkRules, options: QueueOptions, record: FaultRecord) -> None:
         self.chunks = ChunkPolicy(ledger, rules, record.suspects)

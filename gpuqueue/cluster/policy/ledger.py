@@ -8,7 +8,10 @@ from gpuqueue.cluster.policy.ranges import RangeSet, Span
 
 
 class Ledger:
-    """However often a range runs, `accept` is true for each of its items once."""
+    """Records which items of a job are done.
+
+    However often a range runs, `accept` is true for each of its items once.
+    """
 
     def __init__(self, count: int, done: Iterable[tuple[int, int]] = ()) -> None:
         self.count = count

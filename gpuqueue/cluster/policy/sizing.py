@@ -38,6 +38,8 @@ class ChunkRules:
 
 @dataclass
 class _Speed:
+    """One worker's measured speed, and the limits on its chunks."""
+
     lanes: int  # a smaller chunk than this leaves part of the device idle, and ends no sooner
     items: float = 0.0
     busy_s: float = 0.0

@@ -14,6 +14,8 @@ CREDIT_S = 1.0  # the most that a job can save up by being idle
 
 @dataclass
 class _Account:
+    """One job's priority, and its use of a device."""
+
     priority: int
     used_s: float = 0.0
     fair_s: float = 0.0  # the time used, but never far behind the other jobs'
@@ -26,6 +28,8 @@ class _Account:
 
 @dataclass(eq=False)
 class Turn:
+    """One chunk's claim on a device."""
+
     account: _Account
     alone: bool
     started_s: float = 0.0

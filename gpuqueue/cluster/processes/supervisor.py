@@ -18,6 +18,8 @@ from gpuqueue.cluster.processes.launcher import LOOPBACK, start_fork_server, sta
 
 @dataclass(frozen=True)
 class Settings:
+    """How the supervisor is to start a local cluster."""
+
     gpu_ids: list[str]
     device: str
     dashboard_address: str

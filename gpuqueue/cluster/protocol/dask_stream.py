@@ -16,6 +16,8 @@ from gpuqueue.streams.columns.binding import ColumnRequest
 
 @dataclass(frozen=True)
 class DaskStream:
+    """Describes a Dask collection as blocks that a driver can compute."""
+
     blocks: Sequence[Any]  # each a Delayed that gives a stream in memory
     lengths: Sequence[int] | None  # None when only computing the blocks can tell
     request: ColumnRequest

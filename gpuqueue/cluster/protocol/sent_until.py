@@ -11,7 +11,10 @@ from gpuqueue.core.until import Until
 
 
 class SentUntil:
-    """Pickled apart from its job, so that a function that cannot travel is named as the cause."""
+    """A job's `until` function, on its way to the driver.
+
+    Pickled apart from its job, so that a function that cannot travel is named as the cause.
+    """
 
     def __init__(self, until: Until) -> None:
         try:

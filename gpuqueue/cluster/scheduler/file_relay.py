@@ -14,7 +14,10 @@ from gpuqueue.core.errors import InputError
 
 
 class FileRelay:
-    """Has a mailbox for each client, which has no port of its own and so must ask for its mail."""
+    """Passes workers' requests for files on to clients.
+
+    Has a mailbox for each client, which has no port of its own and so must ask for its mail.
+    """
 
     def __init__(self, scheduler: Any, patches: dask_compat.Patches, is_over: Callable[[str], bool]) -> None:
         """`is_over` says whether the client has let go of a job's files, and so would never answer."""

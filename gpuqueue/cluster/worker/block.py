@@ -28,6 +28,8 @@ SAMPLED_ROWS = 16  # at each place
 
 @dataclass(frozen=True)
 class InputBlock:
+    """The rows of one block of a Dask stream, and where they came from."""
+
     rows: Source
     origin: Origin
 

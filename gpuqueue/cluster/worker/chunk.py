@@ -42,7 +42,10 @@ class Order:
 
 @dataclass(frozen=True)
 class Failure:
-    """Returned, not raised: what to do about it is the driver's choice, not Dask's."""
+    """The error with which a chunk ended.
+
+    Returned, not raised: what to do about it is the driver's choice, not Dask's.
+    """
 
     error: Exception
     restart_reason: str = ""  # why the worker is about to restart, if it is

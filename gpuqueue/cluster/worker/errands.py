@@ -20,7 +20,9 @@ class _Errand:
 
 
 class Errands:
-    """A client has no port, so a ticket reaches it through the scheduler, and it then connects to the worker.
+    """A worker's requests that wait for a client to serve them.
+
+    A client has no port, so a ticket reaches it through the scheduler, and it then connects to the worker.
 
     The request and the answer pass through the scheduler only if the client cannot reach this worker.
     """

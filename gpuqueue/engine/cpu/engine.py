@@ -42,6 +42,8 @@ _SKIPPING_ITEMS = 1 << 27
 
 
 class CpuEngine:
+    """Runs a batch on the host's threads."""
+
     device = "cpu"
 
     def __init__(self) -> None:

@@ -58,6 +58,8 @@ class LoadedProgram:
 
 
 class GpuContext:
+    """The GPU's properties, its clock and its loaded programs."""
+
     def __init__(self) -> None:
         device = cupy.cuda.Device()
         properties = cupy.cuda.runtime.getDeviceProperties(device.id)

@@ -33,6 +33,8 @@ _OVERLAPPING_PIECES = 2
 
 
 class GpuEngine:
+    """Runs a batch on this process's GPU."""
+
     device = "gpu"
 
     def __init__(self) -> None:

@@ -54,6 +54,8 @@ class BatchRun:
 
 
 class PieceReport(NamedTuple):
+    """What the run of one piece gives back."""
+
     failed_indices: NDArray[np.int64]
     failures: tuple[ItemError, ...]
     launches: list[Stats]

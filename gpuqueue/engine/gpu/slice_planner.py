@@ -16,7 +16,10 @@ _TURN_WAIT_S = 0.1  # the other thread may be in an item that never ends
 
 
 class SlicePlanner:
-    """While the tuner searches, the threads take turns, since kernels that overlap cannot be timed."""
+    """Gets each slice from the tuner for the threads that launch them.
+
+    While the tuner searches, the threads take turns, since kernels that overlap cannot be timed.
+    """
 
     def __init__(self, tuner: Tuner, store: TuningStore) -> None:
         self._tuner = tuner

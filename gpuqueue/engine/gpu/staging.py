@@ -20,11 +20,15 @@ _MOST_THREADS = 8
 
 
 class _Stage(threading.local):
+    """One copying thread's stream and pinned buffer."""
+
     stream: cupy.cuda.Stream
     buffer: cupy.cuda.PinnedMemory | None = None
 
 
 class Staging:
+    """Copies large arrays to and from the GPU in blocks, on several threads."""
+
     def __init__(self, device_id: int) -> None:
         self._device_id = device_id
         self._stage = _Stage()

@@ -38,7 +38,10 @@ class GpuMemory:
 
 
 class StreamSlot(GpuMemory):
-    """Also the GPU's `Memory`, for arrays that are made while `stream` is current."""
+    """A CUDA stream, with what one piece needs to run on it.
+
+    Also the GPU's `Memory`, for arrays that are made while `stream` is current.
+    """
 
     def __init__(self, staging: Staging, copy_clock: BusyClock) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)

@@ -16,6 +16,8 @@ _GROWTH = 4
 
 
 class Arenas:
+    """Holds the children of one pass and of the next, and grows when a launch fills it."""
+
     def __init__(self, memory: Memory, launch: Launch, child_bytes: int) -> None:
         self._memory = memory
         self._launch = launch

@@ -13,6 +13,8 @@ _RECENT_SPANS = 16  # threads report in any order, so a span may overlap any of 
 
 @dataclass(frozen=True)
 class KernelTime:
+    """How long some kernels or copies took."""
+
     own_s: float
     counted_s: float  # the part that no earlier span has counted, so that these sum to the busy time
     ran_alone: bool
@@ -24,6 +26,8 @@ class KernelTime:
 
 
 class BusyClock:
+    """Times kernels or copies, and counts the time in which they overlap only once."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._recent_spans: deque[tuple[int, int]] = deque(maxlen=_RECENT_SPANS)

@@ -22,6 +22,8 @@ _SHARD_WORDS = 8
 
 
 class Launch(ctypes.Structure):
+    """What a kernel is told about one launch."""
+
     _fields_ = (
         ("counters", c_uint64),
         ("count", c_int64),
@@ -65,6 +67,8 @@ def new_launch(options: RunOptions, start: int, count: int) -> Launch:
 
 
 class Counters(ctypes.Structure):
+    """What a launch's lanes share and report."""
+
     _fields_ = (
         ("cursor", c_uint64 * 16),
         ("verdict", c_uint64),

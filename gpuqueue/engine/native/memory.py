@@ -31,6 +31,8 @@ class Memory(Allocator, Protocol):
 
 
 class HostMemory:
+    """The `Memory` of the `cpu` device."""
+
     name = "the host's memory"
     arrays: Any = np
 

@@ -52,6 +52,8 @@ def readable(array: NDArray[Any], weak: bool) -> NDArray[Any]:
 
 
 class _SharedCells:
+    """The base of the arrays that all items write to."""
+
     def __init__(self, cells: NDArray[Any]) -> None:
         self.cells = cells
         self.shape, self.size, self.dtype = cells.shape, cells.size, cells.dtype
@@ -89,7 +91,7 @@ class PythonTally(_SharedCells):
 
 
 class PythonAtomic(_SharedCells):
-    """Items run one at a time, so plain updates are atomic."""
+    """An `Atomic` on the python device. Items run one at a time, so plain updates are atomic."""
 
     def __init__(self, cells: NDArray[Any], weak: bool) -> None:
         super().__init__(cells)

@@ -48,6 +48,8 @@ _ITEM_FAILURES = (
 
 
 class PythonEngine:
+    """Runs a batch in CPython."""
+
     device = "python"
 
     def __init__(self) -> None:
@@ -104,6 +106,8 @@ class PythonEngine:
 
 
 class _Item(NamedTuple):
+    """An item that waits to run: a root, or a spawned child."""
+
     row: int
     arguments: dict[str, Any]
     key: int
@@ -111,6 +115,8 @@ class _Item(NamedTuple):
 
 
 class _Interpretation:
+    """One batch's run in CPython, with its outputs, failures and counts of steps."""
+
     def __init__(self, work: Work, batch: Batch) -> None:
         program = work.program
         if program.python is None:

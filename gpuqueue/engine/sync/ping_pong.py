@@ -18,6 +18,8 @@ _WORDS = 4  # kPingPongWords: three rotating sizes, then the turn
 
 
 class _State(NamedTuple):
+    """Which arena is the input, and how many items each holds."""
+
     input_arena: int
     input_size: int
     pushes: int  # refused ones too

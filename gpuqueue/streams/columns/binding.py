@@ -19,6 +19,8 @@ _LISTED_NAMES = 20
 
 @dataclass(frozen=True)
 class Binding:
+    """Pairs a stream's columns with a unit's parameters, and with the names in `keep`."""
+
     columns: tuple[tuple[Parameter, str], ...] = ()  # each parameter that a column feeds, with that column
     kept: tuple[tuple[str, str], ...] = ()  # each name in `keep`, with its column
 

@@ -12,7 +12,7 @@ from gpuqueue.streams.parquet.parts import Part
 
 
 def common_type(name: str, stored: Sequence[tuple[Part, pa.DataType]]) -> pa.DataType:
-    """A type that holds every part's values. Where that hangs on the values, the cast checks them."""
+    """A type that holds every part's values. Where that depends on the values, the cast checks them."""
     first, common = stored[0]
     for part, kind in stored:
         if kind == common:

@@ -23,7 +23,7 @@ def _first(pair: Any) -> Any:
 
 def _in_order(items: list[Any], key: Any, reverse: Any) -> list[Any]:
     for item in items:
-        if key(item) != key(item):  # where Python puts it hangs on its algorithm
+        if key(item) != key(item):  # where Python puts it depends on its algorithm
             raise NotImplementedError("NaN has no place in a sorted list; leave it out first")
     if reverse:  # twice, so that equal items keep their order
         items.reverse()

@@ -84,7 +84,7 @@ class Guard:
 
 @contextmanager
 def guarded(b: Builder, clauses: Sequence[Clause]) -> Iterator[None]:
-    """Even fastmath keeps its checks here, since the answer may hang on one."""
+    """Even fastmath keeps its checks here, since the answer may depend on one."""
     fastmath, b.fastmath = b.fastmath, False
     b.guards.append(Guard(clauses, b.routine_depth > 0))
     try:

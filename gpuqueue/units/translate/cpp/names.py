@@ -8,7 +8,10 @@ from collections.abc import Hashable
 
 
 class Names:
-    """Lower case and an underscore keep a user's names clear of keywords and macros."""
+    """Gives the IR's variables and labels their names in C++.
+
+    Lower case and an underscore keep a user's names clear of keywords and macros.
+    """
 
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()

@@ -12,6 +12,8 @@ Symbolic = tuple[Hashable, int]
 
 
 class Bounds(NamedTuple):
+    """The least and greatest value of an integer, and how it relates to a named one."""
+
     low: int
     high: int
     equals: Symbolic | None = None

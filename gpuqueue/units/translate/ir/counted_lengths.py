@@ -105,7 +105,7 @@ class _Uniformity(Fixed):
 
 
 def _needed(unit: TypedUnit, uniform: _Uniformity, wanted: int) -> set[ir.Statement]:
-    """The statements that the variables `wanted` hang on."""
+    """The statements that the variables `wanted` depend on."""
     order = list(ir.walk(unit.body))
     needed: set[ir.Statement] = set()
 

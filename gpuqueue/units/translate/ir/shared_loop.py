@@ -19,7 +19,10 @@ class Reduction(NamedTuple):
 
 @dataclass(frozen=True)
 class SharedLoop:
-    """An iteration runs its `stages`, which need no earlier iteration, and then its `carry`."""
+    """A loop whose iterations a warp may share.
+
+    An iteration runs its `stages`, which need no earlier iteration, and then its `carry`.
+    """
 
     FEWEST_ITERATIONS: ClassVar[int] = 256  # kFewestShared
 
@@ -40,7 +43,10 @@ class SharedLoop:
 
 @dataclass(eq=False)
 class Offer(Statement):
-    """Begins a loop's body. While the item waits there, a warp may run some of the iterations `left`."""
+    """Offers a loop to the warp.
+
+    Begins a loop's body. While the item waits there, a warp may run some of the iterations `left`.
+    """
 
     INPUTS = ("left", "alone", "borrowed")
     plan: SharedLoop

@@ -58,7 +58,7 @@ class Statement:
 
 @dataclass(eq=False)
 class Assign(Statement):
-    """Has no other effect, so it is removed if nothing reads the target."""
+    """Sets a variable. Has no other effect, so it is removed if nothing reads the target."""
 
     INPUTS, TARGETS = ("value",), ("target",)
     target: Var

@@ -17,7 +17,7 @@ from gpuqueue.units.translate.library import arrays, comparisons, iterables
 
 @dataclass(frozen=True)
 class Range(Composite):
-    """Unlike an iterator, it can be looped over again and again."""
+    """A range that a variable holds. Unlike an iterator, it can be looped over again and again."""
 
     start: Scalar
     stop: Scalar

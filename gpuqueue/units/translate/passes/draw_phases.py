@@ -36,7 +36,10 @@ def _is_one(phases: int) -> bool:
 
 
 class _Phases(ForwardFlow):
-    """Its one fact is the set of phases that the next draw may have."""
+    """Finds where in a Philox block each draw falls.
+
+    Its one fact is the set of phases that the next draw may have.
+    """
 
     def __init__(self, words: dict[ir.Repetition, int] | None = None) -> None:
         super().__init__()

@@ -36,7 +36,10 @@ _RISING = ("floor", "ceil", "trunc", "rint", "sqrt")  # functions that never fal
 
 
 class LengthBounds:
-    """`known` gives the value that a statement assigns, if the measuring code works it out."""
+    """Finds an upper bound on an array's length.
+
+    `known` gives the value that a statement assigns, if the measuring code works it out.
+    """
 
     def __init__(
         self, unit: list[ir.Statement], variables: Variables, known: Callable[[ir.Statement], Bound]
@@ -73,7 +76,7 @@ class LengthBounds:
 
     def _once(self, key: tuple[Use, bool | None], find: Callable[[], Bound]) -> Bound:
         if key not in self._found:
-            self._found[key] = None  # what hangs on itself may grow without end
+            self._found[key] = None  # what depends on itself may grow without end
             if (found := find()) and not found.simple:
                 self._code.append(ir.Assign(var := self._variables.new(found.type, "bound"), found))
                 found = var

@@ -43,8 +43,11 @@ def measuring_code(typed: TypedUnit, limits: ItemLimits) -> list[ir.Statement]:
 
 
 class _LengthFinder:
-    """Leaves out loops, effects and all that hangs on them. A length may come out for an item that never
-    makes the array, but must come out for each that does."""
+    """Writes the code that works out arrays' lengths before a launch.
+
+    Leaves out loops, effects and all that depends on them. A length may come out for an item that never
+    makes the array, but must come out for each that does.
+    """
 
     def __init__(self, unit: list[ir.Statement], variables: Variables, most_unbounded: int) -> None:
         self._unit, self._variables, self._most_unbounded = unit, variables, most_unbounded

@@ -20,7 +20,9 @@ def remove_repeated_checks(unit: TypedUnit) -> None:
 
 
 class _PassedChecks(ForwardFlow):
-    """Its facts give a variable's definition, an index's place, or that a check passed.
+    """Drops the checks that an earlier one has settled.
+
+    Its facts give a variable's definition, an index's place, or that a check passed.
 
     Each comes with the variables that it rests on.
     """

@@ -40,7 +40,7 @@ AnyArray = MemoryArray | ArrayParameter | Elements
 
 
 def _is_for_arrays(left: Value, right: Value) -> bool:
-    """A record on the left has the first say."""
+    """The operator of a record on the left is tried first."""
     has_methods = bool(getattr(left, "named", None))
     return (elements.is_array(left) or elements.is_array(right)) and not has_methods
 

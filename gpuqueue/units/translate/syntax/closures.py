@@ -19,6 +19,8 @@ Evaluate = Callable[[Builder, ast.expr], Value]
 
 @dataclass(eq=False)
 class Closure:
+    """A function that the unit defines, and the call whose variables it reads."""
+
     function: Function
     call: tuple[Hashable, ...]  # the one that defined it
 

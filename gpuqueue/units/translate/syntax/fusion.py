@@ -51,7 +51,7 @@ def together(b: Builder, given: Sequence[Value]) -> tuple[bool, list[Value]]:
 
 
 def are_plain(given: Sequence[Value]) -> bool:
-    """Whether no other kind of value has a say."""
+    """Whether none is of a kind with operators of its own."""
     return all(
         not value.named and are_plain(value.items)
         if isinstance(value, Tuple)

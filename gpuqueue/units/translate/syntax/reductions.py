@@ -124,6 +124,8 @@ def _definition(
 
 def _statements(text: str, place: ast.expr, fill: Callable[[ast.Name], ast.expr]) -> list[ast.stmt]:
     class Filler(ast.NodeTransformer):
+        """Replaces the names in a template."""
+
         def visit_Name(self, node: ast.Name) -> ast.expr:
             return fill(node)
 

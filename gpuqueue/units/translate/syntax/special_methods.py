@@ -77,7 +77,7 @@ def _plain(value: Value) -> Value:
 
 
 def _as_passed_on(b: Builder, left: Value, right: Value) -> Value:
-    """The left operand, as it reaches the reflected method of the right one. NumPy has its say first."""
+    """The left operand, as it reaches the reflected method of the right one. NumPy may convert it."""
     kind = class_of(right)
     is_numpy = isinstance(left, arrays.ArrayValue) or (
         isinstance(left, Scalar | Complex) and not left.type.weak

@@ -58,7 +58,7 @@ def zeros(b: Builder, shape: Value, dtype: Value = NONE, order: Value = C_ORDER)
 
 
 def empty(b: Builder, shape: Value, dtype: Value = NONE, order: Value = C_ORDER) -> Value:
-    """The user's holds zeros, so that no answer hangs on the item that came before. Ours need not."""
+    """Zeroed, so that no answer depends on an earlier item. The prelude writes its arrays before use."""
     return _laid_out(
         arrays.zeros(b, shape, chosen_type(dtype, FLOAT), zeroed=not loops.is_in_prelude(b)), order
     )
