@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpuqueue.cluster.driver.job import JobSpec
@@ -13,6 +17,7 @@ from gpuqueue.cluster.transport.stored_value import StoredValue, split
 from gpuqueue.streams.source import Source
 
 SMALL_BYTES = 64 * 2**10  # fewer go with the job's own messages
+RESERVED_BESIDE_BYTES = 16 * 2**20  # a smaller file is not worth a thread
 
 
 def store_rows(job: JobSpec) -> tuple[JobSpec, ClientRows | None]:
@@ -20,25 +25,48 @@ def store_rows(job: JobSpec) -> tuple[JobSpec, ClientRows | None]:
     if not may_hold_more():
         return job, None
     plan, source = job.plan, job.held if isinstance(job.held, Source) else None
-    files, contents, bare = {}, RowContents(), job
+    result_bytes, layout = _result_room(job, source or plan.source)
+    files, contents, bare = {}, RowContents(layout=layout), job
     try:
-        if stored := _store_input([plan.work.constants, source]):
-            files[INPUT], (constants, held) = stored
-            contents = RowContents(held if source else None, constants)
-            plan = replace(plan, work=replace(plan.work, constants={}))
-            bare = replace(job, plan=plan, held=None if source else job.held)
-        if plan.output is None and plan.work.outputs:
-            counted = source or plan.source
-            if counted is None or plan.work.program.yields or job.until is not None:
-                files[RESULT] = RowFile.create(HEADER_BYTES)
-            elif plan.gathered_bytes(counted.count) > SMALL_BYTES:
-                # With an Atomic, two runs of one chunk may differ, so neither may write in place.
-                layout = None if plan.work.is_atomic else ResultLayout(plan.work.outputs, counted.count)
-                files[RESULT] = RowFile.create(layout.end if layout else HEADER_BYTES)
-                contents = replace(contents, layout=layout)
+        with _reserving(result_bytes) as reserved:
+            if stored := _store_input([plan.work.constants, source]):
+                files[INPUT], (constants, held) = stored
+                contents = RowContents(held if source else None, constants, layout)
+                plan = replace(plan, work=replace(plan.work, constants={}))
+                bare = replace(job, plan=plan, held=None if source else job.held)
+            if result_bytes:
+                files[RESULT] = reserved()
     except OSError:
         return job, None
     return (replace(bare, rows=contents), ClientRows(files, contents)) if files else (job, None)
+
+
+def _result_room(job: JobSpec, counted: Source | None) -> tuple[int, ResultLayout | None]:
+    """The result file's first size, or 0 if the job needs none, and where its columns lie in it."""
+    plan = job.plan
+    if plan.output is not None or not plan.work.outputs:
+        return 0, None
+    if counted is None or plan.work.program.yields or job.until is not None:
+        return HEADER_BYTES, None
+    if plan.gathered_bytes(counted.count) <= SMALL_BYTES:
+        return 0, None
+    if plan.work.is_atomic:  # two runs of one chunk may differ, so neither may write in place
+        return HEADER_BYTES, None
+    layout = ResultLayout(plan.work.outputs, counted.count)
+    return layout.end, layout
+
+
+@contextmanager
+def _reserving(size_bytes: int) -> Iterator[Callable[[], RowFile]]:
+    """Gives a function that returns a new file. A large one is made meanwhile.
+
+    Where the temporary folder is in memory, reserving a file's room takes longer than filling it.
+    """
+    if size_bytes < RESERVED_BESIDE_BYTES:
+        yield partial(RowFile.create, size_bytes)
+        return
+    with ThreadPoolExecutor(1, "gpuqueue-reserve") as thread:
+        yield thread.submit(RowFile.create, size_bytes).result
 
 
 def _store_input(values: list[Any]) -> tuple[RowFile, list[StoredValue]] | None:
