@@ -67,7 +67,7 @@ class Source(abc.ABC):
         return True
 
     def close(self) -> None:  # noqa: B027
-        """Removes the temporary file that a large CSV was parsed into. Python's exit does so too."""
+        """Lets go of open files, such as the one that a large CSV was parsed into."""
 
     def __enter__(self) -> Self:
         return self

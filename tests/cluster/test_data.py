@@ -16,8 +16,9 @@ from gpuqueue import InputError, ItemError
 from gpuqueue.cluster.worker import files
 from gpuqueue.streams.outputs.output import Output
 from gpuqueue.streams.source import TableSource
-from tests.cluster.support import pace, wait_until
+from tests.cluster.support import accepted_items, pace, wait_until
 from tests.cluster.units import largest, share, square
+from tests.streams.reading import files_held_in
 
 X = np.arange(5000)
 
@@ -141,6 +142,15 @@ def test_the_client_streams_what_workers_do_not_see(service, input_file, hidden_
     output, folder = input_file.parent / "out.csv", input_file.parent / "saved" if checkpoint else None
     service.submit(square, input_file, output=output, keep="x", checkpoint=folder).result()
     assert pd.read_csv(output).to_dict("list") == {"x": list(X), "square": list(X * X)}
+
+
+def test_no_worker_keeps_an_ended_job_s_input_open(service, tmp_path):
+    pq.write_table(pa.table({"x": X}), tmp_path / "in.parquet")
+    pace(service, len(X), 30.0)
+    future = service.submit(square, tmp_path / "in.parquet")
+    wait_until(lambda: accepted_items(future))
+    service.stop(future)
+    wait_until(lambda: not files_held_in(tmp_path))
 
 
 def test_a_file_that_changes_under_a_job_fails_it(service, tmp_path):

@@ -1,6 +1,8 @@
 """Opens streams without a unit, and gives their values as lists."""
 
 import itertools
+import os
+from pathlib import Path
 
 import numpy as np
 
@@ -42,3 +44,9 @@ def read(stream, *parameters, constants=()):
 def read_kept(stream, keep, *parameters):
     with open_stream(stream, parameters, (), keep=keep) as source:
         return source.kept(0, source.count).to_pydict()
+
+
+def files_held_in(folder):
+    """Those that this process has open, even if they are removed."""
+    paths = (os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
+    return [path for path in paths if Path(path).is_relative_to(folder.resolve())]

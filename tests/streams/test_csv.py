@@ -17,7 +17,7 @@ from gpuqueue.streams.csv import read as csv_table
 from gpuqueue.streams.csv import rows as csv_rows
 from gpuqueue.streams.open import open_stream
 from gpuqueue.streams.parquet import spool
-from tests.streams.reading import as_lists, ragged, read, read_kept, scalar
+from tests.streams.reading import as_lists, files_held_in, ragged, read, read_kept, scalar
 
 X, N = scalar("x"), scalar("n", int)
 CLEAN = "id,x,n\n007,1234.5,1000\n=A1,-0.25,2\n"
@@ -204,7 +204,7 @@ def test_an_endless_line_is_refused(saved):
         read(saved("x\n" + "1" * (MAX_CSV_ROW_CHARACTERS + 1)), X)
 
 
-def test_a_large_file_is_parsed_once_into_a_temporary_one(saved, tmp_path, monkeypatch):
+def test_a_large_file_is_parsed_once_into_one_with_no_name(saved, tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_MEMORY_BYTES", 1000)
     monkeypatch.setattr(csv_rows, "_BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -213,10 +213,15 @@ def test_a_large_file_is_parsed_once_into_a_temporary_one(saved, tmp_path, monke
         read(saved(text + "a,b\n"), X)
     with open_stream(saved(text), [X], (), keep="id") as source:
         (tmp_path / "in.csv").unlink()
+        assert list(tmp_path.iterdir()) == []  # so that not even kill -9 leaves it behind
         with pickle.loads(pickle.dumps(source)) as copy:
             assert copy.is_file_backed and copy.kept(4999, 5000).to_pydict() == {"id": ["04999"]}
         assert as_lists(source.read(0, 5000)) == {"x": list(range(5000))}
-    assert list(tmp_path.iterdir()) == []
+        source.read(0, 1)
+        assert len(files_held_in(tmp_path)) == 2  # the file, and a cursor that waits for the next row
+    assert files_held_in(tmp_path) == []
+    with pytest.raises(InputError, match="went with the process that parsed them"):
+        copy.read(0, 1)
 
 
 @pytest.mark.filterwarnings("ignore:.*quotes make one row")

@@ -35,9 +35,14 @@ def read_rows(
     worker: Any, plan: Plan, span: Span, most_bytes: int | None, stop: StopSignal
 ) -> tuple[Source, int]:
     """The rows, and the bytes of their text and lists. Raises MemoryError if those pass `most_bytes`."""
-    if plan.sees_source:
-        return _cut(JobFiles(plan.source, None), span, most_bytes)
-    return ask_client(worker, plan.client, plan.key, stop, _cut, span, most_bytes)
+    if not plan.sees_source:
+        return ask_client(worker, plan.client, plan.key, stop, _cut, span, most_bytes)
+    files = JobFiles(plan.source, None)
+    try:
+        return _cut(files, span, most_bytes)
+    finally:
+        if stop.is_set():  # the job may have ended meanwhile, and nothing else would let go of its input
+            files.close()
 
 
 def write_rows(worker: Any, plan: Plan, table: pa.Table, span: Span, stop: StopSignal) -> None:

@@ -221,8 +221,10 @@ class WorkerRuntime:
     def _forget(self, job: str, epoch: int) -> None:
         with self._lock:
             self._ended_epochs[job] = epoch
-            self._plans.pop(job, None)
+            cached = self._plans.pop(job, None)
         for key, signal in self._signals.items():
             if keys.is_chunk(key) and key[1] == job:
                 signal.set()
         self.device_lock.forget(job)
+        if cached and cached.plan and cached.plan.source:  # a chunk that still reads closes it for itself
+            cached.plan.source.close()

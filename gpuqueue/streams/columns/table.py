@@ -29,7 +29,7 @@ class Table(abc.ABC):
         return all(file.is_unchanged() for file in self.files)
 
     def close(self) -> None:  # noqa: B027
-        """Removes any temporary file."""
+        """Lets go of any open or temporary file."""
 
 
 class MemoryTable(Table):

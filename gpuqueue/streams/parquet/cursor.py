@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -94,3 +94,9 @@ def read_group(
             _idle_cursors.append(cursor)
             del _idle_cursors[:-_IDLE_CURSORS]
     return batches
+
+
+def drop_cursors(files: Container[OpenedFile]) -> None:
+    """An idle cursor holds a batch in memory, and its file's room on disk even once that is removed."""
+    with _cursors_lock:
+        _idle_cursors[:] = [cursor for cursor in _idle_cursors if cursor.key[0] not in files]

@@ -13,7 +13,7 @@ from gpuqueue.core.errors import InputError
 from gpuqueue.streams.columns.arrow import decoded
 from gpuqueue.streams.columns.table import Table
 from gpuqueue.streams.columns.values import range_array
-from gpuqueue.streams.parquet.cursor import OpenedFile, read_group
+from gpuqueue.streams.parquet.cursor import OpenedFile, drop_cursors, read_group
 from gpuqueue.streams.parquet.parts import Part
 
 
@@ -58,6 +58,9 @@ class ParquetTable(Table):
     def is_visible(self) -> bool:
         # Asking a store costs a request for each part, and it looks the same from every machine.
         return self.files[0].is_unchanged() if self._opened[0].location.is_remote else super().is_visible()
+
+    def close(self) -> None:
+        drop_cursors(self._opened)
 
     def read(self, names: tuple[str, ...], start: int, stop: int) -> dict[str, Any]:
         chunks: dict[str, list[pa.Array]] = {name: [] for name in names}

@@ -57,7 +57,7 @@ class LocalStamp(FileStamp):
 
     def is_unchanged(self) -> bool:
         try:
-            return LocalStamp.of(self.path) == self
+            return self.of(self.path) == self
         except OSError:
             return False
 
