@@ -175,6 +175,16 @@ def test_large_constants_and_a_dask_input_s_results_bypass_it_too(service, machi
     assert traffic.scheduler < FEW_BYTES
 
 
+def test_skipped_items_take_a_bit_each_there_and_outlive_a_driver(service, cluster, traffic, gate, tmp_path):
+    x = np.tile(X % 8 == 3, 16).astype(int)
+    future = service.submit(share, {"x": x}, on_error="skip", output=tmp_path / "out")
+    wait_until(lambda: job_events(future, events.ChunkAccepted))
+    replace_driver(service, cluster, future.key)
+    gate.set()
+    np.testing.assert_array_equal(future.result(WAIT_S).valid, x == 1)
+    assert traffic.scheduler < x.nbytes // 2  # less than the failed items' indices
+
+
 def test_a_client_that_reaches_no_worker_goes_through_the_scheduler(service, apart, traffic, monkeypatch):
     async def unreachable(*_):
         return False
@@ -308,6 +318,7 @@ def full_disk(*_):
 def test_with_no_room_in_the_temporary_folder_a_job_still_runs(service, traffic, monkeypatch, full):
     for name in full:
         monkeypatch.setattr(row_file, name, full_disk)
+    monkeypatch.setattr("gpuqueue.cluster.client.row_files.RESERVED_BESIDE_BYTES", X.nbytes)
     np.testing.assert_array_equal(service.submit(square, {"x": X}).result(WAIT_S)["square"], X * X)
     assert (traffic.scheduler < FEW_BYTES) == (len(full) == 1)
 

@@ -60,6 +60,20 @@ class ChunkRows:
             if array is not None
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Many failed items travel as a bit for each item, since the scheduler may keep them in memory."""
+        if self.failed_indices.nbytes * 8 <= self.span.items:
+            return ChunkRows, (self.span, self.columns, self.failed_indices, self.index)
+        has_failed = np.zeros(self.span.items, bool)
+        has_failed[self.failed_indices - self.span.start] = True
+        return _rows_from_bits, (self.span, self.columns, np.packbits(has_failed), self.index)
+
+
+def _rows_from_bits(
+    span: Span, columns: Mapping[str, NDArray[Any]], bits: NDArray[np.uint8], index: NDArray[np.int64] | None
+) -> ChunkRows:
+    return ChunkRows(span, columns, np.flatnonzero(np.unpackbits(bits)) + span.start, index)
+
 
 class PartialResult:
     """Joins the reports of accepted chunks into a job's `Result`."""

@@ -161,7 +161,8 @@ class SchedulerLink:
         if self._save and all(rows.done() for rows in self._save.chunk_rows):
             saved, kept = self._save.message, [rows.result() for rows in self._save.chunk_rows]
             if kept:
-                rows_bytes = sum(rows.nbytes for rows in kept if isinstance(rows, ChunkRows))
+                # Only gathered rows count. They can be computed again, where a published output cannot.
+                rows_bytes = sum(rows.nbytes for rows in kept if isinstance(rows, ChunkRows) and rows.columns)
                 saved |= {"chunk_rows": pack(kept), "rows_bytes": rows_bytes}
             self._save = None
         request = dask_compat.ask_scheduler(
