@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from distributed import Client, Future, Security
 
 MAX_PRIORITY = 10**9
+_DISCONNECTED = "this Service's client is closed or has lost its scheduler; make a new Service"
 
 
 class Service:
@@ -130,7 +131,7 @@ class Service:
         from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
         from gpuqueue.cluster.client.install import has_plugins
         from gpuqueue.cluster.client.submit import submit_job
-        from gpuqueue.cluster.dask_compat import may_submit
+        from gpuqueue.cluster.dask_compat import is_connected, may_submit
 
         if self._is_closed:
             raise GpuQueueError("this Service is closed; make a new one")
@@ -138,11 +139,14 @@ class Service:
             self._installing.result()
             self._installing = None
         if not may_submit(self.client):
-            raise GpuQueueError(
-                "this Service's client is closed or has lost its scheduler; make a new Service"
-            )
+            raise GpuQueueError(_DISCONNECTED)
         if self._installing is None and not has_plugins(self.client):
-            self._start_installing()
+            try:
+                self._start_installing()
+            except (OSError, RuntimeError) as error:
+                if is_connected(self.client):
+                    raise
+                raise GpuQueueError(_DISCONNECTED) from error
         timeout_s = _check_timeout(timeout_s)
         job = describe_job(
             self.client.id,
@@ -211,7 +215,11 @@ class Service:
         self.close()
 
     def __repr__(self) -> str:
-        return "<Service: closed>" if self._is_closed else f"<Service: {self.dashboard_link}>"
+        from gpuqueue.cluster.dask_compat import is_connected
+
+        if self._is_closed:
+            return "<Service: closed>"
+        return f"<Service: {self.dashboard_link if is_connected(self.client) else 'not connected'}>"
 
 
 def _check_timeout(timeout_s: object) -> float | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import io
 import signal
 import sys
 import threading
@@ -100,7 +101,7 @@ def test_ctrl_c_in_a_with_block_cancels_its_jobs(service, hook):
         wait_until(lambda: engine.running)
         raise KeyboardInterrupt
     wait_until(lambda: not engine.running)
-    assert future.cancelled()
+    assert future.cancelled() and future.exception() is None
 
 
 @pytest.mark.parametrize("waiting", [methodcaller("result"), methodcaller("exception"), gpuqueue.progress])
@@ -151,6 +152,9 @@ def test_a_service_outlives_its_scheduler_when_another_takes_the_address(tmp_pat
     wait_until(lambda: client.status == "connecting")
     with pytest.raises(StoppedError, match=f"its scheduler died.*will resume from {tmp_path}"):
         lost.result(WAIT_S)
+    assert isinstance(lost.exception(), StoppedError)
+    gpuqueue.progress(lost, file=io.StringIO())  # waits for no scheduler, or the client would give up
+    assert repr(service) == "<Service: not connected>"
     with threaded_cluster(1, scheduler_port=port), client:
         wait_until(lambda: client.status == "running")
         assert list(service.submit(square, {"x": [3]}).result(WAIT_S)["square"]) == [9]

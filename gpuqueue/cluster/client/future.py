@@ -33,23 +33,25 @@ class JobFuture(Future[Result]):
     """Dask's future, but its rows bypass the scheduler, and Ctrl-C during a wait for it stops the job."""
 
     checkpoint: Path | None = None
+    skips_items = False
 
     def result(self, timeout: Any = None) -> Any:
         with stopping_on_interrupt(self), self._explaining():
             rows = self.client and FileServer.of(self.client).rows_of(str(self.key))
-            if rows and RESULT in rows.files:
-                result = self.client.sync(self._fetch, rows.files[RESULT], callback_timeout=timeout)
+            if rows or (self.client and self.skips_items):  # either may make the result large
+                file = rows.files.get(RESULT) if rows else None
+                result = self.client.sync(self._fetch, file, callback_timeout=timeout)
             else:
                 result = super().result(timeout)
         return self._awaited(result) if inspect.isawaitable(result) else result
 
-    async def _fetch(self, file: RowFile) -> Any:
+    async def _fetch(self, file: RowFile | None) -> Any:
         """Maps the result if the driver left it in `file`, and else asks its worker, directly if it can."""
         client = self.client
         await super().exception()
         if self.status == "finished":
             with suppress(OSError):  # Dask's own way says what became of the scheduler
-                stored = await dask_compat.ask_scheduler(client, "gpuqueue_result", job=self.key)
+                stored = file and await dask_compat.ask_scheduler(client, "gpuqueue_result", job=self.key)
                 if stored is not None:
                     return unpack(stored).load(file)
                 for worker in (await client.who_has([self])).get(self.key, ())[:1]:
@@ -77,7 +79,17 @@ class JobFuture(Future[Result]):
 
     def exception(self, timeout: Any = None, **options: Any) -> Any:
         with stopping_on_interrupt(self):
-            return super().exception(timeout, **options)
+            return self.client.sync(self._error, callback_timeout=timeout, **options)
+
+    async def _error(self) -> BaseException | None:
+        """Dask's own answer for a job that went with its scheduler is None, as for one that succeeded."""
+        error = await super().exception()
+        if self.cancelled():
+            try:
+                await self._awaited(cast(Any, super().result()))
+            except dask_compat.FutureCancelledError as reason:
+                return reason if isinstance(reason, SchedulerLostError) else None
+        return error
 
 
 @contextmanager

@@ -83,6 +83,7 @@ def submit_job(
     dask_compat.hurry_client(client)
     job_future = JobFuture(future.key, client)
     job_future.checkpoint = plan.checkpoint.folder if plan.checkpoint else None
+    job_future.skips_items = plan.work.options.on_error == "skip"
     return job_future
 
 

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from distributed import Future
 
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.client.future import stopping_on_interrupt
 from gpuqueue.core.errors import InputError
 from gpuqueue.monitor.state.fetch import MonitorError, NoMonitorError, fetch_job
@@ -68,10 +69,21 @@ class _Watch:
         outcome = _outcome(self._future)
         if self._has_monitor:
             try:
-                self._job = await fetch_job(self._future.client, str(self._future.key)) or self._job
+                self._job = await self._ask() or self._job
             except MonitorError as error:
                 self._has_monitor = not isinstance(error, NoMonitorError)
         return self._job, outcome
+
+    async def _ask(self) -> Status | None:
+        """Gives up once the client has lost its scheduler, which Dask would go on calling for 30 s."""
+        client = self._future.client
+        asking = asyncio.ensure_future(fetch_job(client, str(self._future.key)))
+        try:
+            while not asking.done() and dask_compat.is_connected(client):
+                await asyncio.wait([asking], timeout=REFRESH_S)
+            return asking.result() if asking.done() else None
+        finally:
+            asking.cancel()
 
 
 def _outcome(future: Future) -> str | None:
