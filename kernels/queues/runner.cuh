@@ -237,6 +237,7 @@ template <class Unit, class Args> class Runner {
   template <int kLoop> GPUQUEUE_FN void run_nested(int burst, bool runs) {
     Item item = view(burst + launch_.inner_slack);
     item.paused = held.paused;
+    item.short_stretches = launch_.inner_slack < kShortStretch;
     Flag goes_on = runs;
     GPUQUEUE_ROLLED
     do {

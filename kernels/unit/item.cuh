@@ -42,6 +42,7 @@ namespace gpuqueue {
 enum Failure : u32 { kNoFailure, kNullInput, kStepLimit, kFirstUnitFailure };
 
 constexpr int kMostLoops = 7;
+constexpr int kShortStretch = 16;
 constexpr int kUnlimitedSteps = 0x7fffffff;  // no count is above it, so the compiler drops the tests
 
 // Names one of a unit's loops at compile time.
@@ -69,6 +70,7 @@ struct Item {
   u32 failure;
   bool paused;
   bool blocked;
+  bool short_stretches;
   Nursery* nursery;
   void* lane_locals;
 
@@ -104,6 +106,13 @@ struct Item {
   // waits until it is overdue, since pausing would only put a warp's lanes out of step.
   GPUQUEUE_FN bool is_due() const { return steps >= suspend_steps; }
   GPUQUEUE_FN bool is_overdue() const { return steps - 16384 >= suspend_steps; }
+
+  // How many of the iterations `left` run with no test for a suspension. A CPU has no other lanes to keep waiting.
+  // Only a loop that is as long for every item has a `most` above 64.
+  template <class T> GPUQUEUE_FN T stretch(T left, T most) const {
+    if constexpr (!GPUQUEUE_WARPS) return smaller(left, 64 * most);
+    else return smaller(left, short_stretches && most <= 64 ? smaller(most, T(kShortStretch)) : most);
+  }
 
   // Counts iterations of a loop too short to need suspending, at most 2^20 in one call of a unit.
   // On false the item has failed by max_steps, and the unit must return at once.

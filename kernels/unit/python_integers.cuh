@@ -181,9 +181,6 @@ GPUQUEUE_FN i64 modular_power(i64 base, i64 exponent, i64 modulus) {
   return i64(modulus < 0 && result ? result - m : result);
 }
 
-// How many of the iterations `left` run with no test for a suspension. A CPU has no other lanes to keep waiting.
-template <class T> GPUQUEUE_FN T stretch(T left, T most) { return smaller(left, GPUQUEUE_WARPS ? most : 64 * most); }
-
 // The length of range(start, stop, step).
 GPUQUEUE_FN u64 range_length(i64 start, i64 stop, i64 step) {
   if (step < 0) swap(start, stop);

@@ -41,6 +41,7 @@ class Items:
         misfit *= self.quirks.get(schedule.kind, 1)
         for setting in ("stocks", "shares_locals", "most_registers"):
             misfit *= self.quirks.get(setting, 1) if getattr(schedule, setting) else 1
+        misfit *= self.quirks.get("brief_turns", 1) if schedule.inner_slack < 32 else 1
         fetches = count if self.even or schedule.kind != "threads" or schedule.stocks else 8 * count
         stats = Stats(
             kind=schedule.kind,
@@ -127,6 +128,13 @@ def test_a_setting_is_kept_only_if_it_pays(setting, unit, factor):
     jobs = [consume(tuner, items, 1_000_000)[0] for _ in range(18)]
     assert jobs[0][0].schedule.form == jobs[1][0].schedule.form == jobs[2][0].schedule.form
     assert bool(getattr(jobs[-1][0].schedule, setting)) == (factor < 1)
+
+
+@pytest.mark.parametrize(("is_nested", "factor"), [(True, 0.5), (True, 1.2), (False, 0.5)])
+def test_brief_turns_are_kept_for_an_inner_loop_if_they_pay(is_nested, factor):
+    tuner = new_tuner(UnitCosts(30, uneven_inner_loops=is_nested))
+    slices, _ = consume(tuner, Items(500, 2e-8, quirks={"brief_turns": factor}), 10**10)
+    assert (slices[-1].schedule.inner_slack < 32) == (is_nested and factor < 1)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def _library(program, kind, guarded, shares_locals):
             WARP_LANES,
             0 if stocks else 8,
         )
+        launch.inner_slack = 8 if kind == "threads" else 32  # so both lengths of stretch are run
         call("gpuqueue_run", packed, launch)
         return True
 

@@ -44,6 +44,7 @@ _LEAST_BURST_TO_SCREEN = 64
 _TOGETHER = 0.8  # lanes that are this busy, and fetch this much together, need no queue
 _STILL_TOGETHER = 0.7  # lower, so that items near the line do not change kind at every slice
 _MOST_REGROUPED_LOCALS_BYTES = 64
+_LONGEST_FIRST_NESTED_BURST = 16  # lanes that have left an inner loop wait while the others use up the burst
 # Steps of up to this cost seldom miss the registers that a kind's limit takes from them.
 _LIGHT_STEP_INSTRUCTIONS = {"inplace": 32, REGROUPING_KIND: 200}
 _STOCKED_STEP_INSTRUCTIONS = 100  # beside dearer steps a refill hardly counts
@@ -60,6 +61,7 @@ class UnitCosts:
     may_stock: bool = False
     may_share_locals: bool = False
     draws: bool = False
+    uneven_inner_loops: bool = False
 
     @classmethod
     def of(cls, program: Program) -> UnitCosts:
@@ -75,6 +77,7 @@ class UnitCosts:
             program.locals_bytes,
             may_stock=is_simple and not program.locals_bytes and "slot" not in program.source,
             draws="RandomState" in program.source,
+            uneven_inner_loops=program.uneven_inner_loops,
             may_share_locals=is_simple and shared_locals_lanes(program.locals_bytes) > 0,
         )
 
@@ -92,7 +95,10 @@ class UnitCosts:
         """The likeliest schedule of a kind. `refill_steps` is what a refill costs a unit with no Locals."""
         refills: float = _REFILLS_PER_REGROUPING if kind == REGROUPING_KIND else 1
         refills += self.locals_bytes / _LOCALS_BYTES_PER_REFILL
-        schedule = first_schedule(kind, _best_burst(item_steps, refill_steps * refills))
+        burst = _best_burst(item_steps, refill_steps * refills)
+        if self.uneven_inner_loops and not self.locals_bytes:
+            burst = min(burst, _LONGEST_FIRST_NESTED_BURST)
+        schedule = first_schedule(kind, burst)
         is_light = self.step_cost is not None and self.step_cost <= _LIGHT_STEP_INSTRUCTIONS.get(kind, -1)
         most_registers = FEW_REGISTERS[kind] if is_light and not self.locals_bytes else None
         # A stock moves each item's state twice, which cost more than it gained where that held a generator's.

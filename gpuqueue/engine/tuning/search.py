@@ -10,7 +10,7 @@ from typing import Any
 
 from gpuqueue.engine.native.launch import WARP_LANES
 from gpuqueue.engine.tuning.cost_model import FEW_REGISTERS, LARGEST_CLAIM, LONGEST_BURST
-from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, Schedule
+from gpuqueue.engine.tuning.schedule import REGROUPING_KIND, UNREFILLED_KINDS, Schedule
 
 Move = Callable[[Schedule], Schedule]
 Moves = tuple[Move, ...]  # opposite ones: once one has paid, the other is not tried
@@ -36,6 +36,8 @@ _CLAIM = _double_or_halve("claim", WARP_LANES, LARGEST_CLAIM)
 _BLOCK = _double_or_halve("block_threads", 64, 1024)
 _RESIDENT = _double_or_halve("resident_warps", 8, 64)
 _REFILL = (partial(replace, min_utilization=0.75),)
+# A long inner loop then gives way soon to the lanes that have left it. Neither setting does much by itself.
+_BRIEF_TURNS = (lambda schedule: replace(schedule, burst=min(schedule.burst, 8), inner_slack=8),)
 _SCREEN = (partial(replace, screens=False),)
 _STOCK = (lambda schedule: replace(schedule, stocks=not schedule.stocks),)
 _LOCALS = (lambda schedule: replace(schedule, shares_locals=not schedule.shares_locals),)
@@ -60,8 +62,11 @@ class Search:
     `obey` puts the user's own settings back into a schedule.
     """
 
-    def __init__(self, start: Schedule, rivals: Sequence[Schedule], obey: Move) -> None:
+    def __init__(
+        self, start: Schedule, rivals: Sequence[Schedule], obey: Move, uneven_inner_loops: bool = False
+    ) -> None:
         self.best = start
+        self._uneven_inner_loops = uneven_inner_loops
         self._obey = obey
         self._costs = {start: 1.0}  # relative, so that they outlast a change of the slices' size
         self._trials = itertools.islice(self._plan(start, [*map(obey, rivals)]), MOST_TRIALS)
@@ -76,7 +81,7 @@ class Search:
         self.candidate = next(self._trials, None)
 
     def _plan(self, start: Schedule, rivals: Sequence[Schedule]) -> Iterator[Schedule]:
-        leader = yield from self._climb(start, _MOVES[start.kind][0])
+        leader = yield from self._climb(start, self._moves(start.kind)[0])
         tried = {leader.kind: leader}
         for rival in rivals:
             if (
@@ -88,8 +93,13 @@ class Search:
                 yield rival
         for schedule in sorted(tried.values(), key=self._costs.__getitem__):
             if self._within(schedule, _WORTH_TUNING):
-                first, rest = _MOVES[schedule.kind]
+                first, rest = self._moves(schedule.kind)
                 yield from self._climb(schedule, rest if schedule == leader else first + rest)
+
+    def _moves(self, kind: str) -> tuple[tuple[Moves, ...], tuple[Moves, ...]]:
+        first, rest = _MOVES[kind]
+        has_turns = self._uneven_inner_loops and kind not in UNREFILLED_KINDS
+        return ((_BRIEF_TURNS, *first) if has_turns else first), rest
 
     def _climb(self, schedule: Schedule, groups: Sequence[Moves]) -> Generator[Schedule, None, Schedule]:
         for moves in groups:

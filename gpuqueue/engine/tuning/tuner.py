@@ -196,7 +196,8 @@ class Tuner:
         start, *rivals = self._model.suggest(choice.schedule, stats, kernel_s)
         self._schedule = self._obeying(start)
         self._suggested = is_first or self._schedule != choice.schedule
-        self._search = Search(self._schedule, rivals if self._rivals_debt_s <= 0 else (), self._obeying)
+        rivals = rivals if self._rivals_debt_s <= 0 else []
+        self._search = Search(self._schedule, rivals, self._obeying, self._model.unit.uneven_inner_loops)
 
     def _observe_trial(self, schedule: Schedule, stats: Stats, kernel_s: float, cost: float) -> None:
         assert self._reference and self.choice and self._search

@@ -81,6 +81,7 @@ def translate(
         fastmath=fastmath,
         step_cost=max(step_cost(stage.step) if stage.step else 0 for stage in cut.stages),
         several_loops=len(cut.stages) > 1,
+        uneven_inner_loops=cut.has_uneven_inner_loops,
         locals_bytes=sum(size_bytes(var.type) for var in local_blocks(typed)),
         python=python,
         limits=limits,

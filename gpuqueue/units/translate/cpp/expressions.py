@@ -34,6 +34,7 @@ _PARTS = {
 }
 # The operations that are neither an operator nor a function of `py`.
 _SPELLINGS = {
+    "stretch": "item.stretch({}, {})",
     "unlikely": "GPUQUEUE_UNLIKELY({0})",
     "cast": "{type}({0})",
     "fast_cast": "py::fast_cast<{type}>({0})",

@@ -31,10 +31,10 @@ def parts_lanes(statement: ir.Statement) -> bool:
 
 @dataclass
 class _Meeting:
-    """A loop, with the code since the one before it."""
+    """An uneven loop, and the returns and jumps that go through it."""
 
     loop: ir.Statement
-    labels: set[ir.Statement]  # which a jump reaches with no detour
+    labels: set[ir.Statement]  # those up to the loop's end, which a jump reaches with no detour
     door: ir.Label = field(default_factory=lambda: ir.Label("door"))
     exit: ir.Label = field(default_factory=lambda: ir.Label("met"))
     is_entered: bool = False
@@ -67,8 +67,7 @@ class Meetings:
         for statement in _level(block):
             labels.update(part for part in ir.walk([statement]) if isinstance(part, ir.Label))
             if parts_lanes(statement):
-                meetings.append(_Meeting(statement, labels))
-                labels = set()
+                meetings.append(_Meeting(statement, set(labels)))
         self._levels.append(meetings)
         yield
         self._levels.pop()
@@ -109,7 +108,9 @@ class Meetings:
 
     @property
     def _next(self) -> _Meeting | None:
-        return next((level[0] for level in reversed(self._levels) if level), None)
+        ahead = (meeting for level in reversed(self._levels) for meeting in level)
+        # No lane resumes at a straight loop, so it needs no door.
+        return next((part for part in ahead if part.is_entered or isinstance(part.loop, ir.Loop)), None)
 
     def _number(self, action: Action) -> int:
         return self._numbers.setdefault(action, len(self._numbers) + 1)

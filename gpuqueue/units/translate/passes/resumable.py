@@ -85,6 +85,11 @@ class Resumable:
     ending: Var | None  # where `finish` does
     offers: list[PlacedOffer]
 
+    @property
+    def has_uneven_inner_loops(self) -> bool:
+        steps = (part for stage in self.stages for part in ir.walk(stage.step))
+        return any(isinstance(part, Turn) and not part.even for part in steps)
+
 
 def lower(unit: TypedUnit) -> Resumable:
     liveness.analyse(unit.body)
