@@ -174,6 +174,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
     named = {
         "step": step,
         "stepped": stepped,
+        "ordered": lambda found: sorted(found) if isinstance(found, set | frozenset) else found,
         "arrays": ArraySteps(take_steps),
         "recursive": RecursiveCall(),
         "raised": raised,

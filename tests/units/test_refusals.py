@@ -15,7 +15,7 @@ BODIES = {
     "a = ()\na.append(n)": r"make it a list with list\(",
     "return list(range(n))": "give its rows with yield from",
     "return [n] - [n]": "no such operation",
-    "return {n, 1}": "a set only after in",
+    "return {n, 1}": "a set",
     "return n in 'ACGT'": "write text as bytes",
     "return tuple(k for k in range(3) if k)": "one for and no if",
     "f = lambda k=n: k": "must be a constant",
@@ -24,7 +24,7 @@ BODIES = {
     "return np.array(((1, 2), (3,)))": "rows of one length",
     "return not data[1:]": "test its len",
     "return pow(w, 2, 5)": "convert each with int",
-    "return {n: 1}": "a dict or a set",
+    "return {n: 1}": "a dict",
     "import no_such_module": "install the module",
     "with open(n): pass": "open files and locks outside",
     "try: n // n\nexcept n: pass": "name the class itself",
@@ -146,9 +146,9 @@ def test_tuples_that_double_with_each_line_are_refused():
 
 
 def test_the_caret_points_into_a_helper_and_survives_pickling():
-    caught = refusal("def helper(é):\n    return é + {1}\ndef faulty(n: int): return helper(n)")
+    caught = refusal("def helper(é):\n    return é + open(é)\ndef faulty(n: int): return helper(n)")
     assert str(pickle.loads(pickle.dumps(caught.value))).splitlines()[1:] == [
-        "    return é + {1}",
+        "    return é + open(é)",
         "               ^",
         f"  called from {caught.value.path}:3: def faulty(n: int): return helper(n)",
     ]
@@ -158,7 +158,7 @@ def test_all_refusals_are_reported_at_once_and_none_that_only_follows_from_anoth
     error = refusal("""
         def inner(x):
             print(x)
-            return {x: 1}
+            return open(x)
         def outer(x):
             return sum(inner(x) for _ in range(999))
         def faulty(n: int):

@@ -49,7 +49,7 @@ from gpuqueue.units.translate.library import (
     iterables,
     math_calls,
 )
-from gpuqueue.units.translate.library.keywords import Keywords
+from gpuqueue.units.translate.library.dict_values import FixedDict
 
 _EXACT_POWERS_OF_TEN = 22
 _CARRIES_ERRORS = sys.version_info >= (3, 12)  # CPython's sum of floats then does, as Neumaier's
@@ -102,8 +102,6 @@ def call_method(
         if keywords or len(given) != 1 + _ATOMIC_OPERANDS[name]:
             raise RefusalError(f"{name} takes an index and {_ATOMIC_OPERANDS[name]} more, by position")
         return arrays.atomic(b, owner, name, arrays.locate(b, owner, given[0]), given[1:])
-    if isinstance(owner, Keywords) and not keywords:
-        return owner.method(name, given)
     if isinstance(owner, Tuple) and owner.named and name == "_replace" and not given:
         return named_tuple(
             b, owner.named, [], dict(zip(owner.named._fields, owner.items, strict=True)) | {**keywords}
@@ -141,7 +139,7 @@ def bind(
         if parameter.kind is parameter.VAR_POSITIONAL:
             arguments[parameter.name] = Tuple(given.get(parameter.name, ()))
         elif parameter.kind is parameter.VAR_KEYWORD:
-            arguments[parameter.name] = Keywords.of(given.get(parameter.name, {}))
+            arguments[parameter.name] = FixedDict.of(given.get(parameter.name, {}))
         elif parameter.name in given:
             arguments[parameter.name] = given[parameter.name]
         else:

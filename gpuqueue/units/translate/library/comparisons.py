@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import functools
 import operator
 from collections.abc import Callable, Iterable
@@ -92,9 +93,21 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Val
             return values.constant(False)
         if kind is ast.Is:
             return _is_same_bool(b, left, right)
+    if kind is ast.Eq and (_never_equal(left, right) or _never_equal(right, left)):
+        return values.constant(False)
     text = any(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right))
     remedy = "write a character as ord('A')" if text else "compare their numbers one by one"
     raise RefusalError(f"{values.describe(left)} and {values.describe(right)} cannot be compared; {remedy}")
+
+
+def _never_equal(first: Value, second: Value) -> bool:
+    """NumPy would take a tuple for an array, and an integer beside one character is meant as a byte."""
+    if isinstance(first, Static) and isinstance(first.object, str | enum.Enum):
+        is_letter = isinstance(first.object, str) and len(first.object) == 1
+        if isinstance(second, Scalar):
+            return not (is_letter and second.type.kind in "iu")
+        return isinstance(second, Tuple)
+    return isinstance(first, Tuple) and isinstance(second, Scalar) and second.type.weak
 
 
 def holds(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Scalar:

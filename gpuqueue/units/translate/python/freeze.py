@@ -142,9 +142,10 @@ class _Freezer:
         """Of a mapping, a module or any other object, only what the unit read goes along."""
         parts = self._read_parts(thing)
         if isinstance(thing, Set):
-            return self._note(thing, set(self._entries(parts)))
+            return self._note(thing, (frozenset if type(thing) is frozenset else set)(self._entries(parts)))
         if isinstance(thing, Mapping):
-            self._note(thing, {}).update(self._entries(parts))
+            in_order = {key: parts[key] for key in thing if key in parts}
+            self._note(thing, {}).update(self._entries(in_order | parts))
             return self.freeze(thing)
         kind = self._class(type(thing)) if self._needs_class(type(thing)) else copies.Namespace
         if id(thing) in self._frozen:  # one of the class's methods reads it

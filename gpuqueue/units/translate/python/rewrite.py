@@ -30,7 +30,7 @@ class Rewriter:
     `array_steps` holds the operations on whole arrays that count. Among the `marks`, "power" marks a `**` for
     which compiled code keeps an int. "stepped" marks an iterable whose elements count as steps, and
     "recursive" a function whose calls do. "listed" marks the first clause of a comprehension that makes a
-    list, and "sort" a call of a list's method.
+    list, "sort" a call of a list's method, and "ordered" a set that is about to be sorted.
     """
 
     def __init__(
@@ -69,8 +69,8 @@ class Rewriter:
             node = ast.copy_location(rule(self, node, original), original)
         if original in self._array_steps:
             node = ast.copy_location(_with_array_steps(node, original), original)
-        if self._marks.get(original) == "stepped":
-            return ast.copy_location(_call("stepped", node), original)
+        if (mark := self._marks.get(original)) in ("stepped", "ordered"):
+            return ast.copy_location(_call(mark, node), original)
         return node
 
     def _loop(self, node: ast.While | ast.For, original: ast.AST) -> ast.AST:

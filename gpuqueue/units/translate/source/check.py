@@ -25,11 +25,6 @@ _FRAMES_PER_LEVEL = 12
 SORTED_KEY = "<sorted>"  # under which the environment of a function that sorts a list holds `sorted`
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
-    (
-        ast.Dict,
-        ast.DictComp,
-        ast.SetComp,
-    ): "a dict or a set; use a list or an array that the key indexes, or a NamedTuple",
     (ast.TryStar,): "except*; use a plain except",
     (ast.With,): "with, except for np.errstate; open files and locks outside the unit",
     (ast.ClassDef,): "a class definition; define it outside the unit",

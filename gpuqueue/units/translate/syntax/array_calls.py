@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -86,7 +85,7 @@ def _charged(b: Builder, name: str, rule: Any, positional: Sequence[Value], keyw
         calls.check_arguments(getattr(np, name), rule, positional, keywords)
         result = rule(b, *positional, **keywords)
     else:
-        result = _in_prelude(b, rule, positional, keywords)
+        result = without_steps(b, rule, positional, keywords)
     if (
         name == "argsort" and node
     ):  # it always counts, since that is how the python device learns to be stable
@@ -102,7 +101,8 @@ def _charge(b: Builder, node: loops.Counter, value: Value) -> None:
         loops.charge(b, node, elements.of(b, value).size)
 
 
-def _in_prelude(b: Builder, function: FunctionType, positional: Sequence[Value], keywords: Keywords) -> Value:
+def without_steps(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
+    """Calls a function of the prelude that the python device does not run."""
     outer = b.block
     with b.nested() as block:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,8 +41,8 @@ from gpuqueue.units.translate.library import (
     arrays,
     calls,
     comparisons,
+    dict_values,
     iterables,
-    keywords,
     lists,
     ranges,
 )
@@ -64,6 +65,9 @@ from gpuqueue.units.wrapper import unwrap
 
 # Their functions may be written in Python, but an error inside one would not help the user.
 _LIBRARIES = ("numba", "numpy", "scipy", "random", "statistics")
+# These run a generator to its end at once.
+_DRAINING = (list, sorting.sorted, dict, set, frozenset, collections.Counter, collections.OrderedDict)
+_DRAINING_METHODS = ("extend", "update")
 
 
 def enter(b: Builder, node: ast.AST) -> None:
@@ -229,16 +233,18 @@ def _slice(b: Builder, node: ast.Slice) -> Value:
 
 
 def _entry(b: Builder, mapping: Mapping[Any, Any], index: Value) -> Value:
-    key = index.object if isinstance(index, Static) else values.number(index).constant
-    found = MISSING if key is None else b.environment.part(mapping, key)
+    key = index.object if isinstance(index, Static) else dict_values.constant_key(index)
+    found = MISSING if key is MISSING else b.environment.part(mapping, key)
+    if found is MISSING and dict_values.is_keyed(Static(mapping)):
+        return arrays.subscript(b, Static(mapping) if key is MISSING else dict_values.FixedDict.of({}), index)
     if found is MISSING:
         raise RefusalError(
-            "a unit reads a dict only by a constant key that it holds; use a tuple or an Array"
+            "a unit reads this kind of mapping only by a constant key that it holds; make it a dict"
         )
     return from_python(b, found)
 
 
-def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
+def items_of(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     items: list[Value] = []
     for node in nodes:
         items += (
@@ -252,7 +258,7 @@ def _items(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
 def _listed(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     """The arguments of a function that runs a generator expression to its end at once."""
     if len(nodes) != 1 or not isinstance(nodes[0], ast.GeneratorExp):
-        return _items(b, nodes)
+        return items_of(b, nodes)
     with b.at(nodes[0]):
         return [_RULES[ast.ListComp](b, nodes[0])]
 
@@ -263,8 +269,14 @@ def drained(b: Builder, iterable: Value, node: ast.expr) -> Value:
     return iterable
 
 
+@ByKind
+def in_any_order(b: Builder, iterable: Value, sorted_at: ast.expr | None = None) -> Value:
+    """For a function whose answer does not hang on the order, and which may so be given a set."""
+    return iterable
+
+
 def _tuple(b: Builder, node: ast.Tuple | ast.Set) -> Value:
-    return Tuple(tuple(_items(b, node.elts)))
+    return Tuple(tuple(items_of(b, node.elts)))
 
 
 def _generated(b: Builder, node: ast.GeneratorExp | ast.ListComp) -> Value:
@@ -352,7 +364,7 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
             return (array_calls.call_method if of_arrays else calls.call_method)(b, owner, name, given, named)
         is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
         if not (isinstance(owner, Static) or is_field):
-            positional = (_listed if name == "extend" else _items)(b, node.args)
+            positional = (_listed if name in _DRAINING_METHODS else items_of)(b, node.args)
             return calls.call_method(b, owner, name, positional, _keywords(b, node))
         callee = attribute(b, owner, name)
     else:
@@ -394,16 +406,18 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     if function is sum and two and not any(isinstance(part, ast.Starred) for part in node.args):
         return _reduce(b, function, node.args[0], others[0])
     unrolls = any(function is known for known in (tuple, math.prod))
-    if function is list or function is sorting.sorted:
+    if any(function is known for known in _DRAINING):
         positional = _listed(b, node.args)
         if len(node.args) == len(positional) == 1 and not isinstance(node.args[0], ast.Starred):
+            if function is sorting.sorted and all(keyword.arg == "reverse" for keyword in node.keywords):
+                positional = [in_any_order(b, positional[0], node.args[0])]
             positional = [drained(b, positional[0], node.args[0])]
     elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
-        positional = [_generated(b, node.args[0]), *_items(b, node.args[1:])]
+        positional = [_generated(b, node.args[0]), *items_of(b, node.args[1:])]
     elif isinstance(callee, Static) and _is_foreign(unwrap(function)):
         raise _cannot_call(function, ast.unparse(node.func))  # its arguments may be refused too
     else:
-        positional = _items(b, node.args)
+        positional = items_of(b, node.args)
     return invoke(b, callee, positional, _keywords(b, node), used)
 
 
@@ -451,7 +465,8 @@ def _reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = 
             return reductions.over_clauses(b, function, node, source, START=first())
         parts = elements(b, node, source)
     else:
-        source = iterables.lazy(b, evaluate(b, node))
+        iterable = evaluate(b, node)
+        source = iterables.lazy(b, in_any_order(b, iterable) if function in (min, max) else iterable)
         if reductions.needs_loop(b, node, source):
             return reductions.over_elements(b, function, node, source, START=first())
         parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
@@ -510,7 +525,7 @@ def _keywords(b: Builder, node: ast.Call) -> dict[str, Value]:
     given: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(b, keyword.value)
-        new = {keyword.arg: value} if keyword.arg else keywords.unpacked(b, value)
+        new = {keyword.arg: value} if keyword.arg else dict_values.keywords(b, value)
         if twice := sorted(given.keys() & new.keys()):
             raise RefusalError(f"this call gives the argument {twice[0]!r} twice; give it once")
         given |= new
@@ -593,7 +608,6 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Subscript: _subscript,
     ast.Tuple: _tuple,
     ast.Lambda: _lambda,
-    ast.Set: _misplaced("a unit can use a set only after in; use a tuple or an Array"),
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,
@@ -602,6 +616,6 @@ _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {
     ast.Call: _call,
     ast.Slice: _slice,
     ast.GeneratorExp: _misplaced(
-        "a generator expression must be the only argument of tuple, list, sorted, sum, min, max, any or all"
+        "a generator expression must be the only argument of a function such as list or sum; use a list"
     ),
 }

@@ -39,7 +39,7 @@ from gpuqueue.units.translate.ir.expressions import (
 from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, pointer_to, type_of
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
-from gpuqueue.units.translate.library.keywords import Keywords
+from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
     array_operations,
@@ -53,6 +53,7 @@ from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register 
     special_methods,
     vectorized,
 )
+from gpuqueue.units.translate.syntax.dicts import operations  # noqa: F401
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 48
@@ -134,7 +135,7 @@ def _one_round(b: Builder, request: UnitCall) -> TypedUnit:
     child: dict[str, Expression] = {}
     arguments = {part.name: _argument(b, request, part, child) for part in request.parameters}
     if rest := request.function.source.definition.args.kwarg:
-        arguments[rest.arg] = Keywords.of({})
+        arguments[rest.arg] = FixedDict.of({})
     b.emit(ir.Assign(item_calls.random_state(b), Constant(RANDOM_STATE)))
     if b.knowledge.spawns and b.knowledge.draws:
         child[""] = op("seed")

@@ -15,7 +15,7 @@ from gpuqueue.units.translate.builder.conversions import from_python
 from gpuqueue.units.translate.builder.records import Bound, Draft, Record, Super, class_of
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Tuple, Value, describe
 from gpuqueue.units.translate.library import calls
-from gpuqueue.units.translate.library.keywords import Keywords
+from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.classes import PROPERTIES, function_of, own_classes
 from gpuqueue.units.translate.source.environment import MISSING, look_up
 from gpuqueue.units.translate.syntax import expressions
@@ -116,7 +116,7 @@ def _call_method(b: Builder, owner: Value, name: str, given: Sequence[Value], na
     if isinstance(owner, Tuple) and name in ("_replace", "_asdict"):
         refuse_overridden(b, owner, name)
     if isinstance(owner, Tuple) and owner.named and name == "_asdict" and not given and not named:
-        return Keywords(owner.items, owner.named._fields)
+        return FixedDict.of(dict(zip(owner.named._fields, owner.items, strict=True)))
     if isinstance(owner, Record | Draft | Super):
         return call(b, expressions.attribute(b, owner, name), *given, named=named)
     return NotImplemented

@@ -48,6 +48,10 @@ def _constant(value: Value) -> Any:
     return value.object if isinstance(value, Static) and isinstance(value.object, str | None) else MISSING
 
 
+def is_constant(value: Value) -> bool:
+    return _constant(value) is not MISSING
+
+
 @expressions.attribute.register(Static)
 def _method(b: Builder, owner: Static, name: str) -> Value:
     is_known = type(owner.object) is str and name in _TEXT_METHODS

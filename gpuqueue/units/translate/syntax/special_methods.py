@@ -20,6 +20,7 @@ from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, 
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables, lists
+from gpuqueue.units.translate.library.dict_values import Keyed
 from gpuqueue.units.translate.source.classes import own_classes
 from gpuqueue.units.translate.syntax import members, statements
 
@@ -282,6 +283,8 @@ def _classes(b: Builder, value: Value) -> tuple[type, ...]:
         return (value.type.python,)
     if isinstance(value, Static):
         return (type(value.object),)
+    if isinstance(value, Keyed):
+        return (value.kind,)
     if values.is_list(value) or isinstance(value, Tuple):
         lists.told_apart(value)
         return (list if values.is_list(value) else tuple,)

@@ -1,0 +1,1 @@
+"""Dicts and sets. None of their operations takes a step."""
