@@ -34,7 +34,13 @@ template <class Unit, class Args> class Runner {
   static_assert(kLoopsOf<Unit> <= kMostLoops, "a unit has at most kMostLoops loops with a step of their own");
 
  public:
+#ifdef __CUDACC__
   Running<Unit> held;
+#else
+  // GCC 12 merges `!ended_ && loop() == 0` into one test that takes the unit's unset members to be in range.
+  // An item that ended in `start` would then enter a loop. The stores that nothing reads are removed.
+  Running<Unit> held = {};
+#endif
   Flag busy = false;     // holds an item, which the next `advance` continues or settles
   Flag blocked = false;  // that item waits for room in the arena
   Flag found_full = false;  // the lane has filled the arena of yielded rows, and must park

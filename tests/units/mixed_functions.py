@@ -28,6 +28,7 @@ ITEMS, PER_UNIT = 24, 20
 LIMITS = ("does not fit in 64 bits", "max_steps")
 # The reasons for which CPython raises whenever it gets to a line, so that the unit is refused.
 ALWAYS_RAISES = ("needs integers", "needs an integer", "must be an integer", "NumPy's booleans have no")
+TOO_WIDE = "does not fit in an int's 64 bits"  # a product of constants, for which the unit is refused too
 
 
 class Writer:
@@ -174,7 +175,7 @@ def translatable(functions, counts):
         try:
             source_of(unit, "which", *SCALARS, *ROWS)
         except TranslationError as error:
-            assert any(reason in str(error) for reason in ALWAYS_RAISES), f"{error}\n{text}"
+            assert any(reason in str(error) for reason in (*ALWAYS_RAISES, TOO_WIDE)), f"{error}\n{text}"
             heads = [line for line in text.splitlines()[: error.line] if line.startswith("def case")]
             del functions[heads[-1][4:].partition("(")[0]]
             counts["refused"] += 1
