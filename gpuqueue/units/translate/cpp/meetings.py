@@ -1,8 +1,9 @@
-"""Makes a warp's lanes meet before and after each uneven loop of a function, and where its branches join.
+"""Makes a warp's lanes meet before and after each uneven loop of a function.
 
-A GPU's compiler is sure to make lanes wait for each other only where all paths join. With failures and resume
-points around, lanes would run an inner loop, or what follows a loop or a branch, in separate groups. So a
-return or a jump that would pass a meeting notes its number in `way`, and goes through the meeting first.
+A GPU's compiler makes lanes wait for each other only where it sees all paths join. With early returns and
+resume points around, lanes would enter an inner loop in separate groups, and run the rest of the step apart
+after different numbers of iterations. So a return or a jump that would pass such a loop notes its number in
+`way`, and goes through the loop's door and its one exit. The same for each `if` gained nothing on an H200.
 """
 
 from __future__ import annotations
@@ -11,47 +12,42 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from gpuqueue.units.translate.cpp.meeting_places import Span, spans
 from gpuqueue.units.translate.ir import statements as ir
+from gpuqueue.units.translate.ir.expressions import Constant
 
 Action = str | ir.Label  # C++ that returns, or where a jump goes
 
 _FAILURE = "failure"  # stands for all of them, whose numbers are negative
-_HIDE_WAY = "way = py::opaque(way);"  # or the compiler would lead each way straight to its action again
+_HIDDEN_WAY = "(way = py::opaque(way))"  # or the compiler would lead each way straight to its action again
 
 
-@dataclass(eq=False)
+def parts_lanes(statement: ir.Statement) -> bool:
+    """Whether it is a loop from which lanes may go on after different numbers of iterations."""
+    if isinstance(statement, ir.StraightLoop):
+        is_even = isinstance(statement.count, Constant) and not ir.exits(statement.body)
+        return not is_even and statement.copies != statement.most
+    return isinstance(statement, ir.Loop)
+
+
+@dataclass
 class _Meeting:
-    """A span, and the returns and jumps that go through its end."""
+    """An uneven loop, and the returns and jumps that go through it."""
 
-    span: Span
-    end: int  # the place of its last statement, at any depth
+    loop: ir.Statement
+    labels: set[ir.Statement]  # those up to the loop's end, which a jump reaches with no detour
     door: ir.Label = field(default_factory=lambda: ir.Label("door"))
     exit: ir.Label = field(default_factory=lambda: ir.Label("met"))
     is_entered: bool = False
     waiting: dict[Action, None] = field(default_factory=dict)  # in the order in which they came
 
-    @property
-    def has_door(self) -> bool:
-        """A lane may resume at such a loop, so all that come before it meet there too."""
-        return isinstance(self.span.last, ir.Loop)
-
 
 class Meetings:
-    """Spells one function's returns and jumps. It is told of each body and statement that is printed."""
+    """Spells one function's returns and jumps."""
 
-    def __init__(
-        self,
-        function: list[ir.Statement],
-        void: bool,
-        write: Callable[[str], None],
-        name: Callable[[ir.Label], str],
-    ) -> None:
+    def __init__(self, write: Callable[[str], None], name: Callable[[ir.Label], str], void: bool) -> None:
         self._write, self._name, self._void = write, name, void
-        self._order = {statement: at for at, statement in enumerate(ir.walk(function))}
         self._levels: list[list[_Meeting]] = []  # for each body around here, its meetings that lie ahead
         self._numbers: dict[Action, int] = {}
-        self.is_used = False
 
     def failing(self, cause: int) -> str:
         if (meeting := self._next) is None:
@@ -60,75 +56,81 @@ class Meetings:
 
     def leaving(self, action: Action) -> str:
         meeting = self._next
-        if meeting is None or not self._passes(action, meeting):
+        if meeting is None or action in meeting.labels:
             return self._done(action)
         return f"{{ way = {self._number(action)}; {self._towards(meeting, action)} }}"
 
     @contextmanager
     def body(self, block: list[ir.Statement]) -> Iterator[None]:
         """Around the lines of a function's body, or a loop's."""
-        self._levels.append(
-            [_Meeting(span, self._order[[*ir.walk([span.last])][-1]]) for span in spans(block)]
-        )
+        meetings, labels = [], set[ir.Statement]()
+        for statement in _level(block):
+            labels.update(part for part in ir.walk([statement]) if isinstance(part, ir.Label))
+            if parts_lanes(statement):
+                meetings.append(_Meeting(statement, set(labels)))
+        self._levels.append(meetings)
         yield
         self._levels.pop()
 
     @contextmanager
-    def around(self, statement: ir.Statement) -> Iterator[None]:
-        ahead = self._levels[-1]
-        for meeting in ahead:
-            if meeting.span.first is statement:
-                if meeting.waiting:
-                    self._write(f"way = 0; {self._name(meeting.door)}: {_HIDE_WAY}")
-                    self._write(f"if (way) goto {self._name(meeting.exit)};")
-                meeting.is_entered = True
+    def loop(self, loop: ir.Repetition) -> Iterator[None]:
+        """Around all the lines of a loop."""
+        if not parts_lanes(loop):
+            yield
+            return
+        meeting = self._levels[-1][0]
+        if meeting.waiting:
+            self._write("way = 0;")
+            self._write(f"{self._name(meeting.door)}: if ({_HIDDEN_WAY}) goto {self._name(meeting.exit)};")
+        meeting.is_entered = True
         yield
-        if ahead and ahead[0].span.last is statement and (meeting := ahead.pop(0)).waiting:
-            self._disperse(meeting)
+        del self._levels[-1][0]
+        if meeting.waiting:
+            self._disperse(meeting, loop)
 
-    def _disperse(self, meeting: _Meeting) -> None:
-        goes_on = not meeting.has_door  # otherwise only jumps leave the loop
-        self._write(f"{'way = 0; ' * goes_on}{self._name(meeting.exit)}: {_HIDE_WAY}")
+    def _disperse(self, meeting: _Meeting, loop: ir.Repetition) -> None:
+        goes_on = isinstance(loop, ir.StraightLoop)
+        self._write(f"{'way = 0; ' * goes_on}{self._name(meeting.exit)}: {_HIDDEN_WAY};")
         ahead = self._next
-        passing = [action for action in meeting.waiting if ahead and self._passes(action, ahead)]
-        # Jumps come first, since a loop's own end is one.
-        staying = sorted((a for a in meeting.waiting if a not in passing), key=lambda a: isinstance(a, str))
-        tests = [self._test(action) for action in staying]
-        last = self._done(staying[-1]) if staying else ""
-        if ahead and passing:
+        passing = [part for part in meeting.waiting if ahead is not None and part not in ahead.labels]
+        # Jumps come first, since the loop's own end is one.
+        for action in sorted(meeting.waiting, key=lambda part: isinstance(part, str)):
+            if action == _FAILURE and ahead is None:
+                self._write(f"if (GPUQUEUE_UNLIKELY(way < 0)) {self._returning('item.end_by(way)')}")
+            elif action not in passing:
+                self._write(f"if (way == {self._number(action)}) {self._done(action)}")
+        if ahead is not None and passing:
             ahead.waiting |= dict.fromkeys(passing)
-            last = self._towards(ahead, passing[0])
-        else:
-            tests.pop()
-        if goes_on:
-            self._write(f"if (GPUQUEUE_UNLIKELY(way)) {{ {' '.join([*tests, last])} }}")
-        else:
-            for line in [*tests, last]:
-                self._write(line)
+            onward = self._towards(ahead, passing[0])
+            self._write(f"if (way) {onward}" if goes_on else onward)
+        elif not goes_on:
+            self._write("__builtin_unreachable();")
 
     @property
     def _next(self) -> _Meeting | None:
         ahead = (meeting for level in reversed(self._levels) for meeting in level)
-        return next((meeting for meeting in ahead if meeting.is_entered or meeting.has_door), None)
-
-    def _passes(self, action: Action, meeting: _Meeting) -> bool:
-        return isinstance(action, str) or self._order[action] > meeting.end
+        # No lane resumes at a straight loop, so it needs no door.
+        return next((part for part in ahead if part.is_entered or isinstance(part.loop, ir.Loop)), None)
 
     def _number(self, action: Action) -> int:
         return self._numbers.setdefault(action, len(self._numbers) + 1)
 
-    def _test(self, action: Action) -> str:
-        is_taken = "way < 0" if action == _FAILURE else f"way == {self._number(action)}"
-        return f"if ({is_taken}) {self._done(action)}"
-
     def _towards(self, meeting: _Meeting, action: Action) -> str:
-        meeting.waiting[action], self.is_used = None, True
+        meeting.waiting[action] = None
         return self._done(meeting.exit if meeting.is_entered else meeting.door)
 
     def _done(self, action: Action) -> str:
-        if action == _FAILURE:
-            return self._returning("item.end_by(way)")
         return action if isinstance(action, str) else f"goto {self._name(action)};"
 
     def _returning(self, call: str) -> str:
         return f"return void({call});" if self._void else f"return {call};"
+
+
+def _level(block: list[ir.Statement]) -> Iterator[ir.Statement]:
+    """A body's statements in order, but for its branches and what lies inside its loops."""
+    for statement in block:
+        if isinstance(statement, ir.If):
+            for side in ir.blocks(statement):
+                yield from _level(side)
+        else:
+            yield statement

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import ExpressionPrinter
-from gpuqueue.units.translate.cpp.meetings import Meetings
+from gpuqueue.units.translate.cpp.meetings import Meetings, parts_lanes
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, negation
 from gpuqueue.units.translate.ir.list_statements import ClearLists, Resize
@@ -30,15 +30,15 @@ class StatementPrinter:
         self._labels: set[ir.Label] = set()
         self._indent = ""
         self._void = False
-        self._meetings = Meetings([], False, self._line, self._label)
+        self._meetings = Meetings(self._line, self._label, void=False)
 
     def body(self, block: list[ir.Statement], void: bool) -> None:
         self._labels = {statement.label for statement in ir.walk(block) if isinstance(statement, ir.Jump)}
         self._void, self._indent, self._place = void, "  ", None
-        self._meetings, top = Meetings(block, void, self._line, self._label), len(self.lines)
+        self._meetings = Meetings(self._line, self._label, void)
+        if any(map(parts_lanes, ir.walk(block))):
+            self._line("  [[maybe_unused]] int way;")
         self._body(block[:-1] if void and block and isinstance(block[-1], ir.End) else block)
-        if self._meetings.is_used:
-            self.lines.insert(top, "    int way;")
 
     def _body(self, block: list[ir.Statement]) -> None:
         with self._meetings.body(block):
@@ -50,8 +50,7 @@ class StatementPrinter:
             if statement.place not in (None, self._place):
                 self._place = statement.place
                 self.lines.append(cpp.line_directive(*statement.place))
-            with self._meetings.around(statement):
-                _RULES[type(statement)](self, statement)
+            _RULES[type(statement)](self, statement)
         self._indent = outer
 
     def _line(self, text: str) -> None:
@@ -197,11 +196,16 @@ class StatementPrinter:
         self._line(self._meetings.leaving(statement.label))
 
     def loop(self, statement: ir.Loop) -> None:
-        self._line("for (;;) {")
-        self._body(statement.body)
-        self._line("}")
+        with self._meetings.loop(statement):
+            self._line("for (;;) {")
+            self._body(statement.body)
+            self._line("}")
 
     def straight_loop(self, statement: ir.StraightLoop) -> None:
+        with self._meetings.loop(statement):
+            self._counted_loop(statement)
+
+    def _counted_loop(self, statement: ir.StraightLoop) -> None:
         turn, count = f"turn{len(self._indent) // 2}", self.text.grouped(statement.count)
         is_whole = statement.copies == statement.most
         if statement.copies:
