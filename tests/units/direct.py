@@ -49,4 +49,4 @@ def _direct(unit, row):
         with np.errstate(all="ignore"):
             return unit(*row)
     except _FAILURES as error:
-        return type(error).__name__
+        return "TypeError" if isinstance(error, TypeError) else type(error).__name__

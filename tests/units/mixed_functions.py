@@ -206,7 +206,7 @@ def check(device, texts, start):
             with np.errstate(all="ignore"):
                 expected = unit(which, **item)
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
-            expected = type(error).__name__
+            expected = "TypeError" if isinstance(error, TypeError) else type(error).__name__
         got = failed.get(row) or tuple(result[name][row].item() for name in result)
         assert repr(got) == repr(expected), f"{got} != {expected}\n{item}\n{[*functions.values()][which]}"
         counts["raised" if row in failed else "answered"] += 1

@@ -102,6 +102,8 @@ BODIES = {
             best = min(best, int(value))
         return best, best > n
     """,
+    "the floor of a large integer": "return math.floor(np.int64(n) if f > 1 else n) % 10,",
+    "the sign of a bool": "return np.sign(f if n else True),",
     "the sign of zero": "return 0.0 - np.int8(n % 2), 0.0 - abs(f), -(0 if n else f), (0 if n else f) * -1",
 }
 PARAMETERS = {

@@ -217,7 +217,9 @@ class _Interpretation:
         places = [(code.co_filename, code.co_firstlineno)]
         places += [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         place = [place for place in places if place in self._lines][-1]
-        cause = str(error) if isinstance(error, RaisedError) else f"{type(error).__name__}: {error}"
+        # NumPy has subclasses of TypeError that it does not export.
+        kind = TypeError if isinstance(error, TypeError) else type(error)
+        cause = str(error) if isinstance(error, RaisedError) else f"{kind.__name__}: {error}"
         failure = ItemError(running.index, failure_message(cause, *place, self._lines[place]))
         if self._work.options.on_error == "raise":
             failure.__cause__ = error  # its frames are for a debugger

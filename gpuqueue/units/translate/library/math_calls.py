@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import mixed, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import OVERFLOW, convert, require_within, truth
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Tuple, Value, expression
@@ -144,11 +144,18 @@ def _ldexp(b: Builder, x: Value, exponent: Value, /) -> Scalar:
     return _finite(b, _apply("ldexp", FLOAT, fraction, power), fraction)
 
 
+def is_floored_as_float(number: Scalar) -> bool:
+    """NumPy's integers have no __floor__ or __ceil__, so `math` rounds a large one to a float first."""
+    return number.type.is_whole and not number.type.weak and not mixed.holds(FLOAT, number)
+
+
 def to_integer(rounding: str, b: Builder, x: Value, /) -> Scalar:
     """A Python int, by C's floor, ceil, trunc or rint."""
     number = values.number(x)
     b.hooks.setdefault(b.node, "fit")
-    if not number.type.is_whole and rounding != "trunc":
+    if rounding in ("floor", "ceil") and is_floored_as_float(number):
+        number = convert(b, number, FLOAT)
+    elif not number.type.is_whole and rounding != "trunc":
         number = _apply(rounding, number.type, number)
     return convert(b, number, INT)
 
@@ -272,8 +279,14 @@ def _clip(b: Builder, a: Value, a_min: Value, a_max: Value) -> Scalar:
 
 
 def _sign(b: Builder, value: Value, /) -> Scalar:
-    (x,) = numpy_operands(b, (value,))
+    (x,) = _not_booleans("sign", numpy_operands(b, (value,)))
     return expression(x.type, op("sign", x.code))
+
+
+def _not_booleans(name: str, operands: list[Scalar]) -> list[Scalar]:
+    if operands[0].type.kind == "b":
+        raise RefusalError(f"NumPy's booleans have no {name}; convert them with int(...)")
+    return operands
 
 
 def _test(name: str, result: Type, b: Builder, value: Value, /) -> Scalar:
@@ -307,7 +320,7 @@ def _is_infinity(infinity: float, b: Builder, value: Value, /) -> Scalar:
 
 
 def _numpy_of_integers(rule: Callable[..., Scalar], b: Builder, *given: Value) -> Scalar:
-    operands = numpy_operands(b, given)
+    operands = _not_booleans("gcd or lcm", numpy_operands(b, given))
     return convert(b, rule(b, *operands), operands[0].type, wrap=True)
 
 

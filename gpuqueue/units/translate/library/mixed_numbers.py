@@ -20,7 +20,7 @@ from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, Type, promote
 from gpuqueue.units.translate.library import arithmetic, comparisons
 
 _NONE = Static(None)
-_ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+_ROUNDINGS = (int, round, math.trunc)
 _OF_INTEGERS = (math.gcd, math.lcm, math.isqrt, math.factorial, math.comb, math.perm, math.ldexp)
 
 
@@ -168,6 +168,8 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
         shortcuts = _OF_SIGN if function is abs else Shortcuts(_same_in_numpy)
     elif function in _OF_INTEGERS:
         shortcuts = Shortcuts(lambda numbers, wides: all(wide.type.is_whole for wide in wides))
+    elif function in (math.floor, math.ceil) and len(operands) == 1:
+        shortcuts = Shortcuts(_floor_alike)
     elif function in (bool, *_ROUNDINGS) and len(operands) == 1:
         shortcuts = Shortcuts(_are_exact)
     elif function is float or getattr(function, "__module__", None) == "math":
@@ -177,6 +179,12 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
     else:
         shortcuts = Shortcuts(_same_in_numpy if isinstance(function, np.ufunc) else _promote_alike)
     return splits.each_number(b, rule, beside_arrays(operands), shortcuts)
+
+
+def _floor_alike(numbers: Numbers, wides: Numbers) -> bool:
+    (number,), (wide,) = numbers, wides
+    is_kept = holds(FLOAT, number) or number.type.weak == wide.type.weak  # see `is_floored_as_float`
+    return _are_exact(numbers, wides) and is_kept
 
 
 def _same_in_numpy(numbers: Numbers, wides: Numbers) -> bool:
