@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import io
+import itertools
 import signal
 import sys
 import threading
+import time
 from operator import methodcaller
 
 import numpy as np
@@ -15,10 +17,12 @@ from distributed import Client, Future, as_completed, fire_and_forget, wait
 
 import gpuqueue
 from gpuqueue import InputError, ItemError, StoppedError
+from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.protocol import events
+from gpuqueue.monitor.state.fetch import fetch_model
+from gpuqueue.monitor.state.history import job_history
 from tests.cluster.support import (
     WAIT_S,
-    accepted_items,
     assert_same_draws,
     host_of,
     job_events,
@@ -115,7 +119,7 @@ def test_ctrl_c_in_a_wait_stops_that_job_alone(service, hook, request, waiting):
     main = threading.main_thread().ident
 
     def press_ctrl_c():
-        wait_until(lambda: "wait" in sys._current_frames()[main].f_code.co_name and in_wait.is_set())
+        wait_until(lambda: in_wait.is_set() and "wait" in sys._current_frames()[main].f_code.co_name)
         signal.pthread_kill(main, signal.SIGINT)
 
     in_wait = threading.Event()
@@ -202,11 +206,14 @@ def test_a_higher_priority_finishes_first(service):
     low = submit_draws(service, 10**4)
     high = submit_draws(service, 10**4, priority=1)
     high.result()
-    assert accepted_items(low) < 0.8 * 10**4
+    ended_at = job_events(high, events.JobEnded)[0].at
+    assert sum(e.stop - e.start for e in job_events(low, events.ChunkAccepted) if e.at < ended_at) < 8000
+    pace(service, 10**4, 0.0)
     assert_same_draws(low.result(), 10**4)
 
 
-def test_the_lowest_failing_item_is_raised_even_when_it_fails_last(service, hook):
+def test_the_lowest_failing_item_is_raised_even_when_it_fails_last(service, hook, monkeypatch):
+    monkeypatch.setattr("gpuqueue.cluster.policy.faults.LOWER_FAILURE_S", WAIT_S)
     later_began = threading.Event()
     hook(
         lambda _, batch, __: (
@@ -259,6 +266,16 @@ def test_events_tell_each_range_once_and_end_with_the_result_s_stats(service):
     assert (ended.status, ended.stats) == ("done", stats)
     spans = sorted((event.start, event.stop) for event in job_events(future, events.ChunkAccepted))
     assert [start for start, _ in spans] + [50_000] == [0] + [stop for _, stop in spans]
+
+
+def test_times_run_forwards_though_each_heartbeat_sets_a_worker_s_clock_back(service, monkeypatch):
+    readings = itertools.count()
+    monkeypatch.setattr(dask_compat, "scheduler_time", lambda _: time.time() - next(readings))
+    future = submit_draws(service, 4000)
+    assert future.result().stats.wall_s > 0
+    assert all(chunk.ended_at > chunk.started_at for chunk in job_events(future, events.ChunkAccepted))
+    model, now_at = fetch_model(service.client)
+    assert job_history(model.job(future.key), [], now_at).chunks["items"].sum() == 4000
 
 
 def test_nothing_is_kept_of_jobs_that_are_gone(service, cluster, tmp_path):

@@ -14,6 +14,7 @@ from gpuqueue.cluster.policy.workers import WorkerRow, WorkerTable
 from gpuqueue.cluster.protocol.events import Event, encode
 from gpuqueue.cluster.protocol.wire import pack, start_on, unpack, wait_for, wait_on
 from gpuqueue.cluster.transport.stored_value import StoredValue
+from gpuqueue.cluster.worker.clock import SteadyClock
 from gpuqueue.core.errors import StoppedError
 from gpuqueue.core.stop import StopSignal
 
@@ -61,6 +62,7 @@ class SchedulerLink:
         self.backlog_s = 0.0
         self.snapshot: Snapshot | None = None
         self._worker = worker
+        self._clock = SteadyClock(worker)
         self._job = job
         self._stop = stop
         self._events: list[Event] = []
@@ -72,7 +74,7 @@ class SchedulerLink:
         self._stop_reason = ""
 
     def now_at(self) -> float:
-        return dask_compat.scheduler_time(self._worker)
+        return self._clock.now_at()
 
     def open(self, *, afresh: bool = False) -> Handover:
         request = dask_compat.ask_scheduler(

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from distributed import secede
 
-from gpuqueue.cluster import dask_compat
 from gpuqueue.cluster.policy.ranges import Span
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.report import Report
 from gpuqueue.cluster.worker import files
+from gpuqueue.cluster.worker.clock import SteadyClock
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.cluster.worker.runtime import WorkerRuntime, current_runtime
 from gpuqueue.core.errors import DeviceFaultError, DeviceMemoryError, GpuQueueError
@@ -95,14 +95,15 @@ def _run(
     with runtime.device_lock.turn(order.job, plan.priority, order.alone, stop) as turn:
         if runtime.fault:
             return Refusal(runtime.restart_reason)
-        started_at = dask_compat.scheduler_time(runtime.worker)
+        clock = SteadyClock(runtime.worker)
+        started_at = clock.now_at()
         try:
             outcome = engine.run(plan.work, batch, replace(plan.queue, device=order.device), stop)
         except DeviceFaultError as error:
             runtime.report_fault(str(error))
             raise
     outcome = replace(outcome, stats=replace(outcome.stats, wall_s=turn.busy_s))
-    return Report(outcome, runtime.worker.address, started_at, dask_compat.scheduler_time(runtime.worker))
+    return Report(outcome, runtime.worker.address, started_at, clock.now_at())
 
 
 def _store(runtime: WorkerRuntime, plan: Plan, report: Report, rows: Source, stop: StopSignal) -> Report:
