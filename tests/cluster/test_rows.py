@@ -1,5 +1,6 @@
 """A job's rows bypass the scheduler, on one machine and between several, and are let go with the job."""
 
+import asyncio
 import errno
 import gc
 import mmap
@@ -27,6 +28,7 @@ from distributed.comm import tcp
 import gpuqueue
 from gpuqueue import InputError
 from gpuqueue.cluster import dask_compat
+from gpuqueue.cluster.client import worker_reach
 from gpuqueue.cluster.client.file_server import FileServer
 from gpuqueue.cluster.client.worker_reach import WorkerReach
 from gpuqueue.cluster.protocol import events, keys
@@ -66,11 +68,14 @@ def traffic(monkeypatch):
     counts, from_frames = Traffic(), tcp.from_frames
 
     async def counting(frames, deserialize, **options):
-        reader = "others" if deserialize else "scheduler"
-        setattr(counts, reader, getattr(counts, reader) + sum(map(len, frames)))
-        return await from_frames(frames, deserialize=deserialize, **options)
+        reader, size_bytes = "others" if deserialize else "scheduler", sum(map(len, frames))
+        message = await from_frames(frames, deserialize=deserialize, **options)
+        if not (isinstance(message, dict) and message.get("op") == "heartbeat_worker"):  # they grow with time
+            setattr(counts, reader, getattr(counts, reader) + size_bytes)
+        return message
 
     monkeypatch.setattr(tcp, "from_frames", counting)
+    monkeypatch.setattr(worker_reach, "PROBE_S", WAIT_S)  # or a slow worker's rows would be relayed
     return counts
 
 
@@ -193,6 +198,21 @@ def test_a_client_that_reaches_no_worker_goes_through_the_scheduler(service, apa
     for unit in (square, halves):
         assert_as_consumed(service.submit(unit, {"x": X}).result(WAIT_S), unit, {"x": X})
     assert traffic.scheduler > 2 * X.nbytes
+
+
+def test_a_worker_that_answers_late_is_reached_from_then_on(service, cluster, monkeypatch):
+    client, reach, (busy, other) = service.client, WorkerReach(), cluster.workers.values()
+    is_free = asyncio.Event()
+
+    async def address():
+        await is_free.wait()
+        return busy.address
+
+    monkeypatch.setitem(busy.handlers, "gpuqueue_address", address)
+    monkeypatch.setattr(worker_reach, "PROBE_S", 0.01)
+    assert not client.sync(reach.reaches, client, busy.address)
+    busy.loop.add_callback(is_free.set)
+    wait_until(lambda: client.sync(reach.reaches, client, other.address))
 
 
 @near_and_far
