@@ -3,7 +3,8 @@ import pytest
 from distributed import Client
 
 import gpuqueue
-from tests.cluster.support import Hooked, host_of, threaded_cluster
+from gpuqueue.cluster.protocol.events import METRIC
+from tests.cluster.support import Hooked, host_of, threaded_cluster, wait_until
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,7 +22,11 @@ def cluster(_cpu_workers):
 @pytest.fixture(scope="module")
 def _shared_service(cluster):
     with Client(cluster) as client:
-        yield gpuqueue.Service(client)
+        service = gpuqueue.Service(client)
+        # Or a first job could end before the second worker has opened its device.
+        workers = list(cluster.scheduler.workers.values())
+        wait_until(lambda: all(worker.metrics.get(METRIC, {}).get("device") for worker in workers))
+        yield service
 
 
 @pytest.fixture

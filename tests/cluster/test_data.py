@@ -13,7 +13,7 @@ import pytest
 from distributed import get_worker
 
 from gpuqueue import InputError, ItemError
-from gpuqueue.cluster.worker import files
+from gpuqueue.cluster.worker.errands import Errands
 from gpuqueue.streams.outputs.output import Output
 from gpuqueue.streams.source import TableSource
 from tests.cluster.support import accepted_items, pace, wait_until
@@ -103,7 +103,7 @@ def input_file(request, tmp_path):
 
 
 def test_workers_read_files_and_write_folders_themselves(service, input_file, monkeypatch):
-    monkeypatch.setattr(files, "ask_client", None)
+    monkeypatch.setattr(Errands, "ask", None)
     result = service.submit(square, input_file, output=input_file.parent / "out", keep="x").result()
     assert list(result) == []
     assert pq.read_table(input_file.parent / "out").to_pydict() == {"x": list(X), "square": list(X * X)}

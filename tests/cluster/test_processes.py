@@ -57,9 +57,10 @@ def driver_of(future):
 
 
 def kill(service, workers):
-    for worker, process_id in service.client.run(os.getpid, workers=workers).items():
+    """All at once, so that no driver starts on one that is about to die."""
+    for process_id in service.client.run(os.getpid, workers=workers).values():
         os.kill(process_id, signal.SIGKILL)
-        wait_until(lambda worker=worker: worker not in service.client.nthreads())
+    wait_until(lambda: set(workers).isdisjoint(service.client.nthreads()))
 
 
 def wait_for_progress(future):

@@ -42,7 +42,8 @@ def test_a_slow_worker_gets_less(service):
     assert 0 < workers[slow].items < workers[fast].items / 2
 
 
-def test_a_stuck_worker_s_ranges_are_reissued_and_its_chunks_stopped(service, cluster):
+def test_a_stuck_worker_s_ranges_are_reissued_and_its_chunks_stopped(service, cluster, monkeypatch):
+    monkeypatch.setattr("gpuqueue.cluster.policy.chunks.UNMEASURED_GRACE_S", 0.5)
     stuck = Hooked(lambda _, __, stop: wait_until(stop.is_set))
     host_of(cluster.workers[0]).engines["cpu"] = stuck
     future = submit_draws(service, COUNT)

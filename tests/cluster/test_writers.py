@@ -3,7 +3,7 @@
 import itertools
 import os
 import random
-import time
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -131,7 +131,7 @@ def test_a_checkpoint_never_mixes_two_drivers_tallies_or_holds_half_a_part(folde
 
 
 def test_the_lock_of_a_job_that_died_on_another_machine_is_freed_with_no_flock(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_lock, "LEASE_S", 0.5)
+    earlier = set(threading.enumerate())
     monkeypatch.setattr(folder_lock, "WAIT_S", 0.1)
     monkeypatch.setattr(folder_lock, "PULSE_S", 0.02)
     dead = FolderLock(tmp_path, "first", 1).__enter__()
@@ -139,7 +139,10 @@ def test_the_lock_of_a_job_that_died_on_another_machine_is_freed_with_no_flock(t
     with pytest.raises(InputError, match="another job is using the checkpoint"):
         FolderLock(tmp_path, "second", 1).__enter__()
     dead._released.set()  # its pulse stops, and it removes nothing
-    time.sleep(0.05)
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name == "gpuqueue-pulse":
+            thread.join()
+    monkeypatch.setattr(folder_lock, "LEASE_S", 0.2)
     with FolderLock(tmp_path, "second", 1), pytest.raises(gpuqueue.OutputError):
         Checkpoint(tmp_path, dead.drafts).begin(IDENTITY)
 

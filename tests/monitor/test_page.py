@@ -188,7 +188,8 @@ def test_a_link_to_a_job_that_is_not_held_says_so_and_equal_jobs_differ_by_their
     assert tiles(browser)["Time in kernels"] == ("-", "no chunk finished")
 
 
-def test_a_scheduler_that_closes_leaves_no_job_running(client, browser):
+def test_a_scheduler_that_closes_leaves_no_job_running(client, browser, monkeypatch):
+    monkeypatch.setattr(monitor_plugin, "LAST_REFRESH_S", 60)  # it waits only until the page has the notice
     publish(client, job_events("a", 2, 6, at=time.time() - 6, done_share=0.5))
     open_page(browser, page_url(client))
     cluster = client.cluster
