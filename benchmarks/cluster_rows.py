@@ -84,12 +84,15 @@ def main() -> None:
             report(name, times, round((client.run_on_scheduler(peak_bytes) - before) / MIB))
 
         submit_ms: list[float] = []
+        result_ms: list[float] = []
 
         def submit() -> Any:
             started_s = time.perf_counter()
             future = service.submit(double, {"x": x})
             submit_ms.append((time.perf_counter() - started_s) * 1e3)
-            return future.result()["double"]
+            values = future.result()["double"]
+            result_ms.append((time.perf_counter() - started_s) * 1e3 - submit_ms[-1])
+            return values
 
         def scatter_and_gather(direct: bool) -> Any:
             return client.gather(client.scatter(x, direct=direct, hash=False), direct=direct)
@@ -100,8 +103,8 @@ def main() -> None:
         report("x.copy()", copy_ms, "")
         report("consume", consume_ms, "")
         through_cluster("Service, one machine", submit, doubled)
-        submit_median_ms = statistics.median(submit_ms[1:])
-        print_row("Of that, in submit()", round(submit_median_ms), *[""] * 5)
+        for name, times in (("submit()", submit_ms), ("result()", result_ms)):
+            print_row(f"Of that, in {name}", round(statistics.median(times[1:])), *[""] * 5)
         if options.no_tcp:
             return
         client.run(share_rows, False)
