@@ -17,6 +17,7 @@ from gpuqueue.units import reference_lists
 from gpuqueue.units.array_steps import ArraySteps
 from gpuqueue.units.deep_calls import recursion_limit
 from gpuqueue.units.intrinsics import running
+from gpuqueue.units.prelude.primitives import give_up
 from gpuqueue.units.reference_errors import LimitError, RaisedError, StepLimitError
 
 HOOK_PREFIX = "<gpuqueue> "  # no name of the user's can start so
@@ -178,6 +179,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
         "arrays": ArraySteps(take_steps),
         "recursive": RecursiveCall(),
         "raised": raised,
+        "give_up": give_up,
         "fetch": fetch,
         "lists": reference_lists,
         "index": np.s_,

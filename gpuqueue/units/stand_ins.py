@@ -16,15 +16,22 @@ from gpuqueue.units import intrinsics
 from gpuqueue.units.prelude import (
     bisection,
     counting,
+    folding,
     heaps,
     is_in_prelude,
+    iteration,
+    lambert,
+    normal_distribution,
     numba_helpers,
     numpy_choices,
     numpy_generator,
     numpy_random,
     python_random,
+    quadrature,
+    root_finding,
     sorting,
     special,
+    vectorizing,
 )
 
 _NUMBA_TYPES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float32 float64 complex64 complex128"
@@ -38,9 +45,11 @@ def _public(module: ModuleType) -> dict[str, Any]:
 # By module and name, so that no library is imported here. A unit that uses one has imported it.
 STAND_INS: dict[str, dict[str, Any]] = {
     "bisect": _public(bisection),
-    "builtins": _public(sorting),
+    "builtins": {**_public(sorting), "filter": folding.filter},
+    "functools": {"reduce": folding.reduce},
     "heapq": _public(heaps),
-    "math": _public(counting),
+    "itertools": _public(iteration),
+    "math": {**_public(counting), "fsum": folding.fsum},
     "numba": {
         **{name: getattr(np, name) for name in _NUMBA_TYPES.split()},
         "boolean": np.bool_,
@@ -49,6 +58,7 @@ STAND_INS: dict[str, dict[str, Any]] = {
     },
     "numba.cuda.local": {"array": numba_helpers.local_array},
     "numba.typed.typedlist": {"List": list},
+    "numpy": {"vectorize": vectorizing.vectorize},
     "numpy.random": {
         **_public(numpy_random),
         **_public(numpy_choices),
@@ -56,13 +66,17 @@ STAND_INS: dict[str, dict[str, Any]] = {
     },
     "Generator": vars(numpy_generator.GENERATOR),
     "random": {**_public(python_random), "seed": numpy_random.seed},
-    "scipy.special": _public(special),
+    "norm": _public(normal_distribution),
+    "scipy.integrate": _public(quadrature),
+    "scipy.optimize": {name: getattr(root_finding, name) for name in ("bisect", "brentq", "newton")},
+    "scipy.special": {**_public(special), **_public(lambert)},
 }
 # The entry above that holds the methods of each class. An instance's own seed and state are not used.
 _CLASSES = {
     ("numpy.random", "Generator"): "Generator",
     ("numpy.random", "RandomState"): "numpy.random",
     ("random", "Random"): "random",
+    ("scipy.stats._continuous_distns", "norm_gen"): "norm",
 }
 
 

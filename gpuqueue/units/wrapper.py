@@ -1,7 +1,8 @@
-"""Finds the plain function behind a decorator: gpuqueue's own, or one of Numba's."""
+"""Finds the plain function behind a decorator: gpuqueue's own, one of Numba's, or a cache."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpuqueue.core.types import Array
 
+_CACHED = type(functools.cache(abs))
 _PYTHON_TYPES = {"bool": bool, "int64": int, "float64": float, "complex128": complex}
 _DISPATCHERS = ("Dispatcher", "CUDADispatcher")  # that of the package numba-cuda does not derive from Numba's
 
@@ -25,7 +27,13 @@ def unwrap(thing: Any) -> Any:
         return thing.function
     if _is_numba(thing, *_DISPATCHERS, "FakeCUDAKernel"):
         return thing.py_func
+    if is_cached(thing):
+        return unwrap(thing.__wrapped__)
     return thing.__wrapped__ if _is_numba(thing, "DUFunc", "CFunc") else thing
+
+
+def is_cached(thing: object) -> bool:
+    return type(thing) is _CACHED
 
 
 def is_vectorized(thing: object) -> bool:
@@ -43,7 +51,9 @@ def declared_types(thing: Any) -> tuple[object, ...]:
     if _is_numba(thing, *_DISPATCHERS) and not thing._can_compile and len(thing.signatures) == 1:
         return tuple(map(_annotation, thing.signatures[0]))
     function = unwrap(thing)
-    return () if function is thing else (None,) * len(inspect.signature(function).parameters)
+    return (
+        () if function is thing or is_cached(thing) else (None,) * len(inspect.signature(function).parameters)
+    )
 
 
 def _annotation(numba_type: Any) -> object:

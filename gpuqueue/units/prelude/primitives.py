@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuqueue.units.reference_errors import LimitError
+
 
 def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     """The highest power comes first. It takes no steps."""
@@ -61,3 +63,8 @@ def refuse(reason: str) -> Any:
 def is_checked() -> bool:
     """False under fastmath, which drops the arithmetic checks."""
     return True
+
+
+def give_up(cause: str) -> Any:
+    """Fails the item where the library would warn and go on. No handler sees that."""
+    raise LimitError(cause)

@@ -196,3 +196,10 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
         low, high = max(first + i - len(v) + 1, 0), min(first + i + 1, len(a))
         made[i] = a[low:high] @ v[first + i - high + 1 : first + i - low + 1][::-1]
     return made
+
+
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    made = np.array(list(iter), dtype)
+    if count > len(made):
+        raise ValueError("the iterator is too short")
+    return made if count < 0 else made[:count]

@@ -152,6 +152,7 @@ class Lazy:
     parallel: bool = False  # a prange
     # Where a list may grow or shrink during the loop: whether there is now an element at a place.
     has: Callable[[Scalar], Scalar] | None = None
+    has_effects: bool = False  # asking for an element calls a function
 
 
 class Composite(abc.ABC):
@@ -322,7 +323,9 @@ def leaves(value: Value) -> list[Scalar]:
     if isinstance(value, Tuple):
         return [leaf for item in value.items for leaf in leaves(item)]
     if isinstance(value, Lazy):
-        raise RefusalError("zip, enumerate and reversed cannot be kept; write them in the for statement")
+        raise RefusalError(
+            "zip, map, enumerate and reversed cannot be kept; put them in a for statement or list(...)"
+        )
     return []
 
 

@@ -22,7 +22,7 @@ import numpy as np
 
 from gpuqueue.core.errors import TranslationError
 from gpuqueue.units import copies
-from gpuqueue.units.prelude import is_in_prelude
+from gpuqueue.units.prelude import is_in_prelude, vectorizing
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.stand_ins import stand_in
 from gpuqueue.units.translate.library import calls
@@ -92,6 +92,9 @@ class _Freezer:
     def freeze(self, thing: Any) -> Any:
         if is_vectorized(thing):
             return _Call(functools.partial, copies.call_vectorized, self.freeze(unwrap(thing)))
+        if type(thing) is np.vectorize and self._read_parts(thing):
+            dtype = thing.otypes and np.dtype(thing.otypes[0])
+            return _Call(functools.partial, self.freeze(vectorizing.apply), self.freeze(thing.pyfunc), dtype)
         thing = stand_in(unwrap(thing))
         if id(thing) in self._frozen:
             return self._frozen[id(thing)][1]

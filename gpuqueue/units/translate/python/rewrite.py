@@ -9,7 +9,15 @@ from types import CodeType
 from typing import Any
 
 from gpuqueue.units.reference import HOOK_PREFIX
-from gpuqueue.units.translate.source.check import SORTED_KEY, import_key, imported_name, raised_text, walk
+from gpuqueue.units.translate.source.check import (
+    FAILS,
+    SKIPPED,
+    SORTED_KEY,
+    import_key,
+    imported_name,
+    raised_text,
+    walk,
+)
 from gpuqueue.units.translate.source.definitions import FunctionSource
 
 # The operators that can take an int past 64 bits: each one's name in `operator`, and the method of
@@ -62,6 +70,10 @@ class Rewriter:
             return [self._visit(part) for part in original]
         if not isinstance(original, ast.AST):
             return original
+        mark = self._marks.get(original, "")
+        if mark == SKIPPED or mark.startswith(FAILS):
+            cause = ast.Constant(mark.removeprefix(FAILS))
+            return ast.copy_location(cause if mark == SKIPPED else _call("give_up", cause), original)
         node: Any = copy.copy(original)
         for name, part in ast.iter_fields(original):
             setattr(node, name, self._visit(part))
@@ -69,7 +81,7 @@ class Rewriter:
             node = ast.copy_location(rule(self, node, original), original)
         if original in self._array_steps:
             node = ast.copy_location(_with_array_steps(node, original), original)
-        if (mark := self._marks.get(original)) in ("stepped", "ordered"):
+        if mark in ("stepped", "ordered"):
             return ast.copy_location(_call(mark, node), original)
         return node
 

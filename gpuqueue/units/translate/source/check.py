@@ -23,6 +23,8 @@ TOO_DEEP = (
 
 _FRAMES_PER_LEVEL = 12
 SORTED_KEY = "<sorted>"  # under which the environment of a function that sorts a list holds `sorted`
+# Marks for the python device: a node is not evaluated, or fails the item with the cause that follows.
+SKIPPED, FAILS = "skipped", "fails: "
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.TryStar,): "except*; use a plain except",
@@ -30,7 +32,6 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.ClassDef,): "a class definition; define it outside the unit",
     (ast.Yield, ast.YieldFrom): "the value of a yield, since nothing is sent in; put it on a line of its own",
     (ast.Match,): "match; use if and elif",
-    (ast.JoinedStr,): "an f-string, except in raise and assert; return numbers and format them afterwards",
 }
 
 
@@ -44,6 +45,7 @@ class Scope:
     counters: set[str] = field(default_factory=set)  # only set to a small number, or moved by one
     nonlocals: set[str] = field(default_factory=set)  # of outer functions, which it or its inner ones assign
     boxes: set[str] = field(default_factory=set)  # its own variables that an inner function assigns
+    lazy_imports: set[str] = field(default_factory=set)  # the globals that only its imports set
     returns_value: bool = False
     yields: bool = False
 
@@ -67,6 +69,7 @@ def check(source: FunctionSource) -> Scope:
     scope = Scope(assigned=set(not_counters))
     counting: set[ast.AST] = set()
     assigned_within: set[str] = set()
+    declared_global, imported, stored = set[str](), set[str](), set[str]()
     for count, (node, depth) in enumerate(walk(source.body)):
         if count > MAX_UNIT_NODES or not may_nest(depth):
             raise source.error(node, TOO_DEEP if depth > MAX_UNIT_NESTING else TOO_LARGE)
@@ -74,6 +77,7 @@ def check(source: FunctionSource) -> Scope:
             scope.read.add(node.id)
         elif isinstance(node, ast.Name):
             scope.assigned.add(node.id)
+            stored.add(node.id)
             if node not in counting:
                 not_counters.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -90,7 +94,10 @@ def check(source: FunctionSource) -> Scope:
                 scope.assigned.add(node.name)
         elif isinstance(node, ast.Nonlocal):
             scope.nonlocals.update(node.names)
+        elif isinstance(node, ast.Global):
+            declared_global.update(node.names)
         elif isinstance(node, ast.alias):
+            imported.add(imported_name(node))
             scope.assigned.add(imported_name(node))
             not_counters.add(imported_name(node))
         elif isinstance(node, ast.NamedExpr):
@@ -99,6 +106,7 @@ def check(source: FunctionSource) -> Scope:
             scope.yields = True
         elif isinstance(node, ast.Return):
             scope.returns_value |= not returns_none(node)
+    scope.lazy_imports = declared_global & (imported - stored)
     scope.assigned -= scope.nonlocals
     scope.read |= scope.nonlocals
     scope.boxes = assigned_within & scope.assigned
@@ -149,9 +157,12 @@ def raised_text(node: ast.Raise | ast.Assert) -> str:
         name, arguments = ast.unparse(node.exc.func), node.exc.args
     else:
         name, arguments = ast.unparse(node.exc) if node.exc else "RuntimeError", []
+    return f"{name}: {text}" if (text := message_text(arguments)) else name
+
+
+def message_text(arguments: Sequence[ast.expr]) -> str:
     parts = [part for argument in arguments for part in getattr(argument, "values", [argument])]
-    text = "".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
-    return f"{name}: {text}" if text else name
+    return "".join(str(part.value) if isinstance(part, ast.Constant) else ast.unparse(part) for part in parts)
 
 
 def walk(roots: Sequence[ast.AST]) -> Iterator[tuple[ast.AST, int]]:

@@ -9,7 +9,7 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from gpuqueue.units.wrapper import unwrap
+from gpuqueue.units.wrapper import is_cached, unwrap
 
 _OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
 _OTHERS = (
@@ -45,7 +45,7 @@ def function_of(member: Any) -> FunctionType | None:
         member = member.func
     elif isinstance(member, staticmethod | classmethod):
         member = member.__func__
-    member = unwrap(member)
+    member = None if is_cached(member) else unwrap(member)
     return member if isinstance(member, FunctionType) else None
 
 

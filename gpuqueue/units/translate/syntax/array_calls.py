@@ -82,7 +82,7 @@ def _charged(b: Builder, name: str, rule: Any, positional: Sequence[Value], keyw
     positional = [elements.finished(b, part) for part in positional]
     keywords = {key: elements.finished(b, part) for key, part in keywords.items()}
     if rule in PLAIN.values():
-        calls.check_arguments(getattr(np, name), rule, positional, keywords)
+        calls.check_arguments(next(key for key in PLAIN if key.__name__ == name), rule, positional, keywords)
         result = rule(b, *positional, **keywords)
     else:
         result = without_steps(b, rule, positional, keywords)

@@ -12,6 +12,7 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import from_python
 from gpuqueue.units.translate.builder.values import RefusalError, Static
 from gpuqueue.units.translate.source.check import import_key, imported_name
+from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import expressions, names
 
 
@@ -35,7 +36,12 @@ def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias, home: Mapping
 
 
 def global_statement(b: Builder, node: ast.Global) -> None:
-    if changed := sorted(b.frame.function.scope.assigned.intersection(node.names)):
+    """One that only an import sets is a variable of the call, since every call would import the same."""
+    function = b.frame.function
+    for name in function.scope.lazy_imports.intersection(node.names):
+        if (found := b.environment.name(function, name)) is not MISSING:
+            names.assign(b, name, from_python(b, found))
+    if changed := sorted(function.scope.assigned.intersection(node.names) - function.scope.lazy_imports):
         raise RefusalError(
             f"a unit cannot change the global {changed[0]!r}; return the value, or use a Tally or an Atomic"
         )

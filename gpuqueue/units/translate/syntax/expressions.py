@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.prelude import sorting
+from gpuqueue.units.prelude import folding, iteration, sorting
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import branches, mixed, outlines, promotion, splits, values, variables
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
@@ -65,8 +65,16 @@ from gpuqueue.units.wrapper import unwrap
 
 # Their functions may be written in Python, but an error inside one would not help the user.
 _LIBRARIES = ("numba", "numpy", "scipy", "random", "statistics")
-# These run a generator to its end at once.
-_DRAINING = (list, sorting.sorted, dict, set, frozenset, collections.Counter, collections.OrderedDict)
+# These run a generator to its end at once. The first are written in the prelude.
+_GIVEN_LISTS = (
+    sorting.sorted,
+    folding.fsum,
+    folding.reduce,
+    iteration.product,
+    iteration.combinations,
+    np.fromiter,
+)
+_DRAINING = (*_GIVEN_LISTS, list, dict, set, frozenset, collections.Counter, collections.OrderedDict)
 _DRAINING_METHODS = ("extend", "update")
 
 
@@ -257,10 +265,13 @@ def items_of(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
 
 def _listed(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     """The arguments of a function that runs a generator expression to its end at once."""
-    if len(nodes) != 1 or not isinstance(nodes[0], ast.GeneratorExp):
-        return items_of(b, nodes)
-    with b.at(nodes[0]):
-        return [_RULES[ast.ListComp](b, nodes[0])]
+    found: list[Value] = []
+    for node in nodes:
+        with b.at(node if isinstance(node, ast.GeneratorExp) else b.node):
+            found += (
+                [_RULES[ast.ListComp](b, node)] if isinstance(node, ast.GeneratorExp) else items_of(b, [node])
+            )
+    return found
 
 
 @ByKind
@@ -363,7 +374,8 @@ def _call(b: Builder, node: ast.Call, used: bool = True) -> Value:
             of_arrays, (owner, *given), named = _fused_arguments(b, node, owner)
             return (array_calls.call_method if of_arrays else calls.call_method)(b, owner, name, given, named)
         is_field = isinstance(owner, Tuple) and owner.named and name in owner.named._fields
-        if not (isinstance(owner, Static) or is_field):
+        is_format = name == "format" and isinstance(getattr(owner, "object", None), str)
+        if is_format or not (isinstance(owner, Static) or is_field):
             positional = (_listed if name in _DRAINING_METHODS else items_of)(b, node.args)
             return calls.call_method(b, owner, name, positional, _keywords(b, node))
         callee = attribute(b, owner, name)
@@ -388,7 +400,15 @@ def _fused_arguments(b: Builder, node: ast.Call, *owner: Value) -> tuple[bool, l
     return of_arrays, given[:count], dict(zip(keys, given[count:], strict=True))
 
 
+@ByKind
+def call_unevaluated(b: Builder, callee: Value, node: ast.Call) -> Value | None:
+    """The result of a call whose arguments are never worked out. None for the others."""
+    return None
+
+
 def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
+    if (result := call_unevaluated(b, callee, node)) is not None:
+        return result
     function = callee.object if isinstance(callee, Static) else None
     lone = len(node.args) == 1 and not node.keywords and not isinstance(node.args[0], ast.Starred)
     if lone and any(function is known for known in reductions.FUNCTIONS):
@@ -407,11 +427,7 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
         return _reduce(b, function, node.args[0], others[0])
     unrolls = any(function is known for known in (tuple, math.prod))
     if any(function is known for known in _DRAINING):
-        positional = _listed(b, node.args)
-        if len(node.args) == len(positional) == 1 and not isinstance(node.args[0], ast.Starred):
-            if function is sorting.sorted and all(keyword.arg == "reverse" for keyword in node.keywords):
-                positional = [in_any_order(b, positional[0], node.args[0])]
-            positional = [drained(b, positional[0], node.args[0])]
+        positional = _drained_arguments(b, function, node)
     elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
         positional = [_generated(b, node.args[0]), *items_of(b, node.args[1:])]
     elif isinstance(callee, Static) and _is_foreign(unwrap(function)):
@@ -419,6 +435,20 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     else:
         positional = items_of(b, node.args)
     return invoke(b, callee, positional, _keywords(b, node), used)
+
+
+def _drained_arguments(b: Builder, function: Any, node: ast.Call) -> list[Value]:
+    given = _listed(b, node.args)
+    if any(isinstance(part, ast.Starred) for part in node.args):
+        return given
+    if given and function is sorting.sorted and all(keyword.arg == "reverse" for keyword in node.keywords):
+        given[0] = in_any_order(b, given[0], node.args[0])
+    for at, part in enumerate(node.args):
+        given[at] = found = drained(b, given[at], part)
+        if function in _GIVEN_LISTS and isinstance(found, Lazy) and not found.range:  # no parameter holds one
+            with b.at(part):
+                given[at] = lists.joined(b, found)
+    return given
 
 
 @ByKind
@@ -445,6 +475,8 @@ def _is_foreign(function: object) -> bool:
     """Whether it is a function of a library that the translator has no rule for."""
     if calls.knows(function) or is_named_tuple(function):
         return False
+    if type(function) is np.vectorize:
+        return False
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     return isinstance(function, BuiltinFunctionType | np.ufunc) or package in _LIBRARIES
 
@@ -469,7 +501,11 @@ def _reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = 
         source = iterables.lazy(b, in_any_order(b, iterable) if function in (min, max) else iterable)
         if reductions.needs_loop(b, node, source):
             return reductions.over_elements(b, function, node, source, START=first())
-        parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
+        if source.has_effects:  # any and all may stop early
+            places = map(values.constant, range(iterables.constant_count(b, source)))
+            parts = [functools.partial(source.at, place) for place in places]
+        else:
+            parts = [functools.partial(lambda item: item, item) for item in iterables.spread(b, source)]
     if function in (any, all):
         return _logical(
             b, function is all, [functools.partial(lambda at: truth(b, at()), at) for at in parts]
@@ -510,8 +546,6 @@ def _extreme_by_key(b: Builder, function: Any, node: ast.Call) -> Value:
 
 
 def _instead(function: object, name: str) -> str:
-    if hasattr(function, "cache_info"):
-        return "items share no cache, so call the function undecorated, or keep its results in an array"
     if "random" in name or "random" in str(getattr(function, "__module__", "")):
         return "docs/numbers.md lists the distributions that it can draw from"
     if str(getattr(function, "__module__", "")).startswith("numba"):

@@ -44,9 +44,13 @@ from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
     array_operations,
     constructors,
+    decorated,
     list_changes,
     list_syntax,
+    mapping,
+    messages,
     mixed_rules,
+    questions,
     recovery,
     results,
     settings,

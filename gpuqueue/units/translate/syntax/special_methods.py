@@ -273,7 +273,7 @@ def _call(b: Builder, function: Any, positional: Sequence[Value], named: members
     return NotImplemented
 
 
-def _classes(b: Builder, value: Value) -> tuple[type, ...]:
+def classes(b: Builder, value: Value) -> tuple[type, ...]:
     """Its class or, where translation does not tell some apart, all that it may have."""
     if (own := class_of(value)) is not None:
         b.environment.needs_class(own)
@@ -301,7 +301,7 @@ def _isinstance(b: Builder, value: Value, wanted: Value, /) -> Value:
         if not isinstance(kind, type):
             raise RefusalError("isinstance needs a class, or a tuple of classes")
         b.environment.needs_class(kind)
-    answers = {issubclass(own, tuple(filter(None, kinds))) for own in _classes(b, value)}
+    answers = {issubclass(own, tuple(filter(None, kinds))) for own in classes(b, value)}
     if len(answers) > 1:
         raise RefusalError(
             f"a unit cannot tell whether {describe(value)} was a list; test for a number instead"
@@ -310,7 +310,7 @@ def _isinstance(b: Builder, value: Value, wanted: Value, /) -> Value:
 
 
 def _type(b: Builder, value: Value, /) -> Value:
-    first, *others = _classes(b, value)
+    first, *others = classes(b, value)
     if others:
         raise RefusalError(f"a unit cannot tell whether {describe(value)} was a list; use isinstance")
     return Static(first)

@@ -183,6 +183,10 @@ def _augmented_assignment(b: Builder, node: ast.AugAssign) -> None:
             assign(b, node.target, zero_dimensional.marked(_in_its_type(b, kind, old, operand), made_at))
         else:
             assign(b, node.target, in_place(b, kind, old, operand))
+    elif isinstance(node.target, ast.Attribute):
+        owner, name = evaluate(b, node.target.value), node.target.attr
+        old = expressions.attribute(b, owner, name)
+        store_attribute(b, owner, name, in_place(b, kind, old, evaluate(b, node.value)))
     else:
         container, index = _subscripted(b, node.target)
         update_item(

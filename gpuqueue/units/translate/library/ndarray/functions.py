@@ -30,6 +30,7 @@ from gpuqueue.units.translate.library.ndarray import (
     selections,
     shapes,
     views,
+    windows,
 )
 from gpuqueue.units.translate.library.ndarray.loops import Counter
 from gpuqueue.units.translate.library.ndarray.reductions import FALSE, Reducer
@@ -178,7 +179,10 @@ def elementwise(
     keywords, count = dict(keywords), getattr(function, "nin", len(positional))
     out = positional[count] if len(positional) == count + 1 else keywords.pop("out", NONE)
     if out != NONE:
+        mask = keywords.pop("where", NONE)
         result = operators.ufunc(b, function, positional[:count], keywords, None)
+        if mask != NONE:
+            result = elements.combined(b, functools.partial(operators.choice, b), [mask, result, out], None)
         return assignments.into(b, assignments.writable(b, out), result, _node(b))
     if all(arrays.is_number(part) or isinstance(part, Static) for part in (*positional, *keywords.values())):
         return calls.call(b, function, positional, keywords)
@@ -236,6 +240,9 @@ PLAIN: dict[Any, Rule] = {
     np.expand_dims: shapes.expand_dims,
     np.squeeze: shapes.squeeze,
     np.diagonal: shapes.diagonal,
+    np.broadcast_to: windows.broadcast_to,
+    np.broadcast_arrays: windows.broadcast_arrays,
+    np.lib.stride_tricks.sliding_window_view: windows.sliding_window_view,
     np.concatenate: shapes.concatenate,
     np.nonzero: lambda b, a: _where(b, a),
     np.shape: lambda b, a: Tuple(elements.of(b, a).shape),

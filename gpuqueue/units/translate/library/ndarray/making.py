@@ -121,7 +121,16 @@ def copy_method(b: Builder, a: Value, order: Value = C_ORDER) -> Value:
     )
 
 
-def array(b: Builder, object: Value, dtype: Value = NONE, *, copy: Value = TRUE) -> Value:
+def array(
+    b: Builder, object: Value, dtype: Value = NONE, *, copy: Value = TRUE, order: Value = NONE
+) -> Value:
+    copy = values.constant(False) if copy == NONE else copy
+    if order not in (NONE, C_ORDER, Static("K")):
+        raise RefusalError("a unit's np.array takes the orders 'C' and 'K'; leave order out")
+    if elements.is_array(object) and order == C_ORDER:
+        if not reductions.flag(b, copy, "copy"):
+            raise RefusalError("whether this copies hangs on the array's layout; use np.ascontiguousarray")
+        object = dataclasses.replace(elements.of(b, object), order=values.AxisOrder.C)
     if elements.is_array(object):
         return astype(b, object, dtype, copy=copy)
     return as_array(b, object, dtype)

@@ -1,0 +1,55 @@
+"""Functions of `itertools`. Each is a generator, which a loop or a comprehension may run over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+
+def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total, is_first = initial, initial is None
+    if initial is not None:
+        yield initial
+    for item in iterable:
+        total, is_first = item if is_first else total + item if func is None else func(total, item), False
+        yield total
+
+
+def pairwise(iterable: Any, /) -> Iterator[Any]:
+    items = list(iterable)
+    for at in range(1, len(items)):
+        yield items[at - 1], items[at]
+
+
+def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    pools = tuple(list(iterable) for iterable in iterables) * repeat
+    strides = tuple(_size(pools[at + 1 :]) for at in range(len(pools)))
+    for turn in range(_size(pools)):
+        yield tuple(pools[at][turn // strides[at] % len(pools[at])] for at in range(len(pools)))
+
+
+def _size(pools: Any) -> int:
+    size = 1
+    for length in tuple(len(pool) for pool in pools):
+        size *= length
+    return size
+
+
+def combinations(iterable: Any, r: int) -> Iterator[Any]:
+    pool, chosen = list(iterable), list(range(r))
+    while r <= len(pool):
+        yield tuple(pool[chosen[at]] for at in range(r))
+        moved = r - 1
+        while moved >= 0 and chosen[moved] == moved + len(pool) - r:
+            moved -= 1
+        if moved < 0:
+            break
+        first = chosen[moved] + 1
+        for at in range(moved, r):
+            chosen[at] = first + at - moved

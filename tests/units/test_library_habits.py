@@ -1,0 +1,119 @@
+"""What published functions do around their arithmetic: they check arguments, warn, cache and map."""
+
+import functools
+import itertools
+import math
+import warnings
+
+import numpy as np
+import pytest
+
+from gpuqueue import Ragged, TranslationError
+from tests.units.running import agree, causes, cell, source_of
+
+root = None
+
+
+class Gas:
+    def __init__(self, heat):
+        self.heat = heat
+        self.heat += 1
+
+
+@functools.lru_cache
+def weights(n):
+    made = np.arange(n) + 0.5
+    made.setflags(write=False)
+    return made
+
+
+@np.vectorize
+def ramp(x):
+    return 0 if x < 2 else x / 2  # an int, if the first element gives one
+
+
+def checks(row: Ragged[float]):
+    global root
+    if root is None:
+        from math import sqrt as root
+    gas, x = Gas(row[0]), row[0]
+    if hasattr(x, "__len__") or callable(x) or not np.iterable(row) or np.iscomplexobj(row) or x == "auto":
+        open("never")  # noqa: SIM115
+    if x > 4 or not np.issubdtype(row.dtype, np.floating):
+        text = f"{x} is " + "over %d" % 4 + "{}".format(str(x))  # noqa: UP031, UP032
+        raise ValueError(text)
+    return root(getattr(gas, "heat", 0) + getattr(gas, "mass", 7)) + weights(len(row))[-1]
+
+
+def folds(row: Ragged[float]):
+    exact = math.fsum(x * scale for x in row for scale in (1e30, 0.1, -1e30))
+    stops_early = any(map(lambda x: 1 / x > 0, (row[0], 0.0)))  # noqa: C417
+    nested = functools.reduce(lambda a, b: a * 2 + b, map(max, row, range(9)), 0)
+    return exact, stops_early, nested, sum(filter(lambda x: x > 2, row))
+
+
+def tuples(row: Ragged[float]):
+    total = sum(a * b for a, b in itertools.combinations(row, 2))
+    for a, k in itertools.product(row, (1, 2)):
+        total = total / 2 + a * k
+    for k in itertools.count(3):
+        if k > row[0]:
+            break
+    return total, k, max(itertools.accumulate(row)), sum(b / a for a, b in itertools.pairwise(row))
+
+
+def views(row: Ragged[float]):
+    windows = np.lib.stride_tricks.sliding_window_view(np.fromiter((x * x for x in row), float), 2)
+    wide, _ = np.broadcast_arrays(np.array(row, order="C")[:1], windows)
+    inverse = np.divide(1, row, out=np.zeros(len(row)), where=row > 2)
+    return windows[-1, 0], wide[-1, 1], inverse[0], float(ramp(row)[-1]), float(ramp(row[0]))
+
+
+@pytest.mark.parametrize("unit", [checks, folds, tuples, views])
+def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
+    rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]
+    result = agree(compiled_device, unit, {"row": rows})
+    for at, row in enumerate(rows):
+        try:
+            wanted = np.atleast_1d(unit(np.array(row))).tolist()
+        except ValueError:
+            assert causes(result)[at] == "ValueError"
+        else:
+            assert [column[at] for column in result.values()] == wanted
+
+
+def test_a_warning_or_a_librarys_print_fails_the_item_and_no_handler_sees_it():
+    report = cell("def report(n): print('stuck at', n)")["report"]
+
+    def unit(n: int):
+        warnings.warn("old", DeprecationWarning, stacklevel=2)
+        try:
+            if n == 1:
+                warnings.warn(f"{n} is slow", RuntimeWarning, stacklevel=2)
+            if n == 2:
+                report(n)
+        except Exception:
+            return -1
+        return n
+
+    assert causes(
+        agree(
+            "cpu",
+            unit,
+            {"n": range(3)},
+        )
+    ) == {1: "RuntimeWarning", 2: "NotImplementedError"}
+
+
+@pytest.mark.parametrize(
+    ("cached", "use", "remedy"),
+    [
+        ("n and f(n - 1)", "return f(n)", "keep its results in a dict"),
+        ("np.zeros(3)", "f(n)[0] = 1", r"a \.copy\(\) of it"),
+        ("[n]", "return f(n)[0]", "return a tuple"),
+    ],
+)
+def test_a_cache_whose_loss_would_show_is_refused(cached, use, remedy):
+    text = f"import functools\n@functools.cache\ndef f(n): return {cached}\ndef unit(n: int): {use}"
+    with pytest.raises(TranslationError, match=remedy):
+        source_of(cell(text)["unit"], "n")
