@@ -92,8 +92,8 @@ def test_the_answers_are_pythons(compiled_device):
     [
         "a = b = np.asarray(x); b += 1; return a",
         "a = np.where(x > 0, x, 1); return doubled(a) + a",
-        "return np.isscalar(np.array(x))",
-        "return isinstance(np.asarray(x), float)",
+        "return np.isscalar(np.array(x) if x else np.float64(x))",
+        "return isinstance(np.asarray(x) if x else np.float64(x), float)",
     ],
 )
 def test_an_array_with_no_dimensions_never_passes_for_a_number(body):

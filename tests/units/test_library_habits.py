@@ -69,7 +69,15 @@ def views(row: Ragged[float]):
     return windows[-1, 0], wide[-1, 1], inverse[0], float(ramp(row)[-1]), float(ramp(row[0]))
 
 
-@pytest.mark.parametrize("unit", [checks, folds, tuples, views])
+def any_shape(row: Ragged[float]):
+    x, limit = np.broadcast_arrays(row[0], 2)
+    y, is_small = np.full_like(x, np.nan), x < limit
+    y[is_small] = x[is_small] ** 2
+    y[~is_small] = -1
+    return y.item(), np.isscalar(y), np.isscalar(y[()]), isinstance(x, np.ndarray)
+
+
+@pytest.mark.parametrize("unit", [checks, folds, tuples, views, any_shape])
 def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
     rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]
     result = agree(compiled_device, unit, {"row": rows})

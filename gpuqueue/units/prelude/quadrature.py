@@ -100,7 +100,7 @@ def _refine(
     small, wide_error, skips_small, extrapolates = 0.375 * (high - low), 0.0, False, True
     stalls = late_stalls = rises = 0
     for count in range(2, limit + 1):
-        old = pieces.pop(worst)
+        old = pieces[worst]
         first, second, is_informative = _split(measure, old)
         error = first.error + second.error
         total_error, area = total_error + error - old.error, area + (first.area + second.area) - old.area
@@ -163,15 +163,18 @@ def _split(measure: Any, piece: _Piece) -> tuple[_Piece, _Piece, bool]:
 def _insert(pieces: list[_Piece], place: int, larger: _Piece, smaller: _Piece) -> int:
     """Puts the halves in place of their piece, and gives the place of the next to split."""
     while place > 0 and larger.error > pieces[place - 1].error:
+        pieces[place] = pieces[place - 1]
         place -= 1
     at = place
-    while at < len(pieces) and larger.error < pieces[at].error:
+    while at + 1 < len(pieces) and larger.error < pieces[at + 1].error:
+        pieces[at] = pieces[at + 1]
         at += 1
-    pieces.insert(at, larger)
-    at += 1
-    while at < len(pieces) and smaller.error < pieces[at].error:
-        at += 1
-    pieces.insert(at, smaller)
+    pieces[at], last = larger, len(pieces)
+    pieces.append(smaller)
+    while last - 1 > at and smaller.error >= pieces[last - 1].error:
+        pieces[last] = pieces[last - 1]
+        last -= 1
+    pieces[last] = smaller
     return place
 
 

@@ -36,4 +36,4 @@ def apply(function: Any, dtype: Any, /, *given: Any) -> Any:
 def _cast(result: Any, dtype: Any) -> Any:
     if isinstance(result, tuple) or np.ndim(result) > 0:
         refuse("a unit's np.vectorize takes a function that returns one number; call it in a loop")
-    return np.asarray(result).astype(dtype)[()]
+    return np.array(np.asarray(result).astype(dtype))

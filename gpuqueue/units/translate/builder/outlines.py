@@ -230,7 +230,8 @@ def _held_leaf(place: Scalar, found: Sequence[Scalar]) -> Scalar:
     else:
         leaf = values.with_bounds(Scalar(place.type, place.code, known), known)
     if any(other.array_sites or other.of_list for other in found):
-        sites = frozenset().union(*(other.array_sites for other in found))
+        sites = frozenset().union(*(other.array_sites or {values.OR_NUMBER} for other in found))
+        sites = sites if any(other.array_sites for other in found) else frozenset()
         return leaf._replace(array_sites=sites, of_list=all(other.of_list for other in found))
     return leaf
 

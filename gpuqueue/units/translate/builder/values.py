@@ -55,6 +55,9 @@ class UnlikeError(RefusalError):
 Facts = tuple[tuple[Any, Bounds | frozenset[int]], ...]
 
 
+OR_NUMBER = "or a number"  # among the `array_sites` of what is an array on some paths only
+
+
 class Scalar(NamedTuple):
     """A number or a pointer, as an expression that may be evaluated whether or not its checks passed."""
 

@@ -155,7 +155,9 @@ def iteration(b: Builder, loop: Hashable, changing: Iterable[str]) -> Iterator[N
     for found, types in heads.items():
         types |= _types(found, flow[found])
         made_at = frozenset() if outlines.parts(flow[found]) else zero_dimensional.sites(flow[found])
-        flow[found] = zero_dimensional.marked(_any_value(b, found, types), made_at)
+        flow[found] = zero_dimensional.marked(
+            _any_value(b, found, types), made_at and made_at | {values.OR_NUMBER}
+        )
     yield
     for found, types in heads.items():
         if b.flow is not None and found in b.flow and not (later := _types(found, b.flow[found])) <= types:

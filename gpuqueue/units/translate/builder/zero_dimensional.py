@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
-from gpuqueue.units.translate.builder.values import RefusalError, Value
+from gpuqueue.units.translate.builder.values import OR_NUMBER, RefusalError, Value
 
 Sites = frozenset[Hashable]
 
@@ -23,19 +23,24 @@ def marked(value: Value, made_at: Sites) -> Value:
     return values.rebuild(value, (leaf._replace(array_sites=made_at) for leaf in values.leaves(value)))
 
 
+def unmarked(value: Value) -> Value:
+    return values.rebuild(value, (leaf._replace(array_sites=frozenset()) for leaf in values.leaves(value)))
+
+
 def require_unshared(b: Builder, name: str, value: Value) -> None:
     """Before `name += ...`, which in NumPy changes the array under all its names."""
     if not (made_at := sites(value)):
         return
     for holder, held in (b.flow or {}).items():
-        if holder.key != (b.frame.call, name) and made_at & sites(held):
+        if holder.key != (b.frame.call, name) and (made_at & sites(held)) - {OR_NUMBER}:
             raise RefusalError(
                 f"{name!r} is an array with no dimensions, so NumPy would change {holder.what} too; "
                 f"write {name} = {name} + ..., or share an array of one element"
             )
 
 
-def require_number(value: Value) -> None:
-    """Before a question whose answer differs between a number and an array."""
-    if sites(value):
+def is_array(value: Value) -> bool:
+    """Of a number, for a question whose answer differs between a number and an array."""
+    if OR_NUMBER in sites(value):
         raise RefusalError("this may be an array with no dimensions, or a number; test np.ndim(...) == 0")
+    return bool(sites(value))

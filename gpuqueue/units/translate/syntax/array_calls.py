@@ -26,7 +26,7 @@ Keywords = Mapping[str, Value]
 MAKE_ELEMENTS = (np.arange, np.linspace)  # they give an unstored array, though they take none
 # Of numbers, these make an array with no dimensions.
 _GIVE_ARRAYS = (
-    *(np.array, np.asarray, np.asanyarray, np.copy, np.where),
+    *(np.array, np.asarray, np.asanyarray, np.copy, np.where, np.broadcast_to),
     *(np.zeros_like, np.ones_like, np.empty_like, np.full_like),
 )
 
@@ -42,10 +42,22 @@ def is_method(name: str) -> bool:
 def call(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
     """Its operands and its result may be unstored."""
     result = _call(b, function, positional, keywords)
+    if (
+        function is np.broadcast_arrays
+        and isinstance(result, Tuple)
+        and all(map(arrays.is_number, positional))
+    ):
+        return Tuple(tuple(_marked(b, *pair) for pair in zip(result.items, positional, strict=True)))
     if function not in _GIVE_ARRAYS or not arrays.is_number(result) or loops.is_in_prelude(b):
         return result
-    kept = zero_dimensional.sites(positional[0]) if function is np.asarray and positional else None
-    return zero_dimensional.marked(result, kept or frozenset([(b.frame.site, b.node)]))
+    shares = function in (np.asarray, np.asanyarray, np.broadcast_to) and positional
+    return _marked(b, result, positional[0] if shares else NONE)
+
+
+def _marked(b: Builder, number: Value, source: Value) -> Value:
+    """As an array with no dimensions, which is `source` if that is one."""
+    kept = zero_dimensional.sites(source) - {values.OR_NUMBER}
+    return zero_dimensional.marked(number, kept or frozenset([(b.frame.site, b.node)]))
 
 
 def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Value:
@@ -69,7 +81,10 @@ def call_method(b: Builder, owner: Value, name: str, given: Sequence[Value], key
     if name in METHODS:
         return call(b, METHODS[name], [owner, *given], keywords)
     calls.check_arguments(getattr(np.ndarray, name), OWN_METHODS[name], [owner, *given], keywords)
-    return OWN_METHODS[name](b, owner, *given, **keywords)
+    result = OWN_METHODS[name](b, owner, *given, **keywords)
+    if name in ("astype", "copy") and arrays.is_number(owner) and (made_at := zero_dimensional.sites(owner)):
+        return zero_dimensional.marked(result, made_at & {values.OR_NUMBER} | {(b.frame.site, b.node)})
+    return result
 
 
 def _is_real_working_array(value: Value) -> bool:

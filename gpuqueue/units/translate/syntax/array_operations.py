@@ -142,13 +142,6 @@ def _subscript(b: Builder, container: Value, index: Value) -> Any:
     )
 
 
-@arrays.subscript.register(values.Scalar | Complex)
-def _of_no_dimensions(b: Builder, container: Value, index: Value) -> Any:
-    """`x[()]`, which makes a number of an array with no dimensions."""
-    is_numpy = arrays.is_number(container) and not arrays.type_of_number(container).weak
-    return container if is_numpy and index == Tuple(()) else NotImplemented
-
-
 @arrays.slice_of.register(AnyArray)
 def _slice(b: Builder, container: Value, *limits: Value | None) -> Any:
     return _subscript(b, container, Slice(*(limit or NONE for limit in limits)))

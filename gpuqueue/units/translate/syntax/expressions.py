@@ -14,7 +14,16 @@ import numpy as np
 
 from gpuqueue.units.prelude import folding, iteration, sorting
 from gpuqueue.units.signature import is_named_tuple
-from gpuqueue.units.translate.builder import branches, mixed, outlines, promotion, splits, values, variables
+from gpuqueue.units.translate.builder import (
+    branches,
+    mixed,
+    outlines,
+    promotion,
+    splits,
+    values,
+    variables,
+    zero_dimensional,
+)
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame, UnreachableError
 from gpuqueue.units.translate.builder.conversions import from_python, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -310,7 +319,8 @@ def _unary(b: Builder, node: ast.UnaryOp) -> Value:
         return comparisons.negate(condition(b, node.operand))
     if is_array(operand := evaluate(b, node.operand, lazily=True)):
         return operators.unary(b, type(node.op), operand, operators.counter(b))
-    return arithmetic.unary(b, type(node.op), operand)
+    result = arithmetic.unary(b, type(node.op), operand)
+    return zero_dimensional.unmarked(result) if arrays.is_number(result) else result
 
 
 def _boolean(b: Builder, node: ast.BoolOp) -> Value:

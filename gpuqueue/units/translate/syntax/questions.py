@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -13,7 +12,7 @@ from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.records import Bound, Draft, Record, class_of
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Value, describe
-from gpuqueue.units.translate.library import calls
+from gpuqueue.units.translate.library import arrays, calls
 from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import closures, expressions, members, special_methods
@@ -76,9 +75,9 @@ def _is_complex(wanted: bool, b: Builder, x: Value) -> Value:
 
 
 def _iterable(b: Builder, y: Value) -> Value:
-    kinds = (np.ndarray,) if elements.is_array(y) else special_methods.classes(b, y)
-    is_sequence = not issubclass(kinds[0], numbers.Number | np.generic) and _has(b, y, "__getitem__")
-    return values.constant(is_sequence or _has(b, y, "__iter__"))
+    if arrays.is_number(y):
+        return values.constant(False)
+    return values.constant(_has(b, y, "__getitem__") or _has(b, y, "__iter__"))
 
 
 calls.add_rules(

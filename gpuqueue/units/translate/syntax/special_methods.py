@@ -279,7 +279,8 @@ def classes(b: Builder, value: Value) -> tuple[type, ...]:
         b.environment.needs_class(own)
         return (own,)
     if isinstance(value, Scalar | Complex):
-        zero_dimensional.require_number(value)
+        if zero_dimensional.is_array(value):
+            return (np.ndarray,)
         return (value.type.python,)
     if isinstance(value, Static):
         return (type(value.object),)

@@ -34,6 +34,7 @@ from gpuqueue.units.translate.syntax import (
     inline,
     loops,
     names,
+    number_subscripts,
     recovery,
     yields,
 )
@@ -76,7 +77,10 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
             value, index = fusion.operands(b, evaluate, [target.slice], value)
         else:
             value, index = elements.finished(b, value), evaluate(b, target.slice)
-        store_item(b, container, index, value)
+        if arrays.is_number(container) and zero_dimensional.is_array(container):
+            number_subscripts.store(b, target, container, index, value)
+        else:
+            store_item(b, container, index, value)
 
 
 def _stored(b: Builder, node: ast.expr, lazily: bool) -> Value:

@@ -141,9 +141,7 @@ def _size(b: Builder, a: Value, axis: Value = NONE) -> Value:
 
 
 def _is_scalar(b: Builder, element: Value) -> Value:
-    if arrays.is_number(element):
-        zero_dimensional.require_number(element)
-    return values.constant(arrays.is_number(element))
+    return values.constant(arrays.is_number(element) and not zero_dimensional.is_array(element))
 
 
 def _fill(b: Builder, a: Value, value: Value) -> Value:
