@@ -99,7 +99,9 @@ def _size(value: Any) -> int:
 
 
 def _is_free(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-    return not keywords.get("copy", True) or (name == "array" and not isinstance(arguments[0], np.ndarray))
+    if name == "array" and not isinstance(arguments[0], np.ndarray):
+        return True
+    return name in ("array", "astype") and not keywords.get("copy", True)
 
 
 class _Indexed:

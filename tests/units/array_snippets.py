@@ -251,6 +251,7 @@ _LINES = {
         np.gradient(k, x)
         np.inner(m, v)
         np.kron(q, TABLE)
+        np.kron(2, q)
         np.cov(m)
         np.corrcoef(v, w)
         np.bincount(k % 5, w)
@@ -263,6 +264,7 @@ _LINES = {
         np.diag(v, -1) + np.eye(5, k=n)
         1 if v[:1].reshape(1) > 0 else 2
         np.nan_to_num(np.sqrt(v))
+        c = np.sqrt(v); np.nan_to_num(c, copy=False); c
         np.zeros(int(abs(v).sum() * 3))
     """,
     "writes": """

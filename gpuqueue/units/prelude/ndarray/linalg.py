@@ -136,6 +136,8 @@ def inner(a: Any, b: Any, /) -> Any:
 
 def kron(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
     if a.ndim == b.ndim == 1:
         return (a[:, None] * b).ravel()
     x, y = np.atleast_2d(a), np.atleast_2d(b)

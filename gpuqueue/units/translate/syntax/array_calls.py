@@ -139,6 +139,7 @@ calls.add_rules({function: functools.partial(_rule, function) for function in (*
 def _call_elementwise(b: Builder, function: Any, positional: Sequence[Value], keywords: Keywords) -> Any:
     operands = [*positional, *keywords.values()]
     if function in functions.OF_ARRAYS_ONLY and any(map(elements.is_array, operands)):
+        calls.check_arguments(function, functions.OF_ARRAYS_ONLY[function], positional, keywords)
         return functions.OF_ARRAYS_ONLY[function](b, *operands)
     if not functions.is_elementwise(function) or all(map(_is_single, operands)):
         return NotImplemented

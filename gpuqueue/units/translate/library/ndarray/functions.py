@@ -176,6 +176,9 @@ def elementwise(
 ) -> Value:
     keywords, count = dict(keywords), getattr(function, "nin", len(positional))
     out = positional[count] if len(positional) == count + 1 else keywords.pop("out", NONE)
+    if function is np.nan_to_num and positional and isinstance(positional[0], values.MemoryArray):
+        copy = positional[1] if len(positional) > 1 else keywords.get("copy", making.TRUE)
+        out = out if reductions.flag(b, copy, "copy") else positional[0]
     if out != NONE:
         mask = keywords.pop("where", NONE)
         result = operators.ufunc(b, function, positional[:count], keywords, None)

@@ -105,7 +105,7 @@ def _of_any_length(b: Builder, source: values.Lazy, count: Scalar, element: Type
         return _of_any_number_of_rows(b, source, count, element)
     if not all(arrays.is_number(part) for item in items for part in mixed.alternatives(item)):
         raise RefusalError("np.array cannot tell the shape of these rows; fill the rows of np.empty")
-    is_inferred = element is None and not source.range
+    is_inferred = element is None
     types = {element} if element else set().union(*map(_types, items))
     element = functools.reduce(promote, types)
     # The array has the widest type, so the list must really hold numbers that promote to it.
