@@ -80,6 +80,19 @@ def fetch(container: Any, index: Any) -> tuple[Any, Any, Any]:
     return container, index, container[index]
 
 
+class Attributes:
+    """An object's attributes as subscripts, for `fetch`."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self._owner, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self._owner, name, value)
+
+
 class Arithmetic:
     """Python's operators, with their int results held to 64 bits.
 
@@ -181,6 +194,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
         "raised": raised,
         "give_up": give_up,
         "fetch": fetch,
+        "Attributes": Attributes,
         "lists": reference_lists,
         "index": np.s_,
         "operator": operator,

@@ -28,6 +28,7 @@ from gpuqueue.units.prelude import (
     numpy_random,
     python_random,
     quadrature,
+    queues,
     root_finding,
     sorting,
     special,
@@ -46,6 +47,7 @@ def _public(module: ModuleType) -> dict[str, Any]:
 STAND_INS: dict[str, dict[str, Any]] = {
     "bisect": _public(bisection),
     "builtins": {**_public(sorting), "filter": folding.filter},
+    "collections": {"deque": queues.Deque},
     "functools": {"reduce": folding.reduce},
     "heapq": _public(heaps),
     "itertools": _public(iteration),

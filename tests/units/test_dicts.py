@@ -18,6 +18,8 @@ def settings(n: int):
     total = (lambda scale, shift, name: scale + shift)(**options) + options.get("other", 4)
     for key, rate in RATES.items():
         total = total * 2 + rate * (key in {1, 3})
+    for key in {1: 5, 0: 7} if n % 2 else {0: 9}:
+        total = total * 2 + key
     return total + RATES.get(n, -1.0) + (n in RATES) + squares[n % 4] + sum(squares.values())
 
 

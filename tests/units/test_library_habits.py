@@ -1,5 +1,7 @@
 """What published functions do around their arithmetic: they check arguments, warn, cache and map."""
 
+import collections
+import copy
 import functools
 import itertools
 import math
@@ -77,7 +79,24 @@ def any_shape(row: Ragged[float]):
     return y.item(), np.isscalar(y), np.isscalar(y[()]), isinstance(x, np.ndarray)
 
 
-@pytest.mark.parametrize("unit", [checks, folds, tuples, views, any_shape])
+def changes(row: Ragged[float]):
+    gases = [Gas(0), Gas(1)]
+    same, table = gases[0], copy.deepcopy([[0.0]] * 2)
+    for at, x in enumerate(row):
+        gases[at % 2].heat += x
+    table[0][0] = same.heat
+    return table[1][0], gases[1].heat
+
+
+def queue(row: Ragged[float]):
+    last, total = collections.deque([0.5], maxlen=2), 0.0
+    for x in row:
+        last.append(x)
+        total = total * 3 + (last.popleft() if x > 3 else last[0])
+    return total, sum(last)
+
+
+@pytest.mark.parametrize("unit", [checks, folds, tuples, views, any_shape, changes, queue])
 def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
     rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]
     result = agree(compiled_device, unit, {"row": rows})

@@ -219,7 +219,7 @@ REFUSED = {
     "return len(Direction(x)[1:])": "cannot pass a slice",
     "return Dual(x).colour": "no attribute 'colour'",
     "return Dual().value": "missing a required argument: 'value'",
-    "spring = Spring(x); spring.k = 2": "cannot set an attribute of a finished object",
+    "spring = Spring(x); spring.age = 2": "set it in __init__ too",
     "return Looping(x).sum": "cannot set an attribute in a loop",
     "return Guarded(x).x": "cannot honour the __setattr__",
     "return Selfish().x": "cannot hold itself",

@@ -65,6 +65,7 @@ class Lasting:
     # The loops that reductions are written out as. They must stay the same nodes, which may make lists.
     reductions: dict[Hashable, ast.FunctionDef] = field(default_factory=dict)
     comprehensions: dict[ast.AST, ast.ListComp] = field(default_factory=dict)  # for those of dicts and sets
+    changing_attributes: set[tuple[type, str]] = field(default_factory=set)  # by class and name
     promotes: bool = False  # the inference of builder/promotion.py
     promoted_columns: dict[str, Type] = field(default_factory=dict)  # what that found
 

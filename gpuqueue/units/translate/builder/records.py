@@ -13,7 +13,7 @@ from gpuqueue.units.wrapper import unwrap
 
 @dataclass(frozen=True)
 class Record(Aggregate):
-    """An object that the unit has made, and that no longer changes. Its items are its attributes."""
+    """An object that the unit has made. Its items are its attributes, in boxes if they change."""
 
     kind: type
     names: tuple[str, ...]

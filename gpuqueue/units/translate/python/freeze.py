@@ -121,6 +121,8 @@ class _Freezer:
         if type(thing) is functools.partial:
             make = functools.partial(functools.partial, **self._entries(thing.keywords))
             return _Call(make, self.freeze(thing.func), *map(self.freeze, thing.args))
+        if is_in_prelude(thing) and isinstance(thing, type) and thing in self._environment.members:
+            return self._class(thing)  # its methods count steps too
         if _is_shared(thing) or calls.knows(thing):
             return self._library(thing) if isinstance(thing, ModuleType) else thing
         if isinstance(thing, type) and self._needs_class(thing):

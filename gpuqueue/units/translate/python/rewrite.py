@@ -183,8 +183,9 @@ class Rewriter:
             return ast.Assign([target], _call(f"checked.{method}", function, old, node.value))
         if isinstance(target, ast.Subscript):
             found = _call("fetch", target.value, ast.Subscript(_hook("index"), target.slice, ast.Load()))
-            return ast.Expr(_call("checked.update", ast.Constant(method), function, found, node.value))
-        return node
+        else:
+            found = _call("fetch", _call("Attributes", target.value), ast.Constant(target.attr))
+        return ast.Expr(_call("checked.update", ast.Constant(method), function, found, node.value))
 
     def _function_call(self, node: ast.Call, original: ast.Call) -> ast.AST:
         name = original.func.id if isinstance(original.func, ast.Name) else ""

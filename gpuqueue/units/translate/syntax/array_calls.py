@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuqueue.units.array_steps import COSTS, Cost
+from gpuqueue.units.prelude import copying
 from gpuqueue.units.prelude.ndarray import linalg, lists, sorting
 from gpuqueue.units.translate.builder import splits, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder
@@ -132,6 +134,7 @@ def _rule(function: Any, b: Builder, /, *positional: Value, **keywords: Value) -
     return elements.finished(b, call(b, function, positional, keywords))
 
 
+calls.add_rules({copy.deepcopy: lambda b, x, /: without_steps(b, copying.deepcopy, [x], {})})
 calls.add_rules({function: functools.partial(_rule, function) for function in (*FUSING, *PLAIN, *IN_PRELUDE)})
 
 

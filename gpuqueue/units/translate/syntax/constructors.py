@@ -1,4 +1,4 @@
-"""Makes instances of the user's classes. An object can change only while its constructor runs."""
+"""Makes instances of the user's classes."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from gpuqueue.units.translate.builder.records import Bound, Draft, Record, Super
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Tuple, Value, describe
 from gpuqueue.units.translate.library import calls, iterables
 from gpuqueue.units.translate.source.classes import is_generated, is_given, own_classes
-from gpuqueue.units.translate.syntax import expressions, members, statements
+from gpuqueue.units.translate.syntax import changing_objects, expressions, members, statements
 from gpuqueue.units.translate.syntax.members import Named
 
 _EMPTY_BASES = (object, abc.ABC, typing.Generic, typing.Protocol)
@@ -89,7 +89,11 @@ def _make_record(b: Builder, kind: type, positional: Sequence[Value], named: Nam
     found = sorted(
         (source for source in flow if source.key == (draft, source.name)), key=lambda source: source.name
     )
-    record = Record(tuple(flow.pop(source) for source in found), kind, tuple(source.name for source in found))
+    record = Record(
+        tuple(changing_objects.held(b, kind, source.name, flow.pop(source)) for source in found),
+        kind,
+        tuple(source.name for source in found),
+    )
     if _holds_draft(record):
         raise RefusalError(
             f"a {kind.__name__} cannot hold itself, or its own bound method; pass it at each call"

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.prelude import folding, iteration, sorting
+from gpuqueue.units.prelude import folding, iteration, queues, sorting
 from gpuqueue.units.signature import is_named_tuple
 from gpuqueue.units.translate.builder import (
     branches,
@@ -83,7 +83,16 @@ _GIVEN_LISTS = (
     iteration.combinations,
     np.fromiter,
 )
-_DRAINING = (*_GIVEN_LISTS, list, dict, set, frozenset, collections.Counter, collections.OrderedDict)
+_DRAINING = (
+    *_GIVEN_LISTS,
+    list,
+    dict,
+    set,
+    frozenset,
+    collections.Counter,
+    queues.Deque,
+    collections.OrderedDict,
+)
 _DRAINING_METHODS = ("extend", "update")
 
 

@@ -45,6 +45,9 @@ def member(b: Builder, owner: Value, name: str, after: type | None = None) -> Va
         return from_python(b, found)
     if isinstance(found, classmethod):
         return Bound((Static(function), Static(kind)))
+    changes = any(other is kind for other, _ in b.knowledge.lasting.changing_attributes)
+    if changes and isinstance(found, functools.cached_property):
+        raise RefusalError(f"{name} is cached, but {describe(owner)} changes; make it a plain property")
     if is_class or isinstance(found, staticmethod):
         return Static(function)
     return (

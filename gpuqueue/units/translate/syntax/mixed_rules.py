@@ -49,6 +49,13 @@ for _operation in (arrays.length, expressions.attribute):
     _split_always(_operation)
 
 
+@statements.store_attribute.register(Mixed, first=True)
+def _store_attribute(b: Builder, owner: Value, name: str, value: Value) -> Any:
+    if not isinstance(owner, Mixed):
+        return NotImplemented
+    return splits.each(b, lambda one: statements.store_attribute(b, one, name, value), owner, strict=True)
+
+
 def _as_index(b: Builder, index: Value) -> Value:
     """An index needs no type but int. A float or None in its place fails the item."""
     if isinstance(index, Tuple):

@@ -21,15 +21,15 @@ def assign(b: Builder, name: str, value: Value) -> None:
         box = variables.read(b, variables.local(b, name, _owner(b, name)))
         splits.each(b, lambda one: list_storage.store(b, one, ZERO, value), box)
     else:
-        variables.assign(b, variables.local(b, name), _boxed(b, value) if name in scope.boxes else value)
+        variables.assign(b, variables.local(b, name), boxed(b, value) if name in scope.boxes else value)
 
 
 def boxed_arguments(b: Builder, arguments: Mapping[str, Value]) -> dict[str, Value]:
     boxes = b.frame.function.scope.boxes
-    return {name: _boxed(b, value) if name in boxes else value for name, value in arguments.items()}
+    return {name: boxed(b, value) if name in boxes else value for name, value in arguments.items()}
 
 
-def _boxed(b: Builder, value: Value) -> Value:
+def boxed(b: Builder, value: Value) -> Value:
     box = list_storage.new(b, ONE, [value])
     list_storage.store(b, box, ZERO, value)
     return box

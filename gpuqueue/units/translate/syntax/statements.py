@@ -40,7 +40,7 @@ from gpuqueue.units.translate.syntax import (
 )
 from gpuqueue.units.translate.syntax.expressions import evaluate
 
-_CANNOT_SET = "a unit cannot set an attribute of a finished object; use a variable, or make a new record"
+_CANNOT_SET = "a unit sets attributes only of the objects that it makes, and of no NamedTuple; make a new one"
 
 
 def translate_body(b: Builder, body: list[ast.stmt]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuqueue.units.prelude import sorting
-from gpuqueue.units.translate.builder import mixed
+from gpuqueue.units.translate.builder import mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import truth
 from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Value, describe
@@ -92,6 +92,23 @@ def _lazy(b: Builder, iterable: Value) -> Lazy:
         if is_keyed(iterable)
         else NotImplemented
     )
+
+
+@iterables.lazy.register(mixed.Mixed, first=True)
+def _lazy_of_several(b: Builder, iterable: Value) -> Lazy:
+    """The rule for other values takes their elements by subscripts."""
+    found = [part.items[0] if isinstance(part, View) else part for part in mixed.alternatives(iterable)]
+    if not any(map(is_keyed, found)):
+        return NotImplemented
+    if any(isinstance(part, dict_values.HashTable) or is_set(part) for part in found):
+        raise RefusalError("this may be a dict or a set, or something else; loop over each in its own branch")
+    kept = b.keep_all(iterable)
+
+    def element(at: Scalar) -> Value:
+        return splits.each(b, lambda part: iterables.lazy(b, part).at(at), kept)
+
+    count = values.number(splits.each(b, lambda part: iterables.lazy(b, part).count(), kept))
+    return Lazy(lambda: count, element)
 
 
 @expressions.in_any_order.register(_ANY)
