@@ -39,6 +39,7 @@ GPUQUEUE_FN f64 ldexp(f64 x, i64 exponent) {
 
 GPUQUEUE_FN f64 infinity() { return bit_cast<f64>(0x7ff0000000000000ull); }
 GPUQUEUE_FN f64 not_a_number() { return bit_cast<f64>(0x7ff8000000000000ull); }
+template <class T> GPUQUEUE_FN T zero() { return T(0); }
 template <class T> GPUQUEUE_FN bool is_nan(T x) { return x != x; }
 template <class T> GPUQUEUE_FN bool is_inf(T x) { return fabs(x) == T(infinity()); }
 template <class T> GPUQUEUE_FN bool is_finite(T x) { return fabs(x) < T(infinity()); }

@@ -104,6 +104,12 @@ BODIES = {
     """,
     "the floor of a large integer": "return math.floor(np.int64(n) if f > 1 else n) % 10,",
     "the sign of a bool": "return np.sign(f if n else True),",
+    "the sign of a hoisted zero": """
+        a, total = np.int32(n % 2), 1.0
+        for _ in range(n % 3 + 1):
+            total *= 0.0 - a
+        return total,
+    """,
     "the sign of zero": "return 0.0 - np.int8(n % 2), 0.0 - abs(f), -(0 if n else f), (0 if n else f) * -1",
 }
 PARAMETERS = {

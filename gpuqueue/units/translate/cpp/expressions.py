@@ -88,6 +88,15 @@ def _float_literal(number: float, type: str) -> str:
     return f"(-{text})" if math.copysign(1, number) < 0 else text
 
 
+def _is_float_zero(operand: Expression) -> bool:
+    """Beside a literal zero, g++ 12 turns 0.0 - double(n) into a negation, which gives -0.0."""
+    return (
+        isinstance(operand, Constant)
+        and operand.type in ("f32", "f64")
+        and repr(float(operand.value)) == "0.0"
+    )
+
+
 class ExpressionPrinter:
     """Spells the expressions of one unit, and collects the tables that they read."""
 
@@ -164,6 +173,11 @@ class ExpressionPrinter:
         if symbol.isidentifier():
             return f"py::{symbol}({', '.join(map(self, operands))})", False
         parts = [self.grouped(operand) for operand in operands]
+        if node.name in ("+", "-") and any(isinstance(operand, Operation) for operand in operands):
+            parts = [
+                f"py::zero<{node.type}>()" if _is_float_zero(operand) else text
+                for operand, text in zip(operands, parts, strict=True)
+            ]
         if node.name == "choose":
             return "{} ? {} : {}".format(*parts), True
         text = symbol + parts[0] if len(parts) == 1 else f" {symbol} ".join(parts)
