@@ -104,6 +104,7 @@ BODIES = {
     """,
     "the floor of a large integer": "return math.floor(np.int64(n) if f > 1 else n) % 10,",
     "the sign of a bool": "return np.sign(f if n else True),",
+    "a rounded bool": "return round(2 if n > 1 else f > 1 if n else True),",
     "the sign of a hoisted zero": """
         a, total = np.int32(n % 2), 1.0
         for _ in range(n % 3 + 1):

@@ -229,6 +229,8 @@ def _with_lost(total: Scalar, lost: Scalar) -> Scalar:
 
 
 def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
+    if isinstance(number, Scalar) and number.type == BOOL.strong:
+        raise RefusalError("NumPy's booleans have no round; convert them with int(...)")
     if ndigits is None:
         return math_calls.to_integer("rint", b, number)
     x, digits = values.number(number), values.whole_number(ndigits, "round's number of digits").constant

@@ -20,7 +20,6 @@ from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, Type, promote
 from gpuqueue.units.translate.library import arithmetic, comparisons
 
 _NONE = Static(None)
-_ROUNDINGS = (int, round, math.trunc)
 _OF_INTEGERS = (math.gcd, math.lcm, math.isqrt, math.factorial, math.comb, math.perm, math.ldexp)
 
 
@@ -170,7 +169,9 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
         shortcuts = Shortcuts(lambda numbers, wides: all(wide.type.is_whole for wide in wides))
     elif function in (math.floor, math.ceil) and len(operands) == 1:
         shortcuts = Shortcuts(_floor_alike)
-    elif function in (bool, *_ROUNDINGS) and len(operands) == 1:
+    elif function is round and len(operands) == 1:
+        shortcuts = Shortcuts(_round_alike)
+    elif function in (bool, int, math.trunc) and len(operands) == 1:
         shortcuts = Shortcuts(_are_exact)
     elif function is float or getattr(function, "__module__", None) == "math":
         shortcuts = Shortcuts(functools.partial(_convert_alike, to=FLOAT))
@@ -179,6 +180,11 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
     else:
         shortcuts = Shortcuts(_same_in_numpy if isinstance(function, np.ufunc) else _promote_alike)
     return splits.each_number(b, rule, beside_arrays(operands), shortcuts)
+
+
+def _round_alike(numbers: Numbers, wides: Numbers) -> bool:
+    """NumPy's bool cannot be rounded."""
+    return _are_exact(numbers, wides) and BOOL.strong not in (numbers[0].type, wides[0].type)
 
 
 def _floor_alike(numbers: Numbers, wides: Numbers) -> bool:
