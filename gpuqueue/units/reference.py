@@ -80,6 +80,15 @@ def fetch(container: Any, index: Any) -> tuple[Any, Any, Any]:
     return container, index, container[index]
 
 
+class UnknownText(str):
+    """Stands for an f-string, which compiled code can only pass along."""
+
+    def _refuse(self, *others: object) -> Any:
+        raise LimitError("TypeError: what an f-string says is not worked out")
+
+    __eq__ = __ne__ = __hash__ = __len__ = __contains__ = _refuse
+
+
 class Attributes:
     """An object's attributes as subscripts, for `fetch`."""
 
@@ -194,6 +203,7 @@ def hooks(fastmath: bool) -> dict[str, Any]:
         "raised": raised,
         "give_up": give_up,
         "fetch": fetch,
+        "unknown_text": UnknownText("an f-string"),
         "Attributes": Attributes,
         "lists": reference_lists,
         "index": np.s_,

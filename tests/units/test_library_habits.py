@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import itertools
+import logging
 import math
 import warnings
 
@@ -110,10 +111,12 @@ def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
 
 
 def test_a_warning_or_a_librarys_print_fails_the_item_and_no_handler_sees_it():
+    log = logging.getLogger(__name__)
     report = cell("def report(n): print('stuck at', n)")["report"]
 
     def unit(n: int):
         warnings.warn("old", DeprecationWarning, stacklevel=2)
+        log.debug("at %d", n)
         try:
             if n == 1:
                 warnings.warn(f"{n} is slow", RuntimeWarning, stacklevel=2)

@@ -1,6 +1,7 @@
 """`scipy.integrate.quad`: adaptive Gauss-Kronrod rules, whose sums Wynn's epsilon algorithm extrapolates.
 
-It makes the same choices as QUADPACK's QAGS and QAGI, which SciPy calls, so the answers agree.
+It makes the same choices as QUADPACK's QAGS and QAGI, which SciPy calls, so the answers agree. The loops
+around the integrand use `while`, since a short `for` would be unrolled, with a copy of it for each turn.
 """
 
 from __future__ import annotations
@@ -42,9 +43,9 @@ def quad(
     def height(t: float) -> float:
         """An infinite range is mapped to (0, 1]."""
         x = origin + (-1.0 if ends == 1 and low == -math.inf else 1.0) * (1.0 - t) / t if ends else t
-        y = 0.0
-        for side in range(2 if ends == 2 else 1):
-            y += float(func(-x if side else x, *others))
+        y, left = 0.0, max(ends, 1)
+        while left:
+            y, x, left = y + float(func(x, *others)), -x, left - 1
         return y / t / t if ends else y
 
     def measure(start: float, stop: float) -> tuple[_Piece, float, float]:
@@ -57,20 +58,25 @@ def quad(
 def _estimate(f: Any, rule: Any, low: float, high: float) -> tuple[_Piece, float, float]:
     """Also gives the integrals of |f| and of |f - its mean|."""
     centre, half = 0.5 * (low + high), 0.5 * (high - low)
-    heights = np.zeros((len(OF_21_POINTS), 2))
+    heights, count = np.zeros(2 * len(OF_21_POINTS)), 1  # of each row, to the left and to the right
+    while count < 2 * len(rule):
+        heights[count] = f(centre + (2 * (count % 2) - 1) * half * float(rule[count // 2, 0]))
+        count += 1
     fine = coarse = size = spread = 0.0
-    for turn in range(len(rule)):
+    turn = 0
+    while turn < len(rule):
         # The longer rule adds its Gauss nodes first.
         row = turn if len(rule) < len(OF_21_POINTS) else 2 * turn if turn < 6 else 2 * turn - 11
-        for side in range(2 if row else 1):
-            heights[row, side] = f(centre + (2 * side - 1) * half * float(rule[row, 0]))
-        left, right, weight = float(heights[row, 0]), float(heights[row, 1]), float(rule[row, 1])
+        left, right, weight = float(heights[2 * row]), float(heights[2 * row + 1]), float(rule[row, 1])
         fine += weight * (left + right)
         coarse += float(rule[row, 2]) * (left + right)
         size += weight * (abs(left) + abs(right))
-    for row in range(len(rule)):
-        left, right = float(heights[row, 0]) - 0.5 * fine, float(heights[row, 1]) - 0.5 * fine
-        spread += float(rule[row, 1]) * (abs(left) + (abs(right) if row else 0.0))
+        turn += 1
+    row = 0
+    while row < len(rule):
+        left, right = float(heights[2 * row]) - 0.5 * fine, float(heights[2 * row + 1]) - 0.5 * fine
+        spread += float(rule[row, 1]) * ((abs(left) if row else 0.0) + abs(right))
+        row += 1
     size, spread, error = size * half, spread * half, abs((fine - coarse) * half)
     if not math.isfinite(size):
         give_up(_TROUBLE)
@@ -154,9 +160,11 @@ def _refine(
 def _split(measure: Any, piece: _Piece) -> tuple[_Piece, _Piece, bool]:
     """The halves, and whether both errors say more than that the function varies."""
     middle, first, second, is_informative = 0.5 * (piece.low + piece.high), piece, piece, True
-    for side in range(2):  # a loop, so that the function is inlined once
+    side = 0
+    while side < 2:
         half, _, spread = measure(middle if side else piece.low, piece.high if side else middle)
         first, second, is_informative = second, half, is_informative and spread != half.error
+        side += 1
     return first, second, is_informative
 
 

@@ -11,6 +11,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import logging
 import marshal
 import pickle
 import sys
@@ -116,6 +117,8 @@ class _Freezer:
         if isinstance(thing, FunctionType) and thing in self._environment.functions:
             function = self._environment.functions[thing]
             return self._function(thing, function.source, function.names)
+        if isinstance(thing, MethodType) and isinstance(thing.__self__, logging.Logger):
+            return None  # its calls are left out
         if isinstance(thing, MethodType):
             return _Call(copies.bind, self.freeze(thing.__func__), self.freeze(thing.__self__))
         if type(thing) is functools.partial:

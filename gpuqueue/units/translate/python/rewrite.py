@@ -73,7 +73,8 @@ class Rewriter:
         mark = self._marks.get(original, "")
         if mark == SKIPPED or mark.startswith(FAILS):
             cause = ast.Constant(mark.removeprefix(FAILS))
-            return ast.copy_location(cause if mark == SKIPPED else _call("give_up", cause), original)
+            skipped = _hook("unknown_text") if isinstance(original, ast.JoinedStr) else ast.Constant(None)
+            return ast.copy_location(_call("give_up", cause) if mark != SKIPPED else skipped, original)
         node: Any = copy.copy(original)
         for name, part in ast.iter_fields(original):
             setattr(node, name, self._visit(part))
