@@ -37,7 +37,7 @@ def carry_loads(unit: TypedUnit) -> None:
     survey = _Lookups(kept, {})
     survey.block(unit.body, {})
     handovers = {loop: found for loop, found in survey.handovers.items() if loop in inner}
-    carriers = {
+    carriers: dict[ir.Repetition, dict[Expression, Var]] = {
         loop: {lookup: unit.variables.new(part.first.type, part.first.name) for lookup, part in found.items()}
         for loop, found in handovers.items()
     }
