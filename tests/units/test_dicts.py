@@ -72,6 +72,14 @@ def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
             assert [column[n] for column in result.values()] == wanted
 
 
+def test_a_search_that_never_repeats_takes_no_step(compiled_device):
+    def unit(n: int):
+        table = collections.defaultdict(lambda: n)
+        return table[3] + table.get(9, 0)
+
+    assert agree(compiled_device, unit, {"n": [5]}).stats.steps == 0
+
+
 def test_a_nan_key_and_a_change_during_a_loop_fail_the_item():
     def unit(x: float):
         table = {x: 1}

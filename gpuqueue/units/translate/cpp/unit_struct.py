@@ -56,16 +56,26 @@ def _counts_own_steps(block: list[ir.Statement]) -> bool:
     )
 
 
-def _copies(step: list[ir.Statement], fastmath: bool) -> int:
+def _nested(cut: Resumable) -> list[bool]:
+    """For each stage, whether a call of it may be other than one step, as after a pause elsewhere."""
+    found = [_counts_own_steps(stage.step) for stage in cut.stages]
+    for block in (cut.start, *(stage.leave for stage in cut.stages)):
+        for part in ir.walk(block):
+            if isinstance(part, Suspend) and not part.counted:
+                found[sum(stage.first_point <= part.point for stage in cut.stages) - 1] = True
+    return found
+
+
+def _copies(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> int:
     full_cost = block_cost(step)
-    if _counts_own_steps(step) or (full_cost > _MOST_UNROLLED_COST and not fastmath):
+    if is_nested or (full_cost > _MOST_UNROLLED_COST and not fastmath):
         return 1
     cost, fewest = block_cost(step, brief=True), 1 + (full_cost <= _MOST_DOUBLED_COST)
     return next((copies for most, copies in _UNROLLS if cost <= most), fewest)
 
 
-def _loop_shape(step: list[ir.Statement], fastmath: bool) -> str:
-    return f"{{{_copies(step, fastmath)}, {literal(_counts_own_steps(step), 'bool')}, {step_cost(step)}}}"
+def _loop_shape(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> str:
+    return f"{{{_copies(step, is_nested, fastmath)}, {literal(is_nested, 'bool')}, {step_cost(step)}}}"
 
 
 class _UnitPrinter(SharePrinter):
@@ -97,13 +107,14 @@ class _UnitPrinter(SharePrinter):
             add("  };")
         self.declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
         steps = [stage.step for stage in cut.stages]
+        nested = _nested(cut)
         if len(steps) > 1:
-            shapes = (_loop_shape(step, unit.fastmath) for step in steps)
+            shapes = (_loop_shape(*pair, unit.fastmath) for pair in zip(steps, nested, strict=True))
             add(f"  static constexpr int kLoops = {len(steps)};")
             add(f"  static constexpr LoopShape kLoopShapes[kLoops] = {{{', '.join(shapes)}}};")
         else:
-            add(f"  static constexpr int kUnroll = {_copies(steps[0], unit.fastmath)};")
-        if unit.child is not None or any(map(_counts_own_steps, steps)):
+            add(f"  static constexpr int kUnroll = {_copies(steps[0], nested[0], unit.fastmath)};")
+        if unit.child is not None or any(nested):
             add("  static constexpr bool kNestedSteps = true;")
         if unit.yields:
             add("  static constexpr bool kYields = true;")
