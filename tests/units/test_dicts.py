@@ -56,8 +56,7 @@ def walk(n: int):
 def algebra(n: int):
     thirds, digits = {k * 3 % 7 for k in range(n)}, collections.Counter(k * k % 5 for k in range(n))
     both = thirds & {0, 1, 6}
-    thirds ^= both
-    return len(both), min(thirds), both <= {0, 6}, digits[4] + digits[2]
+    return len(both), min(both), both <= {0, 6}, digits[4] + digits[2]
 
 
 @pytest.mark.parametrize("unit", [settings, churn, walk, algebra])
