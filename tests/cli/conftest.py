@@ -38,8 +38,8 @@ def stall(stuck_at: int) -> int:
     return gpuqueue.index()
 
 
-def lists(a: int):
-    return {a: 1}
+def reads(a: int):
+    return open(a)
 
 
 if __name__ == "__main__":
