@@ -2,10 +2,33 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "platform.cuh"
 
 namespace gpuqueue {
+
+// Linux would leave a new thread on its maker's processor for some milliseconds, which is all of a short job.
+class Spreader {
+ public:
+#ifdef __linux__
+  Spreader() {
+    if (sched_getaffinity(0, sizeof(allowed_), &allowed_) != 0) CPU_ZERO(&allowed_);
+    others_ = allowed_;
+    CPU_CLR(sched_getcpu(), &others_);
+  }
+
+  // These are only hints, so a refusal, as of an empty set, changes nothing.
+  void send_away(pthread_t thread) const { pthread_setaffinity_np(thread, sizeof(others_), &others_); }
+  void free_this_thread() const { pthread_setaffinity_np(pthread_self(), sizeof(allowed_), &allowed_); }
+
+ private:
+  cpu_set_t allowed_, others_;
+#else
+  void send_away(pthread_t) const {}
+  void free_this_thread() const {}
+#endif
+};
 
 class Team {
  public:
@@ -21,6 +44,7 @@ class Team {
     const auto enter = [](void* opaque) -> void* {
       const Member& member = *static_cast<Member*>(opaque);
       member.team->wait();
+      if (member.place) member.team->spreader_.free_this_thread();
       if (member.team->complete_) (*member.body)(member.place);
       return nullptr;
     };
@@ -31,6 +55,7 @@ class Team {
     for (; started < size; ++started) {
       members[started] = {this, &body, started, {}};
       if (pthread_create(&members[started].thread, nullptr, enter, members + started) != 0) break;
+      spreader_.send_away(members[started].thread);
     }
     size_ = started;
     complete_ = started == size;
@@ -57,6 +82,7 @@ class Team {
   }
 
  private:
+  Spreader spreader_;
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
   pthread_cond_t released_ = PTHREAD_COND_INITIALIZER;
   u32 size_ = 0, arrived_ = 0;
