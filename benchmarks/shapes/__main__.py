@@ -37,7 +37,7 @@ def main() -> None:
         if options.device == "cpu":
             from benchmarks.shapes import on_cpu
 
-            on_cpu.compare(cases(lambda power: 2**power // _SHARE_FOR_THE_CPU))
+            on_cpu.compare(cases(lambda power: 2**power // _SHARE_FOR_THE_CPU), cases(lambda power: 2**power))
         else:
             from benchmarks.shapes import on_gpu
 

@@ -17,12 +17,15 @@ from benchmarks.shapes.case import Case
 from benchmarks.table import print_heading, print_row
 
 _RUNS = 5
+_PAUSE_S = 0.05  # Numba's threads spin for a while after a call, and would take the next one's cores
+_LONGEST_SHORT_MS = 25
 
 
 def in_turns_ms(runs: Sequence[Callable[[], object]]) -> list[float]:
     """The median time of each. They take turns, so that a busy spell on the machine falls on all."""
 
     def once_ms(run: Callable[[], object]) -> float:
+        time.sleep(_PAUSE_S)
         began_s = time.perf_counter()
         run()
         return (time.perf_counter() - began_s) * 1e3
@@ -30,23 +33,26 @@ def in_turns_ms(runs: Sequence[Callable[[], object]]) -> list[float]:
     return [*map(statistics.median, zip(*([*map(once_ms, runs)] for _ in range(_RUNS)), strict=True))]
 
 
-def compare(cases: Iterable[Case]) -> None:
+def compare(parts: Iterable[Case], wholes: Iterable[Case]) -> None:
+    """Times a part of each stream, or the whole where Numba ends the part too soon for a fair time."""
     print(f"Numba {numba.__version__} on {numba.get_num_threads()} threads; whole calls in ms")
     print_heading(
-        "Work", "Numba", "gpuqueue", "Speed-up", "Numba, fastmath", "gpuqueue, fastmath", "Speed-up"
+        "Work", "Items", "Numba", "gpuqueue", "Speed-up", "Numba, fastmath", "gpuqueue, fastmath", "Speed-up"
     )
     speedups = []
-    for case in cases:
+    for case, whole in zip(parts, wholes, strict=True):
         try:
-            exact, fast = (_time_both(case, fastmath) for fastmath in (False, True))
+            if (exact := _time_both(case, False))[0] < _LONGEST_SHORT_MS:
+                case, exact = whole, _time_both(whole, False)
+            fast = _time_both(case, True)
         except numba.core.errors.NumbaError:
-            print_row(case.name, "does not compile", *[""] * 5)
+            print_row(case.name, "does not compile", *[""] * 6)
             continue
         speedups.append((exact[0] / exact[1], fast[0] / fast[1]))
-        print_row(case.name, *exact, speedups[-1][0], *fast, speedups[-1][1])
+        print_row(case.name, f"{case.items:,}", *exact, speedups[-1][0], *fast, speedups[-1][1])
     for title, summary in (("Geometric mean", statistics.geometric_mean), ("Worst", min)) if speedups else ():
         exact_speedup, fast_speedup = map(summary, zip(*speedups, strict=True))
-        print_row(title, "", "", exact_speedup, "", "", fast_speedup)
+        print_row(title, "", "", "", exact_speedup, "", "", fast_speedup)
 
 
 def _time_both(case: Case, fastmath: bool) -> list[float]:
