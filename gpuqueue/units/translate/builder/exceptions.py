@@ -17,7 +17,7 @@ from gpuqueue.units.translate.builder.conversions import OVERFLOW
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Constant, Expression, Var, op
 
-NAN_IN_LIST = "NotImplementedError: whether two NaNs in lists match hangs on their identity; use math.isnan"
+NAN_IN_LIST = "NotImplementedError: whether NaNs in lists or tuples match hangs on identity; use math.isnan"
 NAN_AS_KEY = "NotImplementedError: whether two NaN keys match hangs on their identity; use math.isnan"
 CHANGED_IN_LOOP = "RuntimeError: the dict's keys changed during a loop over it; loop over list(...) of it"
 # The failures that plain Python would not have met. A handler that caught one would change the answer.

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
 from gpuqueue.core.types import Role
-from gpuqueue.units.translate.builder import branches, splits, values
+from gpuqueue.units.translate.builder import branches, integers, splits, values
 from gpuqueue.units.translate.builder.builder import Builder, NotYetKnownError, UnreachableError
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import (
@@ -238,7 +238,7 @@ def flat_place(places: Sequence[Scalar], sizes: Sequence[Scalar]) -> Scalar:
 @ByKind
 def subscript(b: Builder, container: Value, index: Value) -> Value:
     if isinstance(container, Tuple):
-        at = values.whole_number(index, "a tuple's index")
+        at = integers.index(b, index, "a tuple's index")
         size = len(container.items)
         if at.constant is None and size:
             return pick(b, container, position(b, convert(b, at, INT), values.constant(size)))
@@ -274,8 +274,7 @@ def slice_of(
     b: Builder, container: Value, lower: Value | None, upper: Value | None, step: Value | None
 ) -> Value:
     limits = [
-        None if part is None else values.whole_number(part, "a slice's bound")
-        for part in (lower, upper, step)
+        None if part is None else integers.index(b, part, "a slice's bound") for part in (lower, upper, step)
     ]
     if isinstance(container, Tuple):
         if any(part is not None and part.constant is None for part in limits) or (
@@ -418,7 +417,7 @@ def checked_shape(b: Builder, extents: Value) -> tuple[Scalar, ...]:
         raise RefusalError(f"an array has 1 to {MAX_ARRAY_RANK} dimensions, not {len(given)}")
     sizes, total = [], _ONE
     for part in given:
-        size = convert(b, values.whole_number(part, "an array's length"), INT)
+        size = convert(b, integers.length(b, part), INT)
         size = require_within(b, size, 0, INT.highest, "ValueError: negative dimensions are not allowed")
         size = b.keep(require_within(b, size, 0, SIZES.high, _TOO_LARGE))
         if total.bounds.high * size.bounds.high > SIZES.high:

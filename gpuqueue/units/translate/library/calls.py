@@ -14,7 +14,7 @@ import numpy as np
 
 from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
-from gpuqueue.units.translate.builder import mixed, splits, values
+from gpuqueue.units.translate.builder import integers, mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, to_complex, truth
@@ -233,7 +233,7 @@ def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
         raise RefusalError("NumPy's booleans have no round; convert them with int(...)")
     if ndigits is None:
         return math_calls.to_integer("rint", b, number)
-    x, digits = values.number(number), values.whole_number(ndigits, "round's number of digits").constant
+    x, digits = values.number(number), integers.index(b, ndigits, "round's number of digits").constant
     if digits is None or not 0 <= digits <= _EXACT_POWERS_OF_TEN:
         raise RefusalError(f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}")
     if x.type.is_whole:

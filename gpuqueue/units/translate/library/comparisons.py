@@ -14,8 +14,10 @@ import numpy as np
 
 from gpuqueue.units.translate.builder import mixed, outlines, promotion, values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import EXACT_IN_FLOAT, beside, convert, fold, truth
 from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.exceptions import NAN_IN_LIST
 from gpuqueue.units.translate.builder.values import (
     Facts,
     RefusalError,
@@ -28,6 +30,8 @@ from gpuqueue.units.translate.builder.values import (
 from gpuqueue.units.translate.ir import bounds
 from gpuqueue.units.translate.ir.bounds import Bounds
 from gpuqueue.units.translate.ir.expressions import (
+    FALSE,
+    TRUE,
     Constant,
     Expression,
     all_of,
@@ -77,13 +81,17 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Val
                 f"in needs a tuple, an array or a range with no step, not {values.describe(right)}; {remedy}"
             )
         left = b.keep_all(left)
-        return _combine(any_of, [holds(b, ast.Eq, left, item) for item in right.items])
+        found = _combine(any_of, [holds(b, ast.Eq, left, item) for item in right.items])
+        doubt = any_of(*(_both_nan(left, item) for item in right.items))
+        _fail_in_doubt(b, doubt, negation(found.code))
+        return found
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
         if len(left.items) != len(right.items):
             return values.constant(False)
-        return _combine(
-            all_of, [holds(b, ast.Eq, x, y) for x, y in zip(left.items, right.items, strict=True)]
-        )
+        pairs = list(zip(left.items, right.items, strict=True))
+        equal, doubts = [holds(b, ast.Eq, *pair) for pair in pairs], [_both_nan(*pair) for pair in pairs]
+        _fail_in_doubt(b, any_of(*doubts), *map(any_of, (part.code for part in equal), doubts))
+        return _combine(all_of, equal)
     if kind in _ORDERS and isinstance(left, Tuple) and isinstance(right, Tuple):
         return _order_tuples(b, kind, left, right)
     if kind in (ast.Is, ast.Eq):
@@ -126,10 +134,34 @@ def _is_same_bool(b: Builder, left: Value, right: Value) -> Scalar:
 def _order_tuples(b: Builder, kind: type[ast.cmpop], left: Tuple, right: Tuple) -> Value:
     """By the first items that differ, or else by length."""
     result: Value = values.constant(_ORDERS[kind][1](len(left.items), len(right.items)))
+    doubt: Expression = FALSE
     for pair in reversed(list(zip(left.items, right.items, strict=False))):
         x, y = map(b.keep_all, pair)
-        result = outlines.either(b, holds(b, ast.Eq, x, y), result, compare(b, kind, x, y), "this order")
+        equal = holds(b, ast.Eq, x, y)
+        result = outlines.either(b, equal, result, compare(b, kind, x, y), "this order")
+        doubt = any_of(_both_nan(x, y), all_of(equal.code, doubt))
+    _fail_in_doubt(b, doubt)
     return result
+
+
+def _is_nan(value: Value) -> Expression:
+    """Whether it is a number that is, or a complex one that holds, a NaN."""
+    if isinstance(value, mixed.Mixed):
+        return any_of(*(all_of(value.has([tag]), _is_nan(part)) for tag, part in value.alternatives))
+    parts = values.leaves(value) if isinstance(value, Scalar | Complex) else []
+    if any(x.constant is not None and np.isnan(x.constant) for x in parts):
+        return TRUE
+    return any_of(*(op("is_nan", x.code) for x in parts if x.type.kind == "f" and x.constant is None))
+
+
+def _both_nan(x: Value, y: Value) -> Expression:
+    return all_of(_is_nan(x), _is_nan(y))
+
+
+def _fail_in_doubt(b: Builder, *conditions: Expression) -> None:
+    """In a tuple, Python takes a NaN to match itself but no other. Compiled code cannot tell which it is."""
+    if (doubt := all_of(*conditions)) != FALSE:
+        b.check(doubt, NAN_IN_LIST)
 
 
 def negate(condition: Scalar) -> Scalar:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -77,7 +77,7 @@ def constant_count(b: Builder, elements: Lazy) -> int:
 def range_of(b: Builder, first: Value, second: Value | None = None, third: Value = ONE, /) -> Lazy:
     given = (ZERO, first, third) if second is None else (first, second, third)
     start, stop, step = (
-        b.keep(convert(b, values.whole_number(part, "range's argument"), INT)) for part in given
+        b.keep(convert(b, integers.index(b, part, "range's argument"), INT)) for part in given
     )
     if step.bounds.holds(0):
         b.fail_if(op("==", step.code, 0), "ValueError: range() arg 3 must not be zero")
@@ -156,7 +156,7 @@ def zip_of(b: Builder, *iterables: Value, strict: Value = values.constant(False)
 
 def enumerate_of(b: Builder, iterable: Value, start: Value = ZERO) -> Lazy:
     elements = lazy(b, iterable)
-    first = b.keep(convert(b, values.whole_number(start, "enumerate's start"), INT))
+    first = b.keep(convert(b, integers.index(b, start, "enumerate's start"), INT))
     return Lazy(
         elements.count,
         lambda at: Tuple((arithmetic.binary(b, ast.Add, at, first), elements.at(at))),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from gpuqueue.units.translate.builder import conversions, splits, values
+from gpuqueue.units.translate.builder import conversions, integers, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, require_within
 from gpuqueue.units.translate.builder.exceptions import NAN_IN_LIST
@@ -63,11 +63,11 @@ def minus(b: Builder, first: Scalar, second: Scalar) -> Scalar:
 
 def as_index(b: Builder, value: Value, what: str = "a list's index") -> Scalar:
     def whole(part: Value) -> Scalar:
-        number = values.whole_number(part, what)
+        number = integers.index(b, part, what)
         return convert(b, require_within(b, number, INT.lowest, INT.highest, arrays.OUT_OF_RANGE), INT)
 
-    integer = value.as_integer() if isinstance(value, values.Composite) else None
-    return values.number(splits.each(b, whole, integer or value))
+    is_one_integer = isinstance(value, values.Composite) and value.as_integer() is not None
+    return whole(value) if is_one_integer else values.number(splits.each(b, whole, value))
 
 
 def place(b: Builder, given: List, index: Value) -> Scalar:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import mixed, values
+from gpuqueue.units.translate.builder import integers, mixed, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import OVERFLOW, convert, require_within, truth
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Tuple, Value, expression
@@ -140,6 +140,7 @@ def _hypot(b: Builder, first: Value, /, *others: Value) -> Scalar:
 
 def _ldexp(b: Builder, x: Value, exponent: Value, /) -> Scalar:
     fraction = b.reusable(_float(b, x))
+    integers.require_type(b, exponent, lambda type: type.weak, "math.ldexp's exponent must be Python's int")
     power = convert(b, values.whole_number(exponent, "ldexp's exponent"), INT)
     return _finite(b, _apply("ldexp", FLOAT, fraction, power), fraction)
 
@@ -160,10 +161,19 @@ def to_integer(rounding: str, b: Builder, x: Value, /) -> Scalar:
     return convert(b, number, INT)
 
 
+def has_trunc(type: Type) -> bool:
+    return hasattr(type.python, "__trunc__")
+
+
+def _trunc(b: Builder, x: Value, /) -> Scalar:
+    integers.require_type(b, x, has_trunc, "math.trunc takes Python's numbers and np.float64")
+    return to_integer("trunc", b, x)
+
+
 def _gcd(b: Builder, *given: Value) -> Scalar:
     result = values.constant(np.uint64(0))
     for value in given:
-        x = convert(b, values.whole_number(value, "gcd's argument"), INT)
+        x = convert(b, integers.index(b, value, "gcd's argument"), INT)
         known = Bounds(0, max(result.bounds.high, -x.bounds.low, x.bounds.high))
         result = expression(UINT64, op("gcd", result.code, op("magnitude", x.code)), known)
     return to_integer("trunc", b, result)
@@ -172,7 +182,7 @@ def _gcd(b: Builder, *given: Value) -> Scalar:
 def _lcm(b: Builder, *given: Value) -> Scalar:
     result = values.constant(1)
     for value in given:
-        x = b.keep(convert(b, values.whole_number(value, "lcm's argument"), INT))
+        x = b.keep(convert(b, integers.index(b, value, "lcm's argument"), INT))
         divisor = b.keep(comparisons.extreme(b, "max", (_gcd(b, result, x), values.constant(1))))
         part = arithmetic.scalar(b, ast.FloorDiv, result, divisor)
         result = b.keep(absolute(b, arithmetic.scalar(b, ast.Mult, part, x)))
@@ -180,7 +190,7 @@ def _lcm(b: Builder, *given: Value) -> Scalar:
 
 
 def factorial(b: Builder, value: Value, /) -> Scalar:
-    n = convert(b, values.whole_number(value, "factorial's argument"), INT)
+    n = convert(b, integers.index(b, value, "factorial's argument"), INT)
     n = require_within(b, n, 0, INT.highest, "ValueError: factorial() not defined for negative values")
     n = require_within(b, n, 0, len(_FACTORIALS) - 1, OVERFLOW)
     b.hooks[b.node] = "factorial"
@@ -212,7 +222,7 @@ def _isclose(
 
 
 def _isqrt(b: Builder, value: Value, /) -> Scalar:
-    x = convert(b, values.whole_number(value, "isqrt's argument"), INT)
+    x = convert(b, integers.index(b, value, "isqrt's argument"), INT)
     x = require_within(b, x, 0, INT.highest, "ValueError: isqrt() argument must be nonnegative")
     return expression(INT, op("isqrt", x.code), Bounds(0, math.isqrt(x.bounds.high)))
 
@@ -344,9 +354,18 @@ def _numpy_modf(b: Builder, value: Value, /) -> Tuple:
 
 
 def _numpy_ldexp(b: Builder, value: Value, exponent: Value, /) -> Scalar:
+    if values.number(value).type == INT and not values.number(exponent).type.weak:
+        raise RefusalError("NumPy would compute this in float16, from an int; convert it with float(...)")
     (x,) = numpy_operands(b, (value,), floating=True)
     power = convert(b, values.whole_number(exponent, "ldexp's exponent"), INT)
     return convert(b, _apply("ldexp", FLOAT, _float(b, x), power), x.type)
+
+
+def _square(b: Builder, value: Value, /) -> Value:
+    """NumPy has no square of booleans, and takes them as its smallest integers."""
+    x = values.number(value)
+    x = convert(b, x, type_of(np.int8)) if x.type.kind == "b" else x
+    return _numpy_operator(ast.Pow, b, x, values.constant(2))
 
 
 def _float_power(b: Builder, first: Value, second: Value, /) -> Value:
@@ -389,7 +408,7 @@ def _nan_to_num(
 
 
 def _index(b: Builder, value: Value, /) -> Scalar:
-    return convert(b, values.whole_number(value, "this argument"), INT)
+    return convert(b, integers.index(b, value, "this argument"), INT)
 
 
 def of_one(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
@@ -403,8 +422,9 @@ def of_two(rule: Callable[..., Value], *fixed: Any) -> Callable[..., Value]:
 RULES: dict[Any, Callable[..., Value]] = {
     **{getattr(math, name): of_one(_math, name, *facts) for name, facts in _UNARY.items()},
     **{getattr(math, name): of_two(_math, name, domain, False) for name, domain in _BINARY.items()},
-    **{getattr(math, name): of_one(to_integer, name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): of_one(to_integer, name) for name in ("floor", "ceil")},
     **{getattr(math, name): of_one(_test, cpp, BOOL) for name, cpp in _TESTS.items()},
+    math.trunc: _trunc,
     math.log: _log,
     math.pow: lambda b, x, y, /: arithmetic.float_power(b, "**", _float(b, x), _float(b, y), DOMAIN_ERROR),
     math.hypot: _hypot,
@@ -443,7 +463,7 @@ RULES: dict[Any, Callable[..., Value]] = {
     operator.index: _index,
     np.signbit: of_one(_test, "sign_bit", BOOL.strong),
     np.abs: lambda b, x, /: absolute(b, *numpy_operands(b, (x,))),
-    np.square: lambda b, x, /: _numpy_operator(ast.Pow, b, x, values.constant(2)),
+    np.square: _square,
     np.sign: _sign,
     np.clip: _clip,
     np.logical_and: of_two(_logical, ast.BitAnd),

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import mixed, splits, values
+from gpuqueue.units.translate.builder import integers, mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import hand_over, store_as, truth
 from gpuqueue.units.translate.builder.mixed import Mixed, holds
 from gpuqueue.units.translate.builder.splits import Numbers, Shortcuts
 from gpuqueue.units.translate.builder.values import Scalar, Static, Value, expression
-from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, Type, promote
-from gpuqueue.units.translate.library import arithmetic, comparisons
+from gpuqueue.units.translate.ir.number_types import BOOL, FLOAT, INT, Type, promote
+from gpuqueue.units.translate.library import arithmetic, comparisons, math_calls
 
 _NONE = Static(None)
-_OF_INTEGERS = (math.gcd, math.lcm, math.isqrt, math.factorial, math.comb, math.perm, math.ldexp)
+_OF_INTEGERS = (math.gcd, math.lcm, math.isqrt, math.factorial, math.comb, math.perm)
 
 
 def _promoted(numbers: Numbers) -> Type:
@@ -60,6 +60,8 @@ def beside_arrays(operands: Sequence[Value]) -> list[Value]:
 
     def as_one(value: Value) -> Value:
         if not (elements and isinstance(value, Mixed) and value.only_numbers and value.wide):
+            return value
+        if len({number.type.kind == "b" for number in value.numbers}) > 1:  # a bool is no length or axis
             return value
         array = values.constant(functools.reduce(promote, elements).python(0))
         alike = all(_promote_alike([number, array], [value.wide, array]) for number in value.numbers)
@@ -166,12 +168,16 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
     if function in (abs, np.abs):
         shortcuts = _OF_SIGN if function is abs else Shortcuts(_same_in_numpy)
     elif function in _OF_INTEGERS:
-        shortcuts = Shortcuts(lambda numbers, wides: all(wide.type.is_whole for wide in wides))
+        shortcuts = Shortcuts(_index_alike)
+    elif function is math.ldexp:
+        shortcuts = Shortcuts(lambda numbers, wides: all(x.type in (BOOL, INT) for x in (*numbers, *wides)))
+    elif function is math.trunc and len(operands) == 1:
+        shortcuts = Shortcuts(_truncate_alike)
     elif function in (math.floor, math.ceil) and len(operands) == 1:
         shortcuts = Shortcuts(_floor_alike)
     elif function is round and len(operands) == 1:
         shortcuts = Shortcuts(_round_alike)
-    elif function in (bool, int, math.trunc) and len(operands) == 1:
+    elif function in (bool, int) and len(operands) == 1:
         shortcuts = Shortcuts(_are_exact)
     elif function is float or getattr(function, "__module__", None) == "math":
         shortcuts = Shortcuts(functools.partial(_convert_alike, to=FLOAT))
@@ -180,6 +186,14 @@ def call(b: Builder, rule: splits.Rule, function: Any, operands: Sequence[Value]
     else:
         shortcuts = Shortcuts(_same_in_numpy if isinstance(function, np.ufunc) else _promote_alike)
     return splits.each_number(b, rule, beside_arrays(operands), shortcuts)
+
+
+def _index_alike(numbers: Numbers, wides: Numbers) -> bool:
+    return all(x.type.is_whole and integers.has_index(x.type) for x in (*numbers, *wides))
+
+
+def _truncate_alike(numbers: Numbers, wides: Numbers) -> bool:
+    return _are_exact(numbers, wides) and all(math_calls.has_trunc(x.type) for x in (*numbers, *wides))
 
 
 def _round_alike(numbers: Numbers, wides: Numbers) -> bool:

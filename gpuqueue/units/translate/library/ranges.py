@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, from_python, truth
 from gpuqueue.units.translate.builder.values import Composite, Lazy, Scalar, Tuple, Value
@@ -70,7 +70,7 @@ def _subscript(b: Builder, container: Value, index: Value) -> Value:
     kept = values.keepable(container)
     if not isinstance(kept, Range):
         return NotImplemented
-    elements, at = _lazy(b, kept), convert(b, values.whole_number(index, "a range's index"), INT)
+    elements, at = _lazy(b, kept), convert(b, integers.index(b, index, "a range's index"), INT)
     return elements.at(arrays.position(b, at, elements.count()))
 
 

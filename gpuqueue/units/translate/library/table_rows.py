@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, truth
 from gpuqueue.units.translate.builder.values import Composite, Lazy, Scalar, Tuple, Value, expression
@@ -82,7 +82,7 @@ def _lazy(b: Builder, row: TableRow) -> Lazy:
 def _subscript(b: Builder, row: Value, index: Value) -> Value:
     if not isinstance(row, TableRow):
         return NotImplemented
-    at = convert(b, values.whole_number(index, "a tuple's index"), INT)
+    at = convert(b, integers.index(b, index, "a tuple's index"), INT)
     return row.cell(b, arrays.position(b, at, row.size))
 
 
@@ -94,7 +94,7 @@ def _slice(b: Builder, row: Value, lower: Value | None, upper: Value | None, ste
     def bound(given: Value | None, otherwise: Scalar) -> Scalar:
         if given is None:
             return otherwise
-        at = convert(b, values.whole_number(given, "a slice's bound"), INT)
+        at = convert(b, integers.index(b, given, "a slice's bound"), INT)
         return b.keep(row.within(op("slice_bound", at.code, row.size.code)))
 
     start, stop = bound(lower, iterables.ZERO), bound(upper, row.size)

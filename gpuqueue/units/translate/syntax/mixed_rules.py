@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuqueue.core.types import Role
 from gpuqueue.units import intrinsics
-from gpuqueue.units.translate.builder import mixed, outlines, splits, values
+from gpuqueue.units.translate.builder import integers, mixed, outlines, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.dispatch import ByKind
@@ -20,7 +20,16 @@ from gpuqueue.units.translate.builder.mixed import Mixed
 from gpuqueue.units.translate.builder.records import class_of
 from gpuqueue.units.translate.builder.values import ArrayParameter, Lazy, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.number_types import INT
-from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons, iterables, mixed_numbers
+from gpuqueue.units.translate.library import (
+    arithmetic,
+    arrays,
+    calls,
+    comparisons,
+    dict_values,
+    iterables,
+    mixed_numbers,
+)
+from gpuqueue.units.translate.library.ndarray.elements import is_array
 from gpuqueue.units.translate.syntax import expressions, members, statements
 
 # These go through their operands one by one, with operations that take any type.
@@ -56,14 +65,19 @@ def _store_attribute(b: Builder, owner: Value, name: str, value: Value) -> Any:
     return splits.each(b, lambda one: statements.store_attribute(b, one, name, value), owner, strict=True)
 
 
-def _as_index(b: Builder, index: Value) -> Value:
+def _as_index(b: Builder, index: Value, container: Value) -> Value:
     """An index needs no type but int. A float or None in its place fails the item."""
     if isinstance(index, Tuple):
-        return outlines.with_parts(index, (_as_index(b, item) for item in index.items))
+        return outlines.with_parts(index, (_as_index(b, item, container) for item in index.items))
     if not isinstance(index, Mixed) or not any(number.type.is_whole for number in index.numbers):
         return index
     if any(not isinstance(part, Scalar | Static) for part in mixed.alternatives(index)):
         return index
+    takers = mixed.alternatives(container)
+    if any(map(is_array, takers)) or any(container == Static(maker) for maker in _TAKE_A_SHAPE):
+        integers.require_no_bool(b, index, "an array's index or length")
+    elif not any(map(dict_values.is_keyed, takers)):
+        integers.require_index(b, index, "this number")
     return index.as_integer() or splits.each(
         b, lambda part: convert(b, values.whole_number(part, "this number"), INT), index
     )
@@ -76,7 +90,7 @@ def _has_mixed(*given: Any) -> bool:
 @arrays.subscript.register(Mixed | Tuple, first=True)
 def _subscript(b: Builder, container: Value, index: Value) -> Value:
     is_plain = class_of(container) is None  # a class's own __getitem__ may care about the index's type
-    new = _as_index(b, index) if is_plain and _has_mixed(index) else index
+    new = _as_index(b, index, container) if is_plain and _has_mixed(index) else index
     if new == index and not isinstance(container, Mixed) and not isinstance(index, Mixed):
         return NotImplemented
     return splits.each(b, functools.partial(arrays.subscript, b), container, new)
@@ -84,6 +98,9 @@ def _subscript(b: Builder, container: Value, index: Value) -> Value:
 
 @arrays.slice_of.register(Mixed, first=True)
 def _slice(b: Builder, container: Value, *limits: Any) -> Value:
+    for limit in limits:
+        if isinstance(limit, Mixed):
+            integers.require_index(b, limit, "a slice's bound")
     whole = [(limit.as_integer() or limit) if isinstance(limit, Mixed) else limit for limit in limits]
 
     def rule(container: Value, *limits: Any) -> Value:
@@ -122,8 +139,7 @@ def _has_own_order(value: Value) -> bool:
 
 @statements.store_item.register(Mixed | Tuple, first=True)
 def _store_item(b: Builder, container: Value, index: Value, value: Value) -> Any:
-    new_index = _as_index(b, index) if _has_mixed(index) else index
-    is_array = isinstance(container, arrays.ArrayValue)
+    new_index = _as_index(b, index, container) if _has_mixed(index) else index
     stored = (
         mixed_numbers.for_place(value, container.element)
         if isinstance(container, arrays.ArrayValue)
@@ -132,14 +148,15 @@ def _store_item(b: Builder, container: Value, index: Value, value: Value) -> Any
     operands = (container, new_index, stored)
     if operands == (container, index, value) and not any(isinstance(part, Mixed) for part in operands):
         return NotImplemented
-    return splits.each(b, functools.partial(statements.store_item, b), *operands, strict=is_array)
+    strict = isinstance(container, arrays.ArrayValue)
+    return splits.each(b, functools.partial(statements.store_item, b), *operands, strict=strict)
 
 
 @statements.update_item.register(Mixed | Tuple, first=True)
 def _update_item(
     b: Builder, kind: type[ast.operator], container: Value, index: Value, operand: Callable[[], Value]
 ) -> Any:
-    new = _as_index(b, index) if _has_mixed(index) else index
+    new = _as_index(b, index, container) if _has_mixed(index) else index
     if new == index and not isinstance(container, Mixed) and not isinstance(index, Mixed):
         return NotImplemented
     return splits.each(b, lambda one, at: statements.update_item(b, kind, one, at, operand), container, new)
@@ -191,8 +208,8 @@ def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapp
     rule = _with_keywords(functools.partial(calls.call, b, function), len(positional), [*keywords])
     if function is range or (function in _TAKE_A_SHAPE and positional):
         count = len(operands) if function is range else 1
-        whole = [_as_index(b, part) for part in operands[:count]] if _has_mixed(*operands[:count]) else None
-        if whole and whole != operands[:count]:
+        whole = [_as_index(b, part, Static(function)) for part in operands[:count]]
+        if _has_mixed(*operands[:count]) and whole != operands[:count]:
             return rule(*whole, *operands[count:])  # type: ignore[return-value]
     if not any(isinstance(part, Mixed) for part in operands):
         return NotImplemented

@@ -16,7 +16,7 @@ from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.generators import Generator
 from gpuqueue.units.translate.builder.values import Lazy, RefusalError, Scalar, Static, Value
-from gpuqueue.units.translate.library import calls, iterables
+from gpuqueue.units.translate.library import arrays, calls, iterables
 from gpuqueue.units.translate.source.check import walk
 from gpuqueue.units.translate.syntax import inline
 
@@ -72,10 +72,14 @@ def over_clauses(
 
 
 def contains(b: Builder, node: ast.expr, wanted: Value, container: Value) -> Scalar:
-    test = ast.Compare(_name("EACH"), [ast.Eq()], [_name("WANTED")])
+    """An array compares its elements. A tuple goes by identity first, which matters for a NaN."""
+    equals = ast.Compare(_name("EACH"), [ast.Eq()], [_name("WANTED")])
+    matches = ast.Compare(_name("WANTED"), [ast.In()], [ast.Tuple([_name("EACH")], ast.Load())])
+    test = ast.IfExp(_name("IS_ARRAY"), equals, matches)
+    is_array = values.constant(isinstance(container, arrays.ArrayValue))
     source, wanted = iterables.lazy(b, container), b.keep_all(wanted)
     clause = (_name("EACH", ast.Store()), node, ())
-    return values.number(_run(b, any, node, source, test, [clause], WANTED=wanted))
+    return values.number(_run(b, any, node, source, test, [clause], WANTED=wanted, IS_ARRAY=is_array))
 
 
 def _run(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import generators, splits, values, zero_dimensional
+from gpuqueue.units.translate.builder import generators, integers, splits, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, truth
@@ -223,7 +223,7 @@ def _truth(b: Builder, value: Value) -> Scalar:
 @arrays.length.register(_INSTANCES, first=True)
 def _length(b: Builder, value: Value) -> Scalar:
     result = _called(b, value, "len")
-    return result if result is NotImplemented else convert(b, values.whole_number(result, "a length"), INT)
+    return result if result is NotImplemented else convert(b, integers.index(b, result, "a length"), INT)
 
 
 @arrays.subscript.register(_INSTANCES, first=True)

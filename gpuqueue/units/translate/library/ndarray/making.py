@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, require_within
 from gpuqueue.units.translate.builder.values import (
@@ -203,7 +203,7 @@ def linspace(
         )
     work = type_of(result_type(b, start, stop, values.constant(1.0)).object)
     element, has_end = chosen_type(dtype, work), reductions.flag(b, endpoint, "endpoint")
-    count = convert(b, values.whole_number(num, "the number of samples"), INT)
+    count = convert(b, integers.index(b, num, "the number of samples"), INT)
     count = b.keep(require_within(b, count, 0, INT.highest, "ValueError: the number of samples is negative"))
     first, last = (b.keep(convert(b, values.number(end), work)) for end in (start, stop))
     final = b.keep(arithmetic.scalar(b, ast.Sub, count, ONE))

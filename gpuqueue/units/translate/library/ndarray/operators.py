@@ -12,9 +12,9 @@ import numpy as np
 from gpuqueue.units.translate.builder import values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import truth
-from gpuqueue.units.translate.builder.values import Scalar, Value
+from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Value
 from gpuqueue.units.translate.ir.expressions import op
-from gpuqueue.units.translate.ir.number_types import promote
+from gpuqueue.units.translate.ir.number_types import BOOL, INT, promote
 from gpuqueue.units.translate.library import arithmetic, arrays, calls, comparisons
 from gpuqueue.units.translate.library.ndarray import elements, loops, products
 from gpuqueue.units.translate.library.ndarray.elements import Elements
@@ -39,7 +39,17 @@ def binary(b: Builder, kind: type[ast.operator], left: Value, right: Value, node
                 return ufunc(b, np.sqrt, [base], {}, node)
             return binary(b, ast.Div, values.constant(1), base, node)
         left = base
+    if kind is ast.Pow and getattr(left, "element", None) == BOOL.strong and _may_be_two(right):
+        if values.number(right).constant is None:
+            raise RefusalError(
+                "the dtype of a power of booleans hangs on the exponent; use .astype(int) first"
+            )
+        return ufunc(b, np.square, [left], {}, node)  # this shortcut of NumPy's gives int8
     return elements.combined(b, functools.partial(arithmetic.binary, b, kind), [left, right], node)
+
+
+def _may_be_two(exponent: Value) -> bool:
+    return isinstance(exponent, Scalar) and exponent.type == INT and exponent.bounds.holds(2)
 
 
 def unary(b: Builder, kind: type[ast.unaryop], operand: Value, node: Counter) -> Elements:

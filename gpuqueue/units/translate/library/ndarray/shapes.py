@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.values import MemoryArray, RefusalError, Tuple, Value
@@ -94,7 +94,7 @@ def diagonal(b: Builder, a: Value, offset: Value = ZERO) -> Value:
     array = elements.in_memory(b, a)
     if len(array.shape) != 2:
         raise RefusalError(f"a diagonal needs a matrix, not {values.describe(a)}")
-    by = b.keep(convert(b, values.whole_number(offset, "a diagonal's offset"), INT))
+    by = b.keep(convert(b, integers.index(b, offset, "a diagonal's offset"), INT))
     skipped = (
         comparisons.extreme(b, "max", (side, ZERO)) for side in (arithmetic.unary(b, ast.USub, by), by)
     )

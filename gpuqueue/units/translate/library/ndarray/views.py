@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, require_within
 from gpuqueue.units.translate.builder.values import (
@@ -105,7 +105,7 @@ def selected(b: Builder, array: MemoryArray, parts: Sequence[Value]) -> tuple[Sc
 def _range_of(b: Builder, part: Slice, size: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """The first place, the count and the step."""
     lower, upper, given = (
-        None if limit == NONE else b.reusable(convert(b, values.whole_number(limit, "a slice's bound"), INT))
+        None if limit == NONE else b.reusable(convert(b, integers.index(b, limit, "a slice's bound"), INT))
         for limit in (part.lower, part.upper, part.step)
     )
     size, step = b.reusable(size), given or ONE
@@ -189,7 +189,10 @@ def _width(part: Slice) -> int | None:
 
 
 def axis_number(axis: Value, rank: int) -> int:
-    number = values.whole_number(axis, "an axis").constant
+    given = values.whole_number(axis, "an axis")
+    if given.type.kind == "b":
+        raise RefusalError(f"an axis must be an integer, not {given.type}; write 0 or 1")
+    number = given.constant
     if number is None or not -rank <= number < rank:
         raise RefusalError(f"the axis of a {rank}-D array must be a constant from {-rank} to {rank - 1}")
     return int(number) % rank
@@ -244,7 +247,7 @@ def flattened(b: Builder, array: MemoryArray) -> MemoryArray:
 
 
 def _new_shape(b: Builder, array: MemoryArray, sizes: Sequence[Value]) -> Shape:
-    given = [b.keep(convert(b, values.whole_number(size, "an array's length"), INT)) for size in sizes]
+    given = [b.keep(convert(b, integers.length(b, size), INT)) for size in sizes]
     total = b.keep(arrays.product(array.shape))
     free = [place for place, size in enumerate(given) if size.bounds.high < 0]
     if len(free) > 1 or not given:

@@ -6,7 +6,7 @@ import ast
 import dataclasses
 
 from gpuqueue.core.limits import MAX_ARRAY_RANK
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import integers, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.conversions import convert, require_within
 from gpuqueue.units.translate.builder.values import (
@@ -69,7 +69,7 @@ def sliding_window_view(b: Builder, x: Value, window_shape: Value, axis: Value =
     cause = "ValueError: the window's length must be from 0 to the array's"
     for number, given in zip(numbers, widths, strict=True):
         size, stride = axes[number]
-        width = convert(b, values.whole_number(given, "a window's length"), INT)
+        width = convert(b, integers.index(b, given, "a window's length"), INT)
         width = b.keep(require_within(b, width, 0, size.bounds.high, cause))
         left = require_within(b, arithmetic.scalar(b, ast.Sub, size, width), 0, INT.highest, cause)
         axes[number] = b.keep(values.offset_sum(left, ONE)), stride
