@@ -18,13 +18,13 @@ from gpuqueue.units.translate.builder.records import Bound, Draft, Record, Super
 from gpuqueue.units.translate.builder.values import RefusalError, Static, Tuple, Value, describe
 from gpuqueue.units.translate.library import calls, iterables
 from gpuqueue.units.translate.source.classes import is_generated, is_given, own_classes
-from gpuqueue.units.translate.syntax import changing_objects, expressions, members, statements
+from gpuqueue.units.translate.syntax import changing_objects, expressions, invocation, members, statements
 from gpuqueue.units.translate.syntax.members import Named
 
 _EMPTY_BASES = (object, abc.ABC, typing.Generic, typing.Protocol)
 
 
-@expressions.invoke.register(Static)
+@invocation.invoke.register(Static)
 def _invoke(b: Builder, callee: Value, positional: Sequence[Value], named: Named, used: bool = True) -> Value:
     kind = callee.object if isinstance(callee, Static) else None
     if isinstance(kind, Primitive):

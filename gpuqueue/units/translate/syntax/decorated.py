@@ -16,13 +16,13 @@ from gpuqueue.units.translate.builder.values import MemoryArray, RefusalError, S
 from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.library.arrays import NONE
 from gpuqueue.units.translate.library.dict_values import Keyed
-from gpuqueue.units.translate.syntax import expressions, members
+from gpuqueue.units.translate.syntax import invocation, members
 from gpuqueue.units.wrapper import is_cached, unwrap
 
 Named = Mapping[str, Value]
 
 
-@expressions.invoke.register(Static)
+@invocation.invoke.register(Static)
 def _invoke(b: Builder, callee: Value, positional: Sequence[Value], named: Named, used: bool = True) -> Value:
     thing = callee.object if isinstance(callee, Static) else None
     if type(thing) is np.vectorize:
@@ -34,7 +34,7 @@ def _invoke(b: Builder, callee: Value, positional: Sequence[Value], named: Named
     if not is_cached(thing):
         return NotImplemented
     # Items share no cache, so each call is made.
-    result = expressions.invoke(b, Static(unwrap(thing)), positional, named, used)
+    result = invocation.invoke(b, Static(unwrap(thing)), positional, named, used)
     if b.environment.function(unwrap(thing)).source.definition in b.knowledge.lasting.recursive:
         raise RefusalError("items share no cache, which this recursion relies on; keep its results in a dict")
     return _unchanging(result)

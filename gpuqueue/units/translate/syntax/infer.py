@@ -43,6 +43,7 @@ from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.environment import Environment, Function
 from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
     array_operations,
+    call_syntax,
     constructors,
     decorated,
     list_changes,

@@ -16,7 +16,7 @@ from gpuqueue.units.translate.library.iterables import ZERO
 from gpuqueue.units.translate.library.list_storage import List
 from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.check import SORTED_KEY
-from gpuqueue.units.translate.syntax import expressions, mixed_rules, statements  # noqa: F401  (our rules go before its)
+from gpuqueue.units.translate.syntax import expressions, invocation, mixed_rules, statements  # noqa: F401  (our rules go before its)
 
 
 def _bounds(index: Value) -> tuple[Value | None, ...] | None:
@@ -79,7 +79,7 @@ def _sort(
         return NotImplemented
     items = lists.changing(owner)
     b.hooks[b.node], b.frame.function.names[SORTED_KEY] = "sort", sorted
-    in_order = expressions.invoke(b, Static(sorting.sorted), [items, *given], keywords)
+    in_order = invocation.invoke(b, Static(sorting.sorted), [items, *given], keywords)
     source = iterables.lazy(b, in_order)
     lists.copy_into(b, items, ZERO, source, storage.length(b, items))
     return Static(None)

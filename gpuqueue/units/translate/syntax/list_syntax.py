@@ -14,7 +14,7 @@ from gpuqueue.units.translate.library import list_storage as storage
 from gpuqueue.units.translate.library.iterables import ZERO
 from gpuqueue.units.translate.library.list_storage import List
 from gpuqueue.units.translate.source.check import walk
-from gpuqueue.units.translate.syntax import expressions, reductions
+from gpuqueue.units.translate.syntax import call_syntax, comprehensions, expressions, reductions
 
 # The most elements of a comprehension that is unrolled: if nothing changes it, or if it makes lists.
 _MOST_UNROLLED, _MOST_UNROLLED_ROWS = 256, 16
@@ -40,20 +40,20 @@ def _snapshot(b: Builder, node: ast.Starred) -> Value:
 
 
 def _comprehension(b: Builder, node: ast.ListComp | ast.GeneratorExp) -> Value:
-    source, limit = expressions.first_source(b, node), b.environment.limits.max_list_length
+    source, limit = comprehensions.first_source(b, node), b.environment.limits.max_list_length
     b.hooks[node.generators[0]] = "listed"
     is_counted = not isinstance(source, Generator)
     count = b.keep(source.count()) if is_counted else ZERO
-    is_plain = is_counted and expressions.is_plain(node) and source.has is None
+    is_plain = is_counted and comprehensions.is_plain(node) and source.has is None
     is_short = count.constant is not None and count.constant <= min(_most_unrolled(b, node), limit)
     if is_plain and is_short and node not in b.knowledge.looped:
-        return storage.of_items(b, [element() for element in expressions.elements(b, node, source)])
+        return storage.of_items(b, [element() for element in comprehensions.elements(b, node, source)])
     result = storage.new(b, lists.clamped(b, count, ZERO, values.constant(limit)) if is_plain else ZERO)
     reductions.over_clauses(b, _put if is_plain else _append, node, source, INTO=result)
     return result
 
 
-@expressions.drained.register(Generator)
+@call_syntax.drained.register(Generator)
 def _drained(b: Builder, source: Generator, node: ast.expr) -> Value:
     with b.at(node):
         result = storage.new(b, ZERO)

@@ -18,7 +18,7 @@ from gpuqueue.units.translate.library import calls
 from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.classes import PROPERTIES, function_of, own_classes
 from gpuqueue.units.translate.source.environment import MISSING, look_up
-from gpuqueue.units.translate.syntax import expressions
+from gpuqueue.units.translate.syntax import expressions, invocation
 
 Named = Mapping[str, Value]
 
@@ -26,9 +26,9 @@ Named = Mapping[str, Value]
 def call(b: Builder, callee: Value, *positional: Value, named: Named | None = None) -> Value:
     """One node may make many calls, as `sum` does of `__add__`, so each gets variables of its own."""
     if isinstance(callee, Static) and calls.knows(callee.object):
-        return expressions.invoke(b, callee, positional, named or {})
+        return invocation.invoke(b, callee, positional, named or {})
     with b.another_copy(b.unique_key()):
-        return expressions.invoke(b, callee, positional, named or {})
+        return invocation.invoke(b, callee, positional, named or {})
 
 
 def member(b: Builder, owner: Value, name: str, after: type | None = None) -> Value | None:
@@ -125,7 +125,7 @@ def _call_method(b: Builder, owner: Value, name: str, given: Sequence[Value], na
     return NotImplemented
 
 
-@expressions.invoke.register(Bound | Static | Tuple | Record | Draft)
+@invocation.invoke.register(Bound | Static | Tuple | Record | Draft)
 def _invoke(b: Builder, callee: Value, positional: Sequence[Value], named: Named, used: bool = True) -> Value:
     thing = callee.object if isinstance(callee, Static) else None
     if isinstance(thing, MethodType):

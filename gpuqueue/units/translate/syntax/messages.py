@@ -21,7 +21,7 @@ from gpuqueue.units.translate.library import arithmetic, calls
 from gpuqueue.units.translate.library.arrays import NONE
 from gpuqueue.units.translate.source.check import FAILS, SKIPPED, message_text
 from gpuqueue.units.translate.source.environment import named_object
-from gpuqueue.units.translate.syntax import expressions
+from gpuqueue.units.translate.syntax import call_syntax, expressions
 
 _FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
 _QUIET_LOGS = (logging.debug, logging.info, logging.Logger.debug, logging.Logger.info)
@@ -78,7 +78,7 @@ def _category(b: Builder, node: ast.Call) -> Any:
     return found if isinstance(found, type) else UserWarning
 
 
-@expressions.call_unevaluated.register(Static)
+@call_syntax.call_unevaluated.register(Static)
 def _shown(b: Builder, callee: Value, node: ast.Call) -> Value:
     """Nothing can be shown, and a warning must not be lost, so the item that gets here fails."""
     function = callee.object if isinstance(callee, Static) else None

@@ -16,7 +16,7 @@ from gpuqueue.units.translate.builder.conversions import from_python
 from gpuqueue.units.translate.builder.values import Composite, RefusalError, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.library import comparisons
 from gpuqueue.units.translate.source.environment import MISSING
-from gpuqueue.units.translate.syntax import expressions
+from gpuqueue.units.translate.syntax import expressions, invocation
 
 _TEXT_METHODS = "lower upper casefold strip lstrip rstrip startswith endswith replace".split()  # noqa: SIM905
 
@@ -58,7 +58,7 @@ def _method(b: Builder, owner: Static, name: str) -> Value:
     return TextMethod(owner.object, name) if is_known else NotImplemented
 
 
-@expressions.invoke.register(TextMethod)
+@invocation.invoke.register(TextMethod)
 def _call(
     b: Builder, callee: Value, given: Sequence[Value], named: Mapping[str, Value], used: bool = True
 ) -> Value:

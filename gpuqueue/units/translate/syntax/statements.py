@@ -26,7 +26,9 @@ from gpuqueue.units.translate.library import arithmetic, arrays
 from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.check import returns_none
 from gpuqueue.units.translate.syntax import (
+    call_syntax,
     closures,
+    comprehensions,
     declarations,
     expressions,
     fusion,
@@ -65,7 +67,7 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
         if target.id in b.frame.function.scope.read:
             names.assign(b, target.id, value)
     elif isinstance(target, ast.Tuple | ast.List):
-        pairs = [(part, b.keep_all(item)) for part, item in expressions.unpack(b, target, value)]
+        pairs = [(part, b.keep_all(item)) for part, item in comprehensions.unpack(b, target, value)]
         for part, item in pairs:
             assign(b, part, item)
     elif isinstance(target, ast.Attribute):
@@ -219,7 +221,7 @@ def _expression(b: Builder, node: ast.Expr) -> None:
     if isinstance(node.value, ast.Yield | ast.YieldFrom):
         yields.translate(b, node.value)
     else:
-        expressions.discard(b, node.value)
+        call_syntax.discard(b, node.value)
 
 
 def _definition(b: Builder, node: ast.FunctionDef) -> None:

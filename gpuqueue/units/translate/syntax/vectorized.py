@@ -12,11 +12,11 @@ from gpuqueue.units.translate.builder.values import Static, Value
 from gpuqueue.units.translate.ir.number_types import promote
 from gpuqueue.units.translate.library import arrays
 from gpuqueue.units.translate.library.ndarray import elements
-from gpuqueue.units.translate.syntax import expressions, prelude_calls
+from gpuqueue.units.translate.syntax import invocation, prelude_calls
 from gpuqueue.units.wrapper import is_vectorized, unwrap
 
 
-@expressions.invoke.register(Static)
+@invocation.invoke.register(Static)
 def _of_arrays(
     b: Builder, callee: Value, positional: Sequence[Value], named: Mapping[str, Value], used: bool = True
 ) -> Any:

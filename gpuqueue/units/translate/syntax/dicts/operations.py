@@ -18,7 +18,7 @@ from gpuqueue.units.translate.library.dict_values import Keyed, View, is_keyed, 
 from gpuqueue.units.translate.library.iterables import ZERO
 
 # Our rules go before those of mixed_rules, which would make every key an index.
-from gpuqueue.units.translate.syntax import expressions, mixed_rules, settings, statements  # noqa: F401
+from gpuqueue.units.translate.syntax import expressions, mixed_rules, reduction_calls, settings, statements  # noqa: F401
 from gpuqueue.units.translate.syntax.dicts import algebra, entries, keys, making, methods
 
 _ANY = Keyed | Static
@@ -111,7 +111,7 @@ def _lazy_of_several(b: Builder, iterable: Value) -> Lazy:
     return Lazy(lambda: count, element)
 
 
-@expressions.in_any_order.register(_ANY)
+@reduction_calls.in_any_order.register(_ANY)
 def _in_any_order(b: Builder, iterable: Value, sorted_at: ast.expr | None = None) -> Value:
     if not is_set(iterable):
         return NotImplemented
