@@ -9,6 +9,8 @@ import numpy as np
 
 from gpuqueue.core.options import QueueOptions, RunOptions
 from gpuqueue.engine.devices import open_engine
+from gpuqueue.engine.gpu.nvrtc import compile_cubin
+from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.engine.work_queue import WorkQueue
 from gpuqueue.streams.open import open_stream
 from gpuqueue.units.prepare import prepare
@@ -56,6 +58,12 @@ def consume(device, unit, stream, **options):
 
 def source_of(unit, *columns):
     return as_unit(unit).program(frozenset(columns)).source
+
+
+def cubin_bytes(unit, *columns):
+    """NVRTC needs no GPU, so this finds the code that only g++ takes."""
+    program = as_unit(unit).program(frozenset(columns))
+    return compile_cubin(kernel_source(program, "threads")).stat().st_size
 
 
 def consume_restlessly(unit, stream, constants=None, **options):

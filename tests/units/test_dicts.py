@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpuqueue import TranslationError
-from tests.units.running import agree, causes, cell, consume, source_of
+from tests.units.running import agree, causes, cell, consume, cubin_bytes, source_of
 
 RATES = {3: 0.5, 1: 2.0, (1, 2): 7.0, 2.5: 1.0}
 
@@ -69,6 +69,11 @@ def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
             assert causes(result)[n] == type(error).__name__
         else:
             assert [column[n] for column in result.values()] == wanted
+
+
+@pytest.mark.parametrize("unit", [settings, churn, walk, algebra])
+def test_nvrtc_compiles_it(unit):
+    assert cubin_bytes(unit, "n") > 0
 
 
 def test_a_search_that_never_repeats_takes_no_step(compiled_device):

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from gpuqueue import TranslationError
-from gpuqueue.engine.gpu.nvrtc import compile_cubin
-from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.units.unit import as_unit
 from tests.units.direct import check_bodies, unit_of
-from tests.units.running import agree, causes, cell, consume
+from tests.units.running import agree, causes, cell, consume, cubin_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*np.bool.*index:DeprecationWarning")
 
@@ -145,5 +143,4 @@ def test_a_nan_in_a_tuple_fails_the_item_only_if_its_identity_decides(compiled_d
 def test_nvrtc_compiles_the_checks():
     uses = unit_of({use: of_several_types(use) for use in USES_OF_AN_INTEGER}, NUMBERS, PREAMBLE)
     for unit, columns in ((uses, NUMBERS), (searching_unit(), FLOATS)):
-        program = as_unit(unit).program(frozenset({"which", *columns}))
-        assert compile_cubin(kernel_source(program, "threads")).stat().st_size > 0
+        assert cubin_bytes(unit, "which", *columns) > 0

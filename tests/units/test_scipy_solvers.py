@@ -8,7 +8,7 @@ import pytest
 
 from gpuqueue.units.prelude import quadrature
 from gpuqueue.units.reference_errors import LimitError
-from tests.units.running import agree, causes
+from tests.units.running import agree, causes, cubin_bytes
 
 integrate, optimize, special, stats = (
     pytest.importorskip(f"scipy.{name}") for name in ("integrate", "optimize", "special", "stats")
@@ -45,6 +45,11 @@ def test_a_unit_gives_scipys_answers(compiled_device, unit, failed):
     assert causes(result) == failed
     for at in set(range(len(given))) - set(failed):
         np.testing.assert_allclose([column[at] for column in result.values()], unit(given[at]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [roots, area, functions])
+def test_nvrtc_compiles_it(unit):
+    assert cubin_bytes(unit, "c") > 0
 
 
 @pytest.mark.parametrize(
