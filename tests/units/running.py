@@ -60,10 +60,10 @@ def source_of(unit, *columns):
     return as_unit(unit).program(frozenset(columns)).source
 
 
-def cubin_bytes(unit, *columns):
+def cubin_bytes(unit, *columns, kind="threads"):
     """NVRTC needs no GPU, so this finds the code that only g++ takes."""
     program = as_unit(unit).program(frozenset(columns))
-    return compile_cubin(kernel_source(program, "threads")).stat().st_size
+    return compile_cubin(kernel_source(program, kind)).stat().st_size
 
 
 def consume_restlessly(unit, stream, constants=None, **options):

@@ -7,10 +7,8 @@ import pytest
 
 import gpuqueue
 from gpuqueue.engine.gpu.nvrtc import compile_cubin
-from gpuqueue.engine.gpu.source import kernel_source
-from gpuqueue.units.unit import as_unit
 from tests.units import test_arrays, test_control, test_operators, test_random
-from tests.units.running import agree, cell, source_of
+from tests.units.running import agree, cell, cubin_bytes, source_of
 
 
 def members(source):
@@ -129,7 +127,7 @@ def test_nvrtc_accepts_every_operation(fastmath):
 )
 def test_nvrtc_compiles_a_whole_kernel(unit):
     pytest.importorskip("cupy")
-    assert compile_cubin(kernel_source(as_unit(unit).program(frozenset()), "inplace")).stat().st_size
+    assert cubin_bytes(unit, kind="inplace")
 
 
 def test_a_float_constant_too_large_for_an_int_is_never_spelt_as_one():

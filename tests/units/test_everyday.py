@@ -6,10 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from gpuqueue.engine.gpu.nvrtc import compile_cubin
-from gpuqueue.engine.gpu.source import kernel_source
-from gpuqueue.units.unit import as_unit
-from tests.units.running import agree, assert_same, causes, cell, consume, consume_restlessly
+from tests.units.running import agree, assert_same, causes, cell, consume, consume_restlessly, cubin_bytes
 
 ROWS = list(
     itertools.product([0, 1, -7, 12, 97, 2**53 + 1], [0.0, -2.5, 0.3], [b"", b"GATTACA", b"\xe9" * 40])
@@ -131,5 +128,4 @@ def test_an_item_can_be_suspended_and_stopped_in_a_reduction():
 
 @pytest.mark.parametrize("name", ["arrays", "modular powers", "more functions"])
 def test_nvrtc_compiles_it(name):
-    program = as_unit(define(BODIES[name])).program(frozenset(COLUMNS))
-    assert compile_cubin(kernel_source(program, "inplace")).stat().st_size > 0
+    assert cubin_bytes(define(BODIES[name]), *COLUMNS, kind="inplace") > 0

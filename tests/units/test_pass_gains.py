@@ -9,11 +9,9 @@ import pytest
 import gpuqueue
 from gpuqueue import Array
 from gpuqueue.core.options import RunOptions
-from gpuqueue.engine.gpu.nvrtc import compile_cubin
-from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.prepare import prepare
-from tests.units.running import agree, source_of
+from tests.units.running import agree, cubin_bytes, source_of
 from tests.units.test_emitted import members, part
 
 
@@ -133,8 +131,7 @@ def test_nvrtc_ends_on_an_unrolled_chain_of_remainders(modulus):
             base, exponent = base * base % modulus, exponent >> 1
         return result
 
-    program = gpuqueue.unit(power).program(frozenset(["base", "exponent"]))
-    assert compile_cubin(kernel_source(program, "threads")).stat().st_size
+    assert cubin_bytes(power, "base", "exponent")
 
 
 def sorted_ends(count: int, values: Array[float]):

@@ -88,10 +88,7 @@ def compare(b: Builder, kind: type[ast.cmpop], left: Value, right: Value) -> Val
     if kind is ast.Eq and isinstance(left, Tuple) and isinstance(right, Tuple):
         if len(left.items) != len(right.items):
             return values.constant(False)
-        pairs = list(zip(left.items, right.items, strict=True))
-        equal, doubts = [holds(b, ast.Eq, *pair) for pair in pairs], [_both_nan(*pair) for pair in pairs]
-        _fail_in_doubt(b, any_of(*doubts), *map(any_of, (part.code for part in equal), doubts))
-        return _combine(all_of, equal)
+        return _equal_tuples(b, left, right)
     if kind in _ORDERS and isinstance(left, Tuple) and isinstance(right, Tuple):
         return _order_tuples(b, kind, left, right)
     if kind in (ast.Is, ast.Eq):
@@ -129,6 +126,16 @@ def _is_same_bool(b: Builder, left: Value, right: Value) -> Scalar:
     if not any(are_bool):
         raise RefusalError("is works only with None, True and False; compare numbers with ==")
     return holds(b, ast.Eq, left, right) if all(are_bool) else values.constant(False)
+
+
+def _equal_tuples(b: Builder, left: Tuple, right: Tuple) -> Scalar:
+    """Two NaNs leave the answer in doubt only if no other pair differs."""
+    pairs = list(zip(left.items, right.items, strict=True))
+    equal = [holds(b, ast.Eq, x, y) for x, y in pairs]
+    doubts = [_both_nan(x, y) for x, y in pairs]
+    may_match = [any_of(same.code, doubt) for same, doubt in zip(equal, doubts, strict=True)]
+    _fail_in_doubt(b, any_of(*doubts), *may_match)
+    return _combine(all_of, equal)
 
 
 def _order_tuples(b: Builder, kind: type[ast.cmpop], left: Tuple, right: Tuple) -> Value:

@@ -208,8 +208,9 @@ def _call(b: Builder, function: Any, positional: Sequence[Value], keywords: Mapp
     rule = _with_keywords(functools.partial(calls.call, b, function), len(positional), [*keywords])
     if function is range or (function in _TAKE_A_SHAPE and positional):
         count = len(operands) if function is range else 1
-        whole = [_as_index(b, part, Static(function)) for part in operands[:count]]
-        if _has_mixed(*operands[:count]) and whole != operands[:count]:
+        sizes = operands[:count]
+        whole = [_as_index(b, part, Static(function)) for part in sizes] if _has_mixed(*sizes) else sizes
+        if whole != sizes:
             return rule(*whole, *operands[count:])  # type: ignore[return-value]
     if not any(isinstance(part, Mixed) for part in operands):
         return NotImplemented
