@@ -14,6 +14,8 @@ from gpuqueue.core.types import Parameter, Role
 PREAMBLE = """\
 #include "unit/args.cuh"
 #include "unit/broadcast.cuh"
+#include "unit/fixed_powers.cuh"
+#include "unit/known_divisors.cuh"
 #include "unit/lists.cuh"
 #include "unit/python_math.cuh"
 #include "unit/random.cuh"

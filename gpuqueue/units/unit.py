@@ -17,7 +17,7 @@ from gpuqueue.core.limits import DEFAULT_DEPTH, DEFAULT_LIST_LENGTH
 from gpuqueue.core.types import Parameter, Quotients
 from gpuqueue.units import bound_callables, source_texts
 from gpuqueue.units.argument_types import argument_types
-from gpuqueue.units.array_layout import Layouts
+from gpuqueue.units.array_layout import ArrayLayout, Layouts
 from gpuqueue.units.cuda_unit import CudaUnit
 from gpuqueue.units.item_limits import ItemLimits
 from gpuqueue.units.program import Program
@@ -27,7 +27,9 @@ from gpuqueue.units.wrapper import Wrapper, declared_types, unwrap
 if TYPE_CHECKING:
     from gpuqueue.units.translate.source.environment import Environment
 
-_MOST_LAYOUTS = 4  # a unit that meets more shapes of array gets one translation for all the rest
+# A unit with this many translations stops fixing its arrays' first axes, and then their later ones too.
+_MOST_ROW_COUNTS = 2
+_MOST_LAYOUTS = 5
 
 
 class Unit(Wrapper):
@@ -114,8 +116,12 @@ class Unit(Wrapper):
     ) -> Program:
         """The translation for a stream that gives these parameters. It follows changed globals."""
         parameters = self.parameters
-        if (column_names, quotients, layouts) not in self._programs and len(self._programs) >= _MOST_LAYOUTS:
-            layouts = tuple((name, layout.loosened()) for name, layout in layouts)
+        for most, loosen in (
+            (_MOST_ROW_COUNTS, ArrayLayout.with_any_rows),
+            (_MOST_LAYOUTS, ArrayLayout.loosened),
+        ):
+            if (column_names, quotients, layouts) not in self._programs and len(self._programs) >= most:
+                layouts = tuple((name, loosen(layout)) for name, layout in layouts)
         cached = self._programs.get((column_names, quotients, layouts))
         if cached is None or not cached[1].is_current():
             from gpuqueue.units.translate.pipeline import translate

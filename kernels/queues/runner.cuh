@@ -125,8 +125,13 @@ template <class Unit, class Args> class Runner {
     constexpr int kCheapness = kDearestStep<Unit> / kShapeOf<Unit, kLoop>.step_cost;
     burst *= kCheapness >= 32 ? 8 : kCheapness >= 8 ? 4 : kCheapness >= 2 ? 2 : 1;
     constexpr bool kIsNested = kShapeOf<Unit, kLoop>.nested_steps;
-    if constexpr (kIsNested) run_nested<kLoop>(burst, runs);
-    else if (runs) run_flat<kLoop>(burst);
+    if constexpr (kShapeOf<Unit, kLoop>.straight_steps > 0) {
+      if (runs) run_straight<kLoop>(burst);
+    } else if constexpr (kIsNested) {
+      run_nested<kLoop>(burst, runs);
+    } else if (runs) {
+      run_flat<kLoop>(burst);
+    }
     if constexpr (kLoopsOf<Unit> > 1) {
       if (runs && ended_ && !failure_) {
         Item item = view(0);
@@ -238,12 +243,29 @@ template <class Unit, class Args> class Runner {
     ended_ = false;
   }
 
+  // No inner loop suspends, so lanes stay together with no vote if each makes the same number of calls.
+  template <int kLoop> GPUQUEUE_FN void run_straight(int burst) {
+    constexpr int kCallSteps = kShapeOf<Unit, kLoop>.straight_steps, kMostOverrun = 4096;
+    Item item = view(burst);
+    int left = burst;
+    ended_ = true;
+    GPUQUEUE_ROLLED
+    while (item.charge_steps(1) && step<kLoop>(item)) {
+      if (((left -= kCallSteps) <= 0) | (item.steps > burst + kMostOverrun)) {
+        ended_ = false;
+        break;
+      }
+    }
+    absorb(item);
+  }
+
   // A warp's lanes begin each step together, and stop together. One whose inner loops are short would otherwise
   // go on with ever less company.
   template <int kLoop> GPUQUEUE_FN void run_nested(int burst, bool runs) {
     Item item = view(burst + launch_.inner_slack);
     item.paused = held.paused;
     item.short_stretches = launch_.inner_slack < kShortStretch;
+    item.burst = burst;
     Flag goes_on = runs;
     GPUQUEUE_ROLLED
     do {

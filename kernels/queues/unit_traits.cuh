@@ -13,6 +13,9 @@ template <class Unit> constexpr int kUnrollOf<Unit, Void<decltype(Unit::kUnroll)
 template <class Unit, class = void> constexpr bool kHasNestedSteps = false;
 template <class Unit> constexpr bool kHasNestedSteps<Unit, Void<decltype(Unit::kNestedSteps)>> = Unit::kNestedSteps;
 
+template <class Unit, class = void> constexpr int kStraightStepsOf = 0;
+template <class Unit> constexpr int kStraightStepsOf<Unit, Void<decltype(Unit::kStraightSteps)>> = Unit::kStraightSteps;
+
 template <class Unit, class = void> constexpr bool kIsRepeatable = false;
 template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRepeatable)>> = Unit::kRepeatable;
 
@@ -26,7 +29,7 @@ template <class Unit, class = void> constexpr int kLoopsOf = 1;
 template <class Unit> constexpr int kLoopsOf<Unit, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoops;
 
 template <class Unit, int kLoop, class = void>
-constexpr LoopShape kShapeOf = {kUnrollOf<Unit>, kHasNestedSteps<Unit>, 1};
+constexpr LoopShape kShapeOf = {kUnrollOf<Unit>, kHasNestedSteps<Unit>, 1, kStraightStepsOf<Unit>};
 template <class Unit, int kLoop>
 constexpr LoopShape kShapeOf<Unit, kLoop, Void<decltype(Unit::kLoopShapes)>> = Unit::kLoopShapes[kLoop];
 

@@ -13,6 +13,7 @@
 //
 //   static constexpr int kUnroll;        // copies of `step` in the queue's inner loop; the default is 1
 //   static constexpr bool kNestedSteps;  // must be true if `step` calls take_step, charge_steps or pause
+//   static constexpr int kStraightSteps; // if it calls only charge_steps: about the steps in one call
 //   static constexpr bool kRepeatable;   // `start` and `step` change only the struct, so may be run twice
 //   static constexpr bool kYields;       // it adds rows to a YieldArena; see outputs.cuh
 //   struct Locals;                       // arrays that are indexed by variables; see `item.locals`
@@ -43,16 +44,18 @@ enum Failure : u32 { kNoFailure, kNullInput, kStepLimit, kFirstUnitFailure };
 
 constexpr int kMostLoops = 7;
 constexpr int kShortStretch = 16;
+constexpr int kMostOuterStretches = 16;
 constexpr int kUnlimitedSteps = 0x7fffffff;  // no count is above it, so the compiler drops the tests
 
 // Names one of a unit's loops at compile time.
 template <int kLoop> struct Loop {};
 
-// What kUnroll and kNestedSteps say of a unit's only loop, and about the instructions in one step.
+// What kUnroll, kNestedSteps and kStraightSteps say of a unit's only loop, and about the instructions in one step.
 struct LoopShape {
   int unroll;
   bool nested_steps;
   int step_cost;
+  int straight_steps = 0;
 };
 
 // A unit's view of its item, for the length of one call.
@@ -71,6 +74,7 @@ struct Item {
   bool paused;
   bool blocked;
   bool short_stretches;
+  int burst;
   Nursery* nursery;
   void* lane_locals;
 
@@ -112,6 +116,12 @@ struct Item {
   template <class T> GPUQUEUE_FN T stretch(T left, T most) const {
     if constexpr (!GPUQUEUE_WARPS) return smaller(left, 64 * most);
     else return smaller(left, short_stretches && most <= 64 ? smaller(most, T(kShortStretch)) : most);
+  }
+
+  // No lane is refilled within a burst, so an outermost loop may as well run that long at once.
+  template <class T> GPUQUEUE_FN T outer_stretch(T left, T least) const {
+    if constexpr (!GPUQUEUE_WARPS) return stretch(left, least);
+    else return smaller(left, least * larger(1, smaller(burst / kShortStretch, kMostOuterStretches)));
   }
 
   // Counts iterations of a loop too short to need suspending, at most 2^20 in one call of a unit.

@@ -43,6 +43,17 @@ template <class T> GPUQUEUE_FN T zero() { return T(0); }
 template <class T> GPUQUEUE_FN bool is_nan(T x) { return x != x; }
 template <class T> GPUQUEUE_FN bool is_inf(T x) { return fabs(x) == T(infinity()); }
 template <class T> GPUQUEUE_FN bool is_finite(T x) { return fabs(x) < T(infinity()); }
+// True of infinity, and on a GPU of NaN and a few of the largest floats too. That spares its float64 units.
+GPUQUEUE_FN bool is_huge(f32 x) { return is_inf(x); }
+GPUQUEUE_FN bool is_huge(f64 x) { return GPUQUEUE_WARPS ? is_nan(bit_cast<f32>(u32(bit_cast<u64>(x) >> 32))) : is_inf(x); }
+
+// Whether x is within 2^-kPower and 2^kPower in size, by its exponent alone.
+template <u32 kPower, class T> GPUQUEUE_FN bool is_moderate(T x) {
+  constexpr u32 kBias = sizeof(T) == 8 ? 1023 : 127, kShift = sizeof(T) == 8 ? 21 : 24;
+  const u32 exponent_first = u32(bit_cast<Unsigned<T>>(x) >> (8 * sizeof(T) - 32)) * 2;
+  return exponent_first - ((kBias - kPower) << kShift) < (2 * kPower << kShift);
+}
+
 template <class T> GPUQUEUE_FN bool sign_bit(T x) { return copysign(T(1), x) < 0; }
 template <class T> GPUQUEUE_FN T sign(T x) { return x > T(0) ? T(1) : x == T(0) ? T(0) : x != x ? x : T(-1); }
 

@@ -77,6 +77,24 @@ template <class T> GPUQUEUE_FN const T* aligned(const T* data) {
 #endif
 }
 
+// data[group * kWidth + at] of an aligned array that nothing changes. `at` should be known at compile time.
+// A GPU reads the element's whole group, which its compiler then does once for all of its elements.
+template <int kWidth, class T, class At> GPUQUEUE_FN T wide_load(const T* data, At group, At at) {
+#ifdef __CUDACC_RTC_INT128__  // as one integer, since NVVM takes a load of any vector type apart
+  const int place = at & (kWidth - 1);
+  const T* first = data + i64(group + (at - place) / kWidth) * kWidth;
+  if constexpr (kWidth * sizeof(T) == 8) {
+    return bit_cast<T>(u32(*reinterpret_cast<const u64*>(first) >> 32 * place));
+  } else {
+    const unsigned __int128 bits = *reinterpret_cast<const unsigned __int128*>(first) >> 8 * sizeof(T) * place;
+    if constexpr (sizeof(T) == 8) return bit_cast<T>(u64(bits));
+    else return bit_cast<T>(u32(bits));
+  }
+#else
+  return data[group * kWidth + at];
+#endif
+}
+
 }  // namespace gpuqueue
 
 // Declares a table of constants, which the compiler reads itself where it knows the index.

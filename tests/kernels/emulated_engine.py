@@ -41,7 +41,7 @@ def _library(program, kind, guarded, shares_locals):
         launch, spare = launch._obj, np.empty(BLOCKS * THREADS * SPARE_BYTES_PER_THREAD, np.uint8)
         launch.spare, launch.stop_flag = 0 if shares_locals else address(spare), 0
         launch.burst, launch.round_bursts, launch.claim, launch.max_idle_lanes = (
-            3,
+            48 if kind == "warps" else 3,  # an outermost loop's stretch grows with it
             2,
             WARP_LANES,
             0 if stocks else 8,

@@ -53,7 +53,7 @@ def descend(node: int, tree: Array[np.int32]):
 
 
 def test_a_row_is_checked_once_in_32_bits_and_an_indexed_array_is_in_memory():
-    source = source_with(descend, "node", tree=np.zeros((9, 4), np.int32))
+    source = source_with(descend, "node", tree=np.zeros((99, 4), np.int32))
     step = part(source, "step")
     assert step.count("tree_.shape[0]") == 2  # this node's row, and the next one's
     assert "shape[1]" not in step
@@ -71,7 +71,16 @@ def test_an_array_of_another_shape_gets_its_own_checks(compiled_device):
             agree(compiled_device, unit, {"node": [0, 1, -1, 3]}, constants={"tree": tree}, max_steps=50)
         else:
             source_with(unit, "node", tree=tree)
-    assert len(unit._programs) == 5
+    assert len(unit._programs) == 6
+
+
+def test_a_table_of_another_length_gets_its_own_checks_until_there_are_too_many(compiled_device):
+    unit = gpuqueue.unit(descend)
+    for rows in (3, 5, 4, 9, 70, 3):
+        tree = np.eye(rows, 4, dtype=np.int32) + np.int32([0, 1, 1, 4])
+        result = agree(compiled_device, unit, {"node": [0, 3, -4]}, constants={"tree": tree})
+        assert len(result.failures) == {3: 3, 4: 2}.get(rows, 0)
+    assert len(unit._programs) == 3
 
 
 @pytest.mark.parametrize("shape", [(2**31, 1), (2**16, 2**15), (0, 2**40), (2**31 - 5,)])

@@ -35,11 +35,14 @@ _PARTS = {
 # The operations that are neither an operator nor a function of `py`.
 _SPELLINGS = {
     "stretch": "item.stretch({}, {})",
+    "outer_stretch": "item.outer_stretch({}, {})",
     "unlikely": "GPUQUEUE_UNLIKELY({0})",
     "cast": "{type}({0})",
     "fast_cast": "py::fast_cast<{type}>({0})",
     "select": "py::select<{type}>({0}, {1}, {2})",
     "frame": "frame_of({0}, item, {1}, {2})",
+    "wide_load": "wide_load<{3}>({0}, {1}, {2})",
+    "fixed_power": "py::fixed_power<{1}>({0})",
     "to_word": "to_word({0})",
     "from_word": "from_word<{type}>({0})",
     "index": "item.index()",

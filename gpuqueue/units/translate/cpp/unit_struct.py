@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from gpuqueue.units import cpp
 from gpuqueue.units.translate.cpp.expressions import is_in_locals, literal
 from gpuqueue.units.translate.cpp.functions import PARAMETERS
 from gpuqueue.units.translate.cpp.shared_loops import SharePrinter
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.costs import block_cost, step_cost
+from gpuqueue.units.translate.ir.costs import block_cost, iterations, step_cost
 from gpuqueue.units.translate.ir.expressions import Table, Var
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
@@ -49,21 +50,40 @@ def local_blocks(unit: TypedUnit) -> list[Var]:
     return list(filter(is_in_locals, unit.variables.among(ir.read(unit.body) | ir.written(unit.body))))
 
 
-def _counts_own_steps(block: list[ir.Statement]) -> bool:
+class _LoopShape(NamedTuple):
+    """LoopShape of kernels/unit/item.cuh."""
+
+    unroll: int
+    nested_steps: bool
+    step_cost: int
+    straight_steps: int
+
+    def __str__(self) -> str:
+        return f"{{{', '.join(str(field).lower() for field in self)}}}"
+
+
+def _may_pause(block: list[ir.Statement]) -> bool:
     return any(
-        isinstance(part, ir.Loop | ir.Charge) or (isinstance(part, Suspend) and not part.counted)
+        isinstance(part, ir.Loop) or (isinstance(part, Suspend) and not part.counted)
         for part in ir.walk(block)
     )
 
 
-def _nested(cut: Resumable) -> list[bool]:
-    """For each stage, whether a call of it may be other than one step, as after a pause elsewhere."""
-    found = [_counts_own_steps(stage.step) for stage in cut.stages]
+def _shapes(unit: TypedUnit, cut: Resumable) -> list[_LoopShape]:
+    pauses = [_may_pause(stage.step) for stage in cut.stages]
     for block in (cut.start, *(stage.leave for stage in cut.stages)):
         for part in ir.walk(block):
             if isinstance(part, Suspend) and not part.counted:
-                found[sum(stage.first_point <= part.point for stage in cut.stages) - 1] = True
-    return found
+                pauses[sum(stage.first_point <= part.point for stage in cut.stages) - 1] = True
+    shapes = []
+    for stage, may_pause in zip(cut.stages, pauses, strict=True):
+        step = stage.step
+        charges = any(isinstance(part, ir.Charge) for part in ir.walk(step))
+        is_straight = charges and not (may_pause or unit.yields or unit.child is not None)
+        is_nested = charges or may_pause
+        unroll = _copies(step, is_nested, unit.fastmath)
+        shapes.append(_LoopShape(unroll, is_nested, step_cost(step), is_straight * iterations(step)))
+    return shapes
 
 
 def _copies(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> int:
@@ -72,10 +92,6 @@ def _copies(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> int:
         return 1
     cost, fewest = block_cost(step, brief=True), 1 + (full_cost <= _MOST_DOUBLED_COST)
     return next((copies for most, copies in _UNROLLS if cost <= most), fewest)
-
-
-def _loop_shape(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> str:
-    return f"{{{_copies(step, is_nested, fastmath)}, {literal(is_nested, 'bool')}, {step_cost(step)}}}"
 
 
 class _UnitPrinter(SharePrinter):
@@ -107,14 +123,15 @@ class _UnitPrinter(SharePrinter):
             add("  };")
         self.declare([var for var in unit.variables.among(cut.kept) if not is_in_locals(var)], "  ")
         steps = [stage.step for stage in cut.stages]
-        nested = _nested(cut)
+        shapes = _shapes(unit, cut)
         if len(steps) > 1:
-            shapes = (_loop_shape(*pair, unit.fastmath) for pair in zip(steps, nested, strict=True))
             add(f"  static constexpr int kLoops = {len(steps)};")
-            add(f"  static constexpr LoopShape kLoopShapes[kLoops] = {{{', '.join(shapes)}}};")
+            add(f"  static constexpr LoopShape kLoopShapes[kLoops] = {{{', '.join(map(str, shapes))}}};")
         else:
-            add(f"  static constexpr int kUnroll = {_copies(steps[0], nested[0], unit.fastmath)};")
-        if unit.child is not None or any(nested):
+            add(f"  static constexpr int kUnroll = {shapes[0].unroll};")
+            if shapes[0].straight_steps:
+                add(f"  static constexpr int kStraightSteps = {shapes[0].straight_steps};")
+        if unit.child is not None or any(shape.nested_steps for shape in shapes):
             add("  static constexpr bool kNestedSteps = true;")
         if unit.yields:
             add("  static constexpr bool kYields = true;")

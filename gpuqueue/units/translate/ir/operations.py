@@ -50,12 +50,21 @@ OPERATORS: dict[str, Operator] = {
     "frame": Operator("frame", 3, 1, takes=(None, "i32", "i32")),  # of a stack, a depth and a width
     "offset": Operator("offset", 2, takes=(None, None)),
     "load": Operator("load", 2, 4, takes=(None, None), guarded=True),
+    # Of an array, a count of groups, a further count of elements and the elements in a group.
+    "wide_load": Operator("wide_load", 4, 3, takes=(None, None, None, "i32"), guarded=True),
     # Integers. These three wrap.
     **_functions("add subtract multiply", 2, 1),
     "quotient": Operator("quotient", 2, 20, guarded=True),  # of unsigned integers
     "rest": Operator("rest", 2, 20, guarded=True),
     "floor_divide": Operator("floor_divide", 2, 30, guarded=True),
     "modulo": Operator("modulo", 2, 30, guarded=True),
+    # The four above and "/", given also the divisor's inverse.
+    "inverse": Operator("inverse", 1, 10),
+    "divide_by": Operator("divide_by", 3, 7),
+    **{
+        f"{name}_by": Operator(f"{name}_by", 3, 10, guarded=True)
+        for name in ("quotient", "rest", "floor_divide", "modulo")
+    },
     **_functions("shift_left shift_right", 2, 3),
     **_functions("power gcd", 2, 60),
     "absolute": Operator("absolute", 1, 2),
@@ -70,6 +79,7 @@ OPERATORS: dict[str, Operator] = {
     "misses": Operator("misses", 2, 2, "bool"),
     "place": Operator("place", 2, 2, guarded=True),
     "stretch": Operator("stretch", 2),  # the smaller of the two on a GPU; a CPU takes more at once
+    "outer_stretch": Operator("outer_stretch", 2),  # the same, but more where the burst is long
     "opaque": Operator("opaque", 1, 0),  # the value itself, but the C++ compiler cannot see how it was made
     "modular_power": Operator("modular_power", 3, 500, takes=_INTEGERS, guarded=True),
     "range_length": Operator("range_length", 3, 20, "u64", _INTEGERS),
@@ -83,7 +93,7 @@ OPERATORS: dict[str, Operator] = {
     **_functions("minimum maximum fmin fmax", 2, 2),
     "fabs": Operator("fabs", 1, 0),
     "fused": Operator("fused", 3),
-    **_functions("is_nan is_inf is_finite sign_bit", 1, 1, "bool"),
+    **_functions("is_nan is_inf is_huge is_finite sign_bit", 1, 1, "bool"),
     **_functions("floor ceil trunc rint sign", 1, 3),
     "numpy_log": Operator("numpy_log", 1, 30),  # of a float32
     "sqrt": Operator("sqrt", 1, 10),
@@ -94,6 +104,7 @@ OPERATORS: dict[str, Operator] = {
     **_functions("nextafter sum_error", 2, 6),
     **_functions("atan2 hypot fmod remainder float_modulo float_floor_divide round_decimal", 2, 40),
     "pow": Operator("pow", 2, 80),
+    "fixed_power": Operator("fixed_power", 2, 20, takes=(None, "i32")),  # a constant number of quarters
     "ldexp": Operator("ldexp", 2, 15, takes=("f64", "i64")),
     "is_close": Operator("is_close", 4, 10, "bool"),
 }

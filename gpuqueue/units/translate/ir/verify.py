@@ -65,7 +65,7 @@ def _is_well_typed(node: Expression) -> bool:
     operator, types = OPERATORS[node.name], [operand.type for operand in node.operands]
     if len(types) != operator.arity:
         return False
-    if node.name in ("load", "offset", "frame"):
+    if node.name in ("load", "wide_load", "offset", "frame"):
         array = types[0]
         return isinstance(array, Pointer | Block) and types[1] in _INTEGERS
     if node.name == "from_word":

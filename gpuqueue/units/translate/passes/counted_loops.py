@@ -22,6 +22,7 @@ MOST_STRAIGHT = 1024
 _MOST_STRAIGHT_IF_UNEVEN = 16
 _INNER_STRETCH = 64
 _OUTER_STRETCH = 16
+_MOST_OUTER_STRETCHES = 16  # that run as one in a long burst; kMostOuterStretches of kernels/unit/item.cuh
 _MOST_STRAIGHT_ROWS = 16  # a full arena's margin must hold three times this many rows for each lane
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
@@ -55,12 +56,12 @@ def cut_loops_into_stretches(unit: TypedUnit) -> None:
         length = MOST_STRAIGHT if is_even else _INNER_STRETCH if loop in inner else _OUTER_STRETCH
         length //= iterations(loop.body)
         if loop in unit.shared_loops:
-            return _in_stretches(unit, loop, max(length, 1), _copies(loop.body) or 1, is_even)
+            return _in_stretches(unit, loop, max(length, 1), _copies(loop.body) or 1, is_even, loop in inner)
         pays = loop in inner or (not has_exits and _loads(loop.body) and not _draws(loop.body))
         if pays and length > 1 and _can_run_straight(loop.body) and (copies := _copies(loop.body)):
             if loop.most <= length and loop in inner:
                 return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
-            return _in_stretches(unit, loop, length, copies, is_even)
+            return _in_stretches(unit, loop, length, copies, is_even, loop in inner)
         return suspendable(unit, loop, is_even=True) if is_even else [loop]
 
     ir.rewrite(unit.body, rule)
@@ -137,13 +138,15 @@ def _straight(loop: ir.ForLoop, count: Expression, most: int, copies: int) -> ir
 
 
 def _in_stretches(
-    unit: TypedUnit, loop: ir.ForLoop, length: int, copies: int, is_even: bool
+    unit: TypedUnit, loop: ir.ForLoop, length: int, copies: int, is_even: bool, is_inner: bool
 ) -> list[ir.Statement]:
     left, stretch = unit.variables.new(loop.count.type, "left"), unit.variables.new("i32", "stretch")
     ended = ir.Label("ended")
+    cut = "smaller" if length <= copies else "stretch" if is_inner else "outer_stretch"
+    most = length * _MOST_OUTER_STRETCHES if cut == "outer_stretch" else length
     body = [
-        ir.Assign(stretch, cast(op("stretch" if length > copies else "smaller", left, length), "i32")),
-        _straight(loop, stretch, length, copies),
+        ir.Assign(stretch, cast(op(cut, left, length), "i32")),
+        _straight(loop, stretch, most, copies),
         ir.Assign(left, op("-", left, cast(stretch, left.type))),
         ir.If(op("==", left, 0), [ir.Jump(ended)]),
     ]

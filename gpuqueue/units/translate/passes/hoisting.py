@@ -97,7 +97,7 @@ class _Hoister(ForwardFlow):
         return cost
 
     def _rewritten(self, expression: Expression, unconditional: bool = True) -> Expression:
-        if not isinstance(expression, Operation):
+        if not isinstance(expression, Operation) or _is_folded(expression):
             return expression
         if self._is_unchanging(expression) and (unconditional or not expression.guarded):
             is_worth = self._full_cost(expression) >= (_LEAST_COST if self._is_certain else _HIGH_COST)
@@ -208,6 +208,13 @@ class _Hoister(ForwardFlow):
             return False  # no other index relies on this one's being in range
         is_flag = isinstance(node, Var) and node.type == "bool"
         return is_flag or any(map(self._tests_unchanging, node.operands))
+
+
+def _is_folded(expression: Expression) -> bool:
+    """Whether the C++ compiler works it out, so that it needs no register."""
+    return expression.cost < _HIGH_COST and all(
+        isinstance(node, Constant) or node.operands for node in nodes(expression)
+    )
 
 
 def _holds_one_value(var: Var) -> bool:

@@ -14,8 +14,11 @@ from gpuqueue.units.translate.passes.counted_loops import (
     suspend_other_loops,
 )
 from gpuqueue.units.translate.passes.draw_phases import mark_draw_phases
+from gpuqueue.units.translate.passes.fixed_powers import fix_powers
 from gpuqueue.units.translate.passes.hoisting import hoist_invariants
 from gpuqueue.units.translate.passes.indexed_blocks import keep_indexed_blocks_in_memory
+from gpuqueue.units.translate.passes.joined_checks import join_checks
+from gpuqueue.units.translate.passes.known_divisors import invert_divisors
 from gpuqueue.units.translate.passes.lifted_checks import lift_checks
 from gpuqueue.units.translate.passes.local_memory import move_small_pools
 from gpuqueue.units.translate.passes.loop_conditions import split_conditions
@@ -25,16 +28,19 @@ from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_chec
 from gpuqueue.units.translate.passes.row_buffers import buffer_rows
 from gpuqueue.units.translate.passes.selects import make_selects
 from gpuqueue.units.translate.passes.sharing import plan_shared_loops
+from gpuqueue.units.translate.passes.wide_loads import widen_loads
 
 Pass = Callable[[TypedUnit], None]
 
 PASSES: list[Pass] = [
+    fix_powers,
     move_small_pools,
     split_conditions,
     remove_repeated_checks,
     carry_loads,
     hoist_invariants,
     use_ranges,
+    invert_divisors,
     straighten_short_loops,
     plan_shared_loops,
     cut_loops_into_stretches,
@@ -42,8 +48,10 @@ PASSES: list[Pass] = [
     lift_checks,
     charge_steps_at_once,
     keep_indexed_blocks_in_memory,
+    widen_loads,
     mark_draw_phases,
     make_selects,
+    join_checks,
     hide_remainder_chains,
     buffer_rows,  # last, since no other pass knows its statements
 ]

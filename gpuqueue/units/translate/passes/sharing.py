@@ -104,8 +104,8 @@ class _Splitter:
             for statement in ir.walk(carry):
                 statement.change_inputs(wrapping)
         stages = _stages(gather)
-        # A lane by itself waits for each load that another's result leads to, so help pays in any case.
-        if gain < _LEAST_GAIN and sum(map(_has_load, stages)) < 2:
+        # A lane by itself waits for its loads, so help with them pays in any case.
+        if gain < _LEAST_GAIN and not loads:
             return None
         borrowed = (
             loop.live & ~liveness.UNFINISHED & (loop.counter.bit | loop.step.reads | ir.read(loop.body))
