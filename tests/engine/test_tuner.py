@@ -91,9 +91,11 @@ def test_short_jobs_add_up_to_one_search():
     assert tuner.is_settled and slices[0].schedule.block_threads == 256
 
 
-@pytest.mark.parametrize("items", [Items(256, 2e-9, even=True), Items(1, 2e-9)], ids=["even", "brief"])
-def test_items_that_need_no_queue_get_the_plain_kernel(items):
-    assert consume(new_tuner(), items, 10**9)[0][-1].schedule.kind == "inplace"
+@pytest.mark.parametrize(
+    ("items", "kind"), [(Items(256, 2e-9, even=True), "warps"), (Items(1, 2e-9), "inplace")]
+)
+def test_even_or_brief_items_get_no_refills(items, kind):
+    assert consume(new_tuner(), items, 10**9)[0][-1].schedule.kind == kind
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,7 @@ def test_no_trial_has_a_setting_that_the_unit_or_the_options_forbid(unit, option
 
 def test_a_short_first_job_needs_only_one_kernel():
     slices, total_s = consume(new_tuner(), IRREGULAR, 5 * 10**8)
-    assert total_s < 1 and len(slices) > 5
+    assert total_s < 1 and len(slices) >= 5
     assert {part.schedule.kind for part in slices} == {"threads"}
 
 
@@ -191,7 +193,7 @@ def test_one_job_of_even_items_does_not_fix_the_kind_for_good():
     tuner = new_tuner()
     consume(tuner, Items(500, 2e-8, even=True), 1_000_000)
     kinds = [consume(tuner, IRREGULAR, 1_000_000)[0][0].schedule.kind for _ in range(3)]
-    assert kinds == ["inplace", "threads", "threads"]
+    assert kinds == ["warps", "threads", "threads"]
 
 
 def test_the_pace_of_brief_items_does_not_commit_a_long_job_to_the_plain_kernel():

@@ -17,6 +17,7 @@ def compile_cubin(
 
     # Left to the compiler, contraction would differ between queues, and so would the answers.
     options = ["-std=c++17", f"-arch=sm_{arch}", *(["--use_fast_math"] if fastmath else []), "--fmad=false"]
+    options += ["--device-int128"]
     options += [f"--maxrregcount={most_registers}"] if most_registers else []
 
     def build(target: Path) -> None:

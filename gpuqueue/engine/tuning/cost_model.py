@@ -18,7 +18,8 @@ from gpuqueue.units.program import Program
 
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
-FEW_REGISTERS = {"inplace": 32, REGROUPING_KIND: 64}  # with these, all of the warps are resident, or half
+# With these, all of the warps are resident, three quarters, or half.
+FEW_REGISTERS = {"inplace": 32, "threads": 40, REGROUPING_KIND: 64}
 
 # Measured on an H200. They need only be right within a factor of two or three.
 _REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler
@@ -47,6 +48,7 @@ _MOST_REGROUPED_LOCALS_BYTES = 64
 _LONGEST_FIRST_NESTED_BURST = 16  # lanes that have left an inner loop wait while the others use up the burst
 # Steps of up to this cost seldom miss the registers that a kind's limit takes from them.
 _LIGHT_STEP_INSTRUCTIONS = {"inplace": 32, REGROUPING_KIND: 200}
+_MOST_INSTRUCTIONS_IN_FEW_REGISTERS = 60  # under `threads`; a dearer step would spill
 _STOCKED_STEP_INSTRUCTIONS = 100  # beside dearer steps a refill hardly counts
 _UNMOVING_KINDS = ("threads", *UNREFILLED_KINDS)  # these can run with every item staying in its lane
 
@@ -62,6 +64,7 @@ class UnitCosts:
     may_share_locals: bool = False
     draws: bool = False
     uneven_inner_loops: bool = False
+    shares_loops: bool = False
 
     @classmethod
     def of(cls, program: Program) -> UnitCosts:
@@ -78,11 +81,15 @@ class UnitCosts:
             may_stock=is_simple and not program.locals_bytes and "slot" not in program.source,
             draws="RandomState" in program.source,
             uneven_inner_loops=program.uneven_inner_loops,
+            shares_loops="kShares" in program.source,
             may_share_locals=is_simple and shared_locals_lanes(program.locals_bytes) > 0,
         )
 
     def allowing(self, schedule: Schedule) -> Schedule:
         """`schedule` without what the unit or its kind cannot have."""
+        is_heavy = self.shares_loops or (self.step_cost or 0) > _MOST_INSTRUCTIONS_IN_FEW_REGISTERS
+        if schedule.kind == "threads" and schedule.most_registers and (is_heavy or schedule.shares_locals):
+            schedule = replace(schedule, most_registers=None, block_threads=Schedule.block_threads)
         return replace(
             schedule,
             stocks=schedule.stocks and self.may_stock and schedule.kind == "threads" and not schedule.screens,
@@ -157,7 +164,7 @@ class CostModel:
         line = _STILL_TOGETHER if ran_under.kind in UNREFILLED_KINDS else _TOGETHER
         kinds = list(self._kinds)
         if self.kind == "auto" and (are_brief or Character.of(ran_under, stats).evenness > line):
-            kinds.insert(0, kinds.pop(kinds.index("inplace")))
+            kinds.insert(0, kinds.pop(kinds.index("inplace" if are_brief else "warps")))
         burst = _best_burst(stats.steps_mean, _REFILL_S / step_s)
         screened_share = sum(stats.steps_histogram[:_SCREENED_BINS]) / stats.items
         screens = screened_share > 0.5 and burst >= _LEAST_BURST_TO_SCREEN

@@ -46,11 +46,17 @@ _REGISTERS = (
         schedule, most_registers=None if schedule.most_registers else FEW_REGISTERS[schedule.kind]
     ),
 )
+# Light steps wait for their loads, which more warps hide. Three blocks of this size then fit.
+_MORE_WARPS = (partial(replace, most_registers=FEW_REGISTERS["threads"], block_threads=512),)
+_LONG_ROUNDS = (partial(replace, round_bursts=128),)
 # The moves that matter most come before the other kinds are tried, and the rest after.
 _MOVES: dict[str, tuple[tuple[Moves, ...], tuple[Moves, ...]]] = {
     "inplace": ((_BLOCK,), (_REGISTERS, _LOCALS)),
     "warps": ((_CLAIM,), (_LOCALS, _RESIDENT)),
-    "threads": ((_BURST, _SCREEN, _BLOCK, _STOCK, _LOCALS), (_REFILL, _RESIDENT, _CLAIM)),
+    "threads": (
+        (_BURST, _SCREEN, _STOCK, _LOCALS, _MORE_WARPS, _BURST),
+        (_LONG_ROUNDS, _REFILL, _RESIDENT, _BLOCK, _CLAIM),
+    ),
     REGROUPING_KIND: ((_BURST,), (_REGISTERS, _BLOCK, _REFILL, _RESIDENT)),
     "multipass": ((_BURST,), (_BLOCK,)),
 }
