@@ -93,20 +93,43 @@ def test_links_are_followed(tmp_path):
     assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5, 1], "k": [1, 2, 3]}
 
 
+@pytest.mark.parametrize("link", ["k=2", "q.parquet", "may"])
+def test_a_link_to_nothing_is_refused(tmp_path, link):
+    write(tmp_path / "p.parquet", n=[1])
+    (tmp_path / "notes.txt").symlink_to("gone")
+    assert read(tmp_path, N) == {"n": [1]}
+    (tmp_path / link).symlink_to("gone")
+    with pytest.raises(InputError, match=f"{link} is a link to nothing"):
+        read(tmp_path, N)
+
+
 @pytest.mark.parametrize(
-    ("link", "target", "message"),
+    ("link", "target"),
     [
-        ("k=2", "gone", "k=2 is a link to nothing"),
-        ("q.parquet", "gone", "q.parquet is a link to nothing"),
-        ("latest", "may", "read twice"),
-        ("may/all", "..", "read twice"),
-        ("may/k=1", "..", "read twice"),
+        ("current", "k=1"),
+        ("current", "k=2"),
+        ("current", "k=1/may"),
+        ("k=1/current", "may"),
+        ("k=1/may/all", "../.."),
+        ("k=1/day=1", ".."),
+        ("up", ".."),
     ],
 )
-def test_a_link_that_would_lose_or_repeat_rows_is_refused(tmp_path, link, target, message):
-    write(tmp_path / "may/p.parquet", n=[1])
-    (tmp_path / link).symlink_to(target)
-    with pytest.raises(InputError, match=message):
+def test_a_link_that_would_repeat_rows_is_skipped(tmp_path, link, target):
+    write(tmp_path / "table/k=1/may/p.parquet", n=[1])
+    write(tmp_path / "archive/p.parquet", n=[5])
+    (tmp_path / "table/k=2").symlink_to("../archive")
+    (tmp_path / "table" / link).symlink_to(target)
+    with pytest.warns(UserWarning, match=f"{link} is skipped"):
+        assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5], "k": [1, 2]}
+
+
+def test_only_a_part_needs_a_name_in_utf_8(tmp_path):
+    part = write(tmp_path / "p.parquet", n=[1])
+    (tmp_path / os.fsdecode(b"l\xe9ame.txt")).write_text("Not a table")
+    assert read(tmp_path, N) == {"n": [1]}
+    part.rename(tmp_path / os.fsdecode(b"Jos\xe9.parquet"))
+    with pytest.raises(InputError, match=r"Jos.*parquet' is not UTF-8"):
         read(tmp_path, N)
 
 

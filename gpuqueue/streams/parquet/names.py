@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 MAGIC = b"PAR1"  # at both ends of the file
+HIDDEN = re.compile(r"(^|/)[._]")
 _NAME = re.compile(r"\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd|zst|lz4|brotli|br))?$", re.IGNORECASE)
 
 

@@ -16,11 +16,11 @@ import pyarrow.dataset as ds
 from pyarrow import fs
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.parquet.names import MAGIC, is_parquet_name
+from gpuqueue.streams.parquet.names import HIDDEN, MAGIC, is_parquet_name
+from gpuqueue.streams.parquet.walk import files_under
 from gpuqueue.streams.stores.location import REQUESTS_AT_ONCE, SUCCESS_MARKER, Location
 from gpuqueue.streams.stores.stamp import FileStamp, LocalStamp, RemoteStamp
 
-_HIDDEN = re.compile(r"(^|/)[._]")
 _NUMBERED = re.compile(r"(part-|[0-9]{6})[^.]*")  # Hive writes 000000_0, with no suffix
 _LEFTOVER = re.compile(
     r"(~|\.(bak|backup|old|orig|tmp|temp|part|partial|inprogress|crdownload))$", re.IGNORECASE
@@ -50,6 +50,8 @@ def reading(location: Location) -> Iterator[None]:
         yield
     except (MemoryError, InputError):
         raise
+    except UnicodeEncodeError:
+        raise InputError(f"the path {str(location)!r} is not UTF-8, as Arrow needs; rename it") from None
     except Exception as error:
         remedy = "check that the file is whole" + (", the address and the credentials" * location.is_remote)
         raise InputError(f"cannot read {location} as Parquet ({location.reason(error)}); {remedy}") from None
@@ -64,11 +66,11 @@ def find_parts(table: Location) -> list[Part]:
             raise InputError(f"cannot read {table}: No such file or directory{remedy}")
         if info.is_file:
             return [_read_footer(table, info, "")]
-        # A store lists a whole tree at once. On a disk, hidden folders are skipped, and links are checked.
-        found = table.contents(recursive=True) if table.is_remote else dict(_walk(table, "", {}))
-    files = sorted(
-        (name for name in sorted(found) if found[name].is_file and not _HIDDEN.search(name)), key=_natural_key
-    )
+        found = table.contents(recursive=True) if table.is_remote else {}
+        in_store = (name for name in found if found[name].is_file and not HIDDEN.search(name))
+        files = sorted(
+            sorted(in_store if table.is_remote else files_under(Path(table.path))), key=_natural_key
+        )
 
     def part_at(name: str) -> Part | None:
         if not _is_part(table / name):
@@ -78,7 +80,7 @@ def find_parts(table: Location) -> list[Part]:
                 f"{table / name} is Parquet, but is named as a backup or an unfinished copy, whose rows may "
                 "be there twice; move it out of the folder, or end its name in .parquet"
             )
-        return _read_footer(table / name, found[name], name)
+        return _read_footer(table / name, found.get(name), name)
 
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         parts = [part for part in (threads.map if table.is_remote else map)(part_at, files) if part]
@@ -96,39 +98,20 @@ def find_parts(table: Location) -> list[Part]:
     return parts
 
 
-def _walk(table: Location, subpath: str, seen: dict[Any, Location]) -> Iterator[tuple[str, fs.FileInfo]]:
-    """Arrow follows links, but skips a broken one in silence and reads a looped one over and over."""
-    folder = table / subpath.rstrip("/") if subpath else table
-    # Two links may share a folder if they give its rows different NAME=VALUE columns.
-    key = os.path.realpath(folder.path), frozenset(word for word in subpath.split("/") if "=" in word)
-    if seen.setdefault(key, folder) is not folder:
-        raise InputError(
-            f"{folder} and {seen[key]} are one folder, whose rows would be read twice; remove the link"
-        )
-    contents = folder.contents()
-    for name in set(os.listdir(folder.path)) - contents.keys():
-        if not _HIDDEN.match(name) and (is_parquet_name(name) or "=" in name or not Path(name).suffix):
-            raise InputError(
-                f"{folder / name} is a link to nothing, so rows may be missing; mend or remove it"
-            )
-    for name, info in contents.items():
-        if info.type != fs.FileType.Directory:
-            yield subpath + name, info
-        elif not _HIDDEN.match(name):
-            yield from _walk(table, f"{subpath}{name}/", seen)
-
-
 def _is_part(file: Location) -> bool:
     """Whether it is or was Parquet. Arrow's own test would skip a damaged part along with a README."""
     if is_parquet_name(file.name):
         return True
-    with reading(file), file.open() as opened:
-        if opened.size() < len(MAGIC):
+    # Arrow cannot open a file whose name is not UTF-8, even to find that it is no part.
+    with reading(file), file.open() if file.is_remote else open(file.path, "rb") as opened:
+        start = opened.read(len(MAGIC))
+        if len(start) < len(MAGIC):
             return _NUMBERED.fullmatch(file.name) is not None
-        return MAGIC in (opened.read_at(len(MAGIC), at) for at in (0, opened.size() - len(MAGIC)))
+        opened.seek(-len(MAGIC), os.SEEK_END)
+        return MAGIC in (start, opened.read())
 
 
-def _read_footer(file: Location, info: fs.FileInfo, subpath: str) -> Part:
+def _read_footer(file: Location, info: fs.FileInfo | None, subpath: str) -> Part:
     with reading(file):
         stamp = RemoteStamp(file, info) if file.is_remote else LocalStamp.of(file.path)
         fragment = ds.ParquetFileFormat().make_fragment(file.path, file.filesystem)
