@@ -62,11 +62,21 @@ def test_a_damaged_part_is_refused(tmp_path, name, kept):
         read(tmp_path, N)
 
 
-@pytest.mark.parametrize("name", ["a.parquet.bak", "a.parquet~", "b.parquet.tmp"])
-def test_a_leftover_copy_of_a_part_is_refused(tmp_path, name):
+@pytest.mark.parametrize(
+    "name", ["a.parquet.bak", "c.parquet~", "a.parquet.tmp", "a.parquet.1", "a.parquet-2026-05-01"]
+)
+def test_a_leftover_copy_of_a_part_is_skipped(tmp_path, name):
+    for n, part in enumerate(["a.parquet", "a.parquet.gzip", "b.parquet.1"]):
+        write(tmp_path / part, n=[n])
+    assert read(write(tmp_path / name, n=[9]), N) == {"n": [9]}
+    with pytest.warns(UserWarning, match=f"{name} is skipped as a copy"):
+        assert read(tmp_path, N) == {"n": [0, 1, 2]}
+
+
+def test_a_part_that_is_still_being_written_is_refused(tmp_path):
     write(tmp_path / "a.parquet", n=[1])
-    assert read(write(tmp_path / name, n=[1]), N) == {"n": [1]}
-    with pytest.raises(InputError, match=f"{name} is Parquet, but is named as a backup"):
+    write(tmp_path / "b.parquet.tmp", n=[2])
+    with pytest.raises(InputError, match=r"b\.parquet\.tmp is named as an unfinished part"):
         read(tmp_path, N)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -16,15 +17,15 @@ import pyarrow.dataset as ds
 from pyarrow import fs
 
 from gpuqueue.core.errors import InputError
+from gpuqueue.streams.columns.binding import warn_caller
 from gpuqueue.streams.parquet.names import HIDDEN, MAGIC, is_parquet_name
 from gpuqueue.streams.parquet.walk import files_under
 from gpuqueue.streams.stores.location import REQUESTS_AT_ONCE, SUCCESS_MARKER, Location
 from gpuqueue.streams.stores.stamp import FileStamp, LocalStamp, RemoteStamp
 
 _NUMBERED = re.compile(r"(part-|[0-9]{6})[^.]*")  # Hive writes 000000_0, with no suffix
-_LEFTOVER = re.compile(
-    r"(~|\.(bak|backup|old|orig|tmp|temp|part|partial|inprogress|crdownload))$", re.IGNORECASE
-)
+_BACKUP = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
+_UNFINISHED = re.compile(r"\.(tmp|temp|part|partial|inprogress|crdownload)$", re.IGNORECASE)
 _OUTPUT_PART = re.compile(r"part-[0-9]{15}\.parquet")
 
 
@@ -72,18 +73,11 @@ def find_parts(table: Location) -> list[Part]:
             sorted(in_store if table.is_remote else files_under(Path(table.path))), key=_natural_key
         )
 
-    def part_at(name: str) -> Part | None:
-        if not _is_part(table / name):
-            return None
-        if _LEFTOVER.search(name):
-            raise InputError(
-                f"{table / name} is Parquet, but is named as a backup or an unfinished copy, whose rows may "
-                "be there twice; move it out of the folder, or end its name in .parquet"
-            )
-        return _read_footer(table / name, found.get(name), name)
-
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        parts = [part for part in (threads.map if table.is_remote else map)(part_at, files) if part]
+        each: Any = threads.map if table.is_remote else map
+        names = list(itertools.compress(files, each(_is_part, [table / name for name in files])))
+        names = list(_without_copies(table, names))
+        parts = list(each(lambda name: _read_footer(table / name, found.get(name), name), names))
     if not parts:
         raise InputError(
             f"the folder {table} holds no Parquet files; name a file, or a folder of .parquet parts"
@@ -109,6 +103,23 @@ def _is_part(file: Location) -> bool:
             return _NUMBERED.fullmatch(file.name) is not None
         opened.seek(-len(MAGIC), os.SEEK_END)
         return MAGIC in (start, opened.read())
+
+
+def _without_copies(table: Location, names: list[str]) -> Iterator[str]:
+    """Leaves out a backup, and a file such as a.parquet.1 whose name only adds to that of another part."""
+    originals = set(filter(is_parquet_name, names))
+    for name in names:
+        if name in originals:
+            yield name
+        elif _BACKUP.search(name) or not originals.isdisjoint(itertools.accumulate(name)):
+            warn_caller(f"{table / name} is skipped as a copy; if it is a part, end its name in .parquet")
+        elif _UNFINISHED.search(name):
+            raise InputError(
+                f"{table / name} is named as an unfinished part, so rows may be missing; "
+                "move it out of the folder, or end its name in .parquet"
+            )
+        else:
+            yield name
 
 
 def _read_footer(file: Location, info: fs.FileInfo | None, subpath: str) -> Part:
