@@ -87,6 +87,13 @@ def test_nested_folders_may_not_give_a_used_column_two_values(tmp_path):
         read(tmp_path, scalar("k"))
 
 
+def test_only_a_used_partition_must_be_utf_8(tmp_path):
+    write(tmp_path / "r%E9gion=a/city=Jos%E9/k=3/p.parquet", n=[1])
+    assert read(tmp_path, N, scalar("k", int)) == {"n": [1], "k": [3]}
+    with pytest.raises(InputError, match=r"column 'city' of .* is Jos%E9, whose % escapes are not UTF-8"):
+        read_kept(tmp_path, "city", N)
+
+
 def test_a_pattern_or_a_list_of_files_is_refused_with_the_remedy(tmp_path):
     part = write(tmp_path / "a.parquet", n=[1])
     for stream in (tmp_path / "*.parquet", [part], [str(part)]):

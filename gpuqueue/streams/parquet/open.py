@@ -11,8 +11,8 @@ from gpuqueue.core.types import Role
 from gpuqueue.streams.columns.binding import Binding, ColumnRequest
 from gpuqueue.streams.columns.pandas_index import check_index_fits, metadata_index
 from gpuqueue.streams.parquet.partitions import (
-    check_given_once,
     kept_partition,
+    partition_names,
     partition_numbers,
     partition_texts,
 )
@@ -28,11 +28,10 @@ def open_parquet(location: Location, request: ColumnRequest) -> tuple[ParquetTab
     parts = [part for part in parts if part.rows] or parts[:1]
     indices = [metadata_index(part.schema) for part in parts]
     stored = dict.fromkeys(name for part in parts for name in part.schema.names)
-    texts = {name: column for name, column in partition_texts(parts).items() if name not in stored}
-    index_names = dict.fromkeys(n for index in indices for n in index if n not in stored and n not in texts)
-    binding = request.bind([*stored, *texts, *index_names], index_names)
-    for name in binding.used_names & texts.keys():
-        check_given_once(name, parts)
+    named = [name for name in partition_names(parts) if name not in stored]
+    index_names = dict.fromkeys(n for index in indices for n in index if n not in stored and n not in named)
+    binding = request.bind([*stored, *named, *index_names], index_names)
+    texts = {name: partition_texts(name, parts) for name in named if name in binding.used_names}
 
     columns: dict[str, StoredColumn | PartitionColumn] = {
         name: PartitionColumn(texts[name]) if name in texts else _stored_column(name, parts, indices)

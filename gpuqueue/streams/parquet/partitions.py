@@ -10,37 +10,39 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from gpuqueue.core.casts import cast_scalar, parse_number
 from gpuqueue.core.complex_parts import part_dtype
 from gpuqueue.core.errors import InputError
-from gpuqueue.streams.parquet.parts import Part, reading
+from gpuqueue.streams.parquet.parts import Part
 
 _FOLDER = re.compile(r"([^/=]+)=([^/]*)/")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def partition_texts(parts: Sequence[Part]) -> dict[str, pa.Array]:
-    """For each such column, its text in each part. Arrow would guess a type, and make 7 of an id 007."""
-    names = dict.fromkeys(unquote(name) for p in parts for name, _ in _FOLDER.findall(p.subpath))
-    if not names:
-        return {}
-    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
-    keys = []
-    for part in parts:
-        with reading(part.location):
-            keys.append(ds.get_partition_keys(partitioning.parse(f"/{part.subpath}")))
-    return {name: pa.array([key.get(name) for key in keys], pa.string()) for name in names}
+def partition_names(parts: Sequence[Part]) -> list[str]:
+    return list(dict.fromkeys(unquote(name) for part in parts for name, _ in _FOLDER.findall(part.subpath)))
 
 
-def check_given_once(name: str, parts: Sequence[Part]) -> None:
-    """Readers disagree on which of two nested folders of one name gives the value."""
-    for part in parts:
-        values = {value for key, value in _FOLDER.findall(part.subpath) if unquote(key) == name}
-        if len(values) > 1:
-            raise InputError(
-                f"the folders above {part.location} give {name!r} {len(values)} values; rename all but one"
-            )
+def partition_texts(name: str, parts: Sequence[Part]) -> pa.Array:
+    """The column's text in each part. Arrow's parser would refuse a part over a column that is not used."""
+    return pa.array([_text_of(name, part) for part in parts], pa.string())
+
+
+def _text_of(name: str, part: Part) -> str | None:
+    values = {value for key, value in _FOLDER.findall(part.subpath) if unquote(key) == name}
+    if len(values) > 1:  # readers disagree on whether the outer or the inner folder wins
+        raise InputError(
+            f"the folders above {part.location} give {name!r} {len(values)} values; rename all but one"
+        )
+    value = next(iter(values), _NULL)
+    try:
+        return None if value == _NULL else unquote(value, errors="strict")
+    except UnicodeError:
+        raise InputError(
+            f"column {name!r} of {part.location} is {value}, whose % escapes are not UTF-8; "
+            "rename the folder, and write a plain % as %25"
+        ) from None
 
 
 def partition_numbers(texts: pa.Array, dtype: np.dtype[Any], name: str, parts: Sequence[Part]) -> pa.Array:
