@@ -45,7 +45,7 @@ def named(page, name):
 def assert_gpu_panels_show(page, stats, memory_share):
     chunks, means = named(page, "chunks").data, named(page, "means").data
     assert all(named(page, f"{name}-plot").visible for name in ("lanes", "memory"))
-    assert "coloured by lanes busy" in named(page, "timeline").title.text
+    assert "coloured by lanes busy" in named(page, "timeline-caption").text
     assert f"<b>{stats.lane_utilization:.0%}</b>" in named(page, "headline").text
     assert 0 < min(chunks["lanes"]) - 1e-6 < stats.lane_utilization < max(chunks["lanes"]) + 1e-6 < 1.001
     assert 0 < np.nanmin(means["lanes"]) <= np.nanmax(means["lanes"]) <= 1 + 1e-9
@@ -64,7 +64,7 @@ def assert_restart_is_marked(page, reason):
     assert reason in marks["note"][at]
     assert marks["row"][at] in named(page, "timeline").yaxis.ticker.ticks
     assert 0 <= marks["at_s"][at] <= named(page, "timeline").x_range.end
-    assert named(page, "timeline").legend[0].visible
+    assert "worker restarted" in named(page, "timeline-caption").text
 
 
 def test_simulated_gpus_fill_the_panels():

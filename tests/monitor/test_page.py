@@ -130,6 +130,19 @@ def test_the_navbar_covers_nothing_and_the_page_fits_at_any_width(client, browse
             eventually(lambda: browser.execute_script(fits))
 
 
+def test_the_tabs_titles_and_legend_are_whole_on_a_phone(client, browser):
+    publish(client, job_events("a", 4, 12, at=time.time() - 12, troubles=True))
+    # The right edge of the text itself, which a box that clips it would not show.
+    right = "(range => (range.selectNodeContents(element), range.getBoundingClientRect().right))(new Range())"
+    with window_width(browser, 390):
+        open_page(browser, page_url(client))
+        assert each(browser, ".caption-text")[0] == "Chunks by worker, coloured by lanes busy"
+        assert len(each(browser, ".caption-mark")) == 4
+        for tab in ("Chunks", "Copies"):
+            each(browser, ".bk-tab", f"element.textContent == '{tab}' && element.click()")
+            assert 0 < max(each(browser, ".caption-text, .caption-mark", right)) <= 390
+
+
 def test_a_refresh_keeps_the_scroll_the_focus_the_zoom_and_a_click(client, browser):
     from selenium.webdriver import ActionChains
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 from bokeh.models import (
     ColorBar,
+    Column,
     ColumnDataSource,
+    Div,
     FixedTicker,
     HoverTool,
+    InlineStyleSheet,
     LinearColorMapper,
     NumeralTickFormatter,
     PlainText,
@@ -25,13 +29,12 @@ from gpuqueue.monitor.page.look import (
     NONE_TO_MUCH,
     POOR_TO_GOOD,
     TIME_LABEL,
-    lift_legend,
     new_plot,
 )
 from gpuqueue.monitor.page.time_axis import TimeAxis
 from gpuqueue.monitor.state.history import History
 
-FRAME_HEIGHT = 95  # the title and the axis
+FRAME_HEIGHT = 55  # the axis
 ROW_HEIGHT = 28
 ROWS_HEIGHT = (60, 450)
 SHOWN_LABELS = 24
@@ -52,6 +55,13 @@ _MARKS = {
     "reissue": ("reissued", "triangle", "#ffd23f", 11),
     "driver": ("driver restarted", "inverted_triangle", "white", 11),
 }
+_SIGNS = {"square": "■", "diamond": "◆", "hex": "⬢", "triangle": "▲", "inverted_triangle": "▼"}
+_CAPTION_STYLE = """
+.bk-clearfix { padding: 5px 5px 0; color: #444; }
+.caption-text, .caption-mark { margin-right: 8px; }
+.caption-mark { font-size: 11px; white-space: nowrap; }
+.caption-mark b { font-size: 14px; -webkit-text-stroke: 1px black; }
+"""
 _MARK_COLUMNS = ("kind", "at_s", "row", "note")
 _CHUNK_COLUMNS = ("left_s", "right_s", "row", "chunks", "items", "kernel_s", "copy_s", "lanes")
 
@@ -69,13 +79,12 @@ class WorkerPlots:
         self._marks = ColumnDataSource(_mark_columns(dict.fromkeys(_MARK_COLUMNS, ())), name="marks")
         self._maps: dict[str, tuple[ColumnDataSource, TimeAxis]] = {}
         self._timeline, self._lanes_scale = self._new_timeline(time_range)
-        panels = [
-            TabPanel(title=tab, child=self._new_map(name, title, palette))
-            for name, (tab, title, palette) in _TABS.items()
-        ]
-        self.root = Tabs(
-            tabs=[TabPanel(title="Chunks", child=self._timeline), *panels], sizing_mode="stretch_width"
-        )
+        self._caption = _new_caption("Chunks by worker")
+        self._caption.name = "timeline-caption"
+        panels = [_new_tab("Chunks", self._caption, self._timeline)]
+        for name, (tab, title, palette) in _TABS.items():
+            panels.append(_new_tab(tab, _new_caption(title), self._new_map(name, palette)))
+        self.root = Tabs(tabs=panels, sizing_mode="stretch_width")
 
     def show(self, job_key: str, history: History, *, every_tab: bool) -> None:
         """A browser redraws hidden plots too, so a page that will refresh again fills only the open tab."""
@@ -96,15 +105,10 @@ class WorkerPlots:
                 shares = getattr(history.activity, name).astype(np.float32)
                 source.data = {"share": [shares], "seconds": [end_s], "rows": [len(shares)]}
                 time_axis.show(job_key, end_s)
-        self._timeline.legend.visible = bool(history.marks["kind"])
         self._lanes_scale.visible = bool(on_gpu.any())
-        self._timeline.title.text = "".join(
-            [
-                "Chunks by worker",
-                ", coloured by lanes busy" * bool(on_gpu.any()),
-                "; other jobs in grey" * (not own.all()),
-            ]
-        )
+        title = "Chunks by worker" + ", coloured by lanes busy" * bool(on_gpu.any())
+        title += "; other jobs in grey" * (not own.all())
+        self._caption.text = _caption_html(title, set(history.marks["kind"]))
 
     def _label_rows(self, labels: list[str]) -> None:
         self._labels = labels
@@ -117,17 +121,16 @@ class WorkerPlots:
             plot.yaxis.major_label_overrides = dict(texts)
             plot.height = FRAME_HEIGHT + int(np.clip(ROW_HEIGHT * len(labels), *ROWS_HEIGHT))
 
-    def _new_rows_plot(
-        self, title: str, colors: LinearColorMapper, time_range: Range1d
-    ) -> tuple[Any, ColorBar]:
+    def _new_rows_plot(self, colors: LinearColorMapper, time_range: Range1d) -> tuple[Any, ColorBar]:
         plot = new_plot(
-            title,
+            "",
             FRAME_HEIGHT + ROWS_HEIGHT[0],
             x_range=time_range,
             y_range=self._row_range,
             x_axis_label=TIME_LABEL,
             tools="xbox_zoom,reset",
             toolbar_location="right",
+            min_border_top=10,
         )
         plot.yaxis.ticker = self._ticker
         plot.ygrid.visible = False
@@ -145,7 +148,7 @@ class WorkerPlots:
 
     def _new_timeline(self, time_range: Range1d) -> tuple[Any, ColorBar]:
         colors = LinearColorMapper(palette=POOR_TO_GOOD, low=0, high=1, nan_color=BLUE)
-        plot, scale = self._new_rows_plot("Chunks by worker", colors, time_range)
+        plot, scale = self._new_rows_plot(colors, time_range)
         plot.name = "timeline"
         bar = {"y": "row", "left": "left_s", "right": "right_s", "line_color": "white", "line_width": 0.4}
         fill = {"field": "lanes", "transform": colors}
@@ -159,7 +162,6 @@ class WorkerPlots:
             fill_color="color",
             line_color="black",
             size="size",
-            legend_field="label",
             level="overlay",
         )
         figures = [
@@ -173,20 +175,38 @@ class WorkerPlots:
             HoverTool(renderers=[chunks], tooltips=figures, visible=False),
             HoverTool(renderers=[marks], tooltips="@note", attachment="above", visible=False),
         )
-        lift_legend(plot)
         return plot, scale
 
-    def _new_map(self, name: str, title: str, palette: Any) -> Any:
+    def _new_map(self, name: str, palette: Any) -> Any:
         colors = LinearColorMapper(palette=palette, low=0, high=1, nan_color="white")
         source, time_axis = (
             ColumnDataSource({"share": [], "seconds": [], "rows": []}, name=f"{name}-map"),
             TimeAxis(),
         )
         self._maps[name] = source, time_axis
-        plot, _ = self._new_rows_plot(title, colors, time_axis.range)
+        plot, _ = self._new_rows_plot(colors, time_axis.range)
         plot.image("share", x=0, y=-0.5, dw="seconds", dh="rows", source=source, color_mapper=colors)
         plot.add_tools(HoverTool(tooltips="@share{0%}", visible=False))
         return plot
+
+
+def _new_tab(name: str, caption: Div, plot: Any) -> TabPanel:
+    return TabPanel(title=name, child=Column(caption, plot, sizing_mode="stretch_width"))
+
+
+def _new_caption(title: str) -> Div:
+    """HTML wraps in a narrow window, where a plot's own title and legend would be cut off."""
+    style = InlineStyleSheet(css=_CAPTION_STYLE)
+    return Div(text=_caption_html(title), sizing_mode="stretch_width", stylesheets=[style], margin=0)
+
+
+def _caption_html(title: str, mark_kinds: Container[str] = ()) -> str:
+    legend = [
+        f'<span class="caption-mark"><b style="color: {color}">{_SIGNS[marker]}</b> {label}</span>'
+        for kind, (label, marker, color, _) in _MARKS.items()
+        if kind in mark_kinds
+    ]
+    return " ".join([f'<b class="caption-text">{title}</b>', *legend])
 
 
 def _mark_columns(marks: dict[str, Any]) -> dict[str, Any]:
