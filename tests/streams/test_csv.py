@@ -164,6 +164,7 @@ def test_bad_options(options):
         CsvFile("in.csv", **options)
 
 
+@pytest.mark.filterwarnings("ignore:line 4 is blank")
 def test_nulls_and_special_values(saved, blocks):
     columns = read(saved('id,x,n\na,,NA\nb,-inf,\n"",,\nc,NaN,3\n'), X, N)
     assert columns["n"] == [None, None, None, 3]

@@ -33,7 +33,7 @@ class RowBlock:
     lines: Sequence[int]
     last_row: Sequence[str]  # all of its fields
     merged_line: int | None = None  # the first row that stray quotes may have made of several
-    bare_line: int | None = None  # the first line that was skipped for holding only a full row's separators
+    bare_line: int | None = None  # the first skipped line that may be a row of nulls
 
 
 def read_line(text: TextIO) -> str:
@@ -67,8 +67,9 @@ def read_blocks(below_header: str, text: TextIO, header: Header, wanted: Sequenc
         # Spreadsheets leave such lines at the end. Among the rows, skipping one moves those below it.
         if bare_line and block.lines and block.lines[-1] > bare_line and not has_told_of_bare_line:
             has_told_of_bare_line = True
+            content = "holds only separators" if len(header.names) > 1 else "is blank"
             warn_caller(
-                f"line {bare_line} holds only separators, and such lines are skipped; "
+                f"line {bare_line} {content}, and such lines are skipped; "
                 'if they are rows of nulls, write "" in one field of each'
             )
         if merged_line is None and (merged_line := block.merged_line):
@@ -159,7 +160,8 @@ def _irregular_block(
                 merged_line = first_line + at_line
         # A row of nulls is written with one "", which sets it apart from an empty row.
         if not "".join(row).strip() and lines[at_line].count('"') != 2:
-            if bare_line is None and len(row) == width > 1 and header.delimiter != " ":
+            # With one column, a blank line is all that Polars and Arrow write for a null.
+            if bare_line is None and max(len(row), 1) == width and header.delimiter != " ":
                 bare_line = first_line + at_line
             continue
         if len(row) < named_width or (len(row) > width and "".join(row[width:]).strip()):
