@@ -136,6 +136,8 @@ def _memory_columns(stream: Any, request: ColumnRequest) -> tuple[Sequence[str],
         return names, frame.set_axis(names, axis="columns"), len(frame)
     if library_of(stream) == "pandas" and hasattr(stream, "isna"):
         return _memory_columns(dict.fromkeys(column_indices(stream, request), stream), request)
+    if library_of(stream) == "polars" and hasattr(stream, "get_column"):
+        return stream.columns, stream, len(stream)  # an unused column may have a type that Arrow lacks
     if hasattr(stream, "__arrow_c_stream__") or hasattr(stream, "__arrow_c_array__"):
         import pyarrow as pa
 

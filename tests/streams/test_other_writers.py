@@ -184,6 +184,19 @@ def test_their_other_formats_are_refused_by_name(tmp_path, name):
         read(tmp_path / name, scalar("x"))
 
 
+def test_a_null_that_polars_writes_as_a_blank_line_is_not_skipped_in_silence(tmp_path):
+    pl.DataFrame({"x": [1.5, None, 2.5]}).write_csv(tmp_path / "t.csv")
+    with pytest.warns(UserWarning, match="line 3 is blank"):
+        assert read(tmp_path / "t.csv", scalar("x")) == {"x": [1.5, 2.5]}
+
+
+def test_a_polars_type_that_arrow_lacks_matters_only_where_it_is_used():
+    frame = pl.DataFrame({"x": [1.0], "wide": pl.Series([1], dtype=pl.Int128)})
+    assert read(frame, scalar("x")) == {"x": [1.0]}
+    with pytest.raises(InputError, match="column 'wide' cannot be read"):
+        read(frame, scalar("wide"))
+
+
 def test_kept_polars_text_keeps_its_type_which_checkpoints_depend_on():
     source = open_stream(pl.DataFrame({"x": [1.0, 2.0], "t": ["a", "b"]}), [scalar("x")], (), keep="t")
     assert source.kept(0, 2).schema == pa.table(pl.DataFrame({"t": ["a"]})).schema

@@ -31,7 +31,10 @@ def as_sliceable(values: Any, name: str) -> Any:
     elif hasattr(values, "__arrow_c_stream__"):
         import pyarrow as pa
 
-        return pa.chunked_array(values)
+        try:
+            return pa.chunked_array(values)
+        except pa.ArrowException as error:
+            raise InputError(f"column {name!r} cannot be read ({error}); cast it to a plain type") from None
     else:
         array = as_array(values, f"column {name!r}")
     if array.ndim == 0:
