@@ -107,7 +107,9 @@ def test_links_are_followed(tmp_path):
     write(tmp_path / "archive/p.parquet", n=[5])
     (tmp_path / "table/k=2").symlink_to("../archive")
     (tmp_path / "table/k=3").symlink_to("k=1")
-    assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5, 1], "k": [1, 2, 3]}
+    with pytest.warns(UserWarning, match="k=3 repeats the rows of .*k=1") as warned:
+        assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5, 1], "k": [1, 2, 3]}
+    assert len(warned) == 1
 
 
 @pytest.mark.parametrize("link", ["k=2", "q.parquet", "may"])

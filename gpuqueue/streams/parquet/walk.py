@@ -27,6 +27,11 @@ def files_under(table: Path) -> Iterator[str]:
         if is_loop or any(words <= earlier for earlier in listed[real]):
             warn_caller(f"{folder} is skipped, since through a link it would give the same rows twice")
             continue
+        if listed[real] and folder.is_symlink():
+            warn_caller(
+                f"{folder} repeats the rows of {real} under another NAME=VALUE; "
+                "if it is only an alias, start its name with _"
+            )
         listed[real].append(words)
         for entry in list(os.scandir(folder)):
             if HIDDEN.match(entry.name):
