@@ -62,11 +62,21 @@ def test_a_damaged_part_is_refused(tmp_path, name, kept):
         read(tmp_path, N)
 
 
-@pytest.mark.parametrize("name", ["a.parquet.bak", "a.parquet~", "b.parquet.tmp"])
-def test_a_leftover_copy_of_a_part_is_refused(tmp_path, name):
+@pytest.mark.parametrize(
+    "name", ["a.parquet.bak", "c.parquet~", "a.parquet.tmp", "a.parquet.1", "a.parquet-2026-05-01"]
+)
+def test_a_leftover_copy_of_a_part_is_skipped(tmp_path, name):
+    for n, part in enumerate(["a.parquet", "a.parquet.gzip", "b.parquet.1"]):
+        write(tmp_path / part, n=[n])
+    assert read(write(tmp_path / name, n=[9]), N) == {"n": [9]}
+    with pytest.warns(UserWarning, match=f"{name} is skipped as a copy"):
+        assert read(tmp_path, N) == {"n": [0, 1, 2]}
+
+
+def test_a_part_that_is_still_being_written_is_refused(tmp_path):
     write(tmp_path / "a.parquet", n=[1])
-    assert read(write(tmp_path / name, n=[1]), N) == {"n": [1]}
-    with pytest.raises(InputError, match=f"{name} is Parquet, but is named as a backup"):
+    write(tmp_path / "b.parquet.tmp", n=[2])
+    with pytest.raises(InputError, match=r"b\.parquet\.tmp is named as an unfinished part"):
         read(tmp_path, N)
 
 
@@ -75,6 +85,13 @@ def test_nested_folders_may_not_give_a_used_column_two_values(tmp_path):
     assert read(tmp_path, N) == {"n": [1]}
     with pytest.raises(InputError, match="give 'k' 2 values"):
         read(tmp_path, scalar("k"))
+
+
+def test_only_a_used_partition_must_be_utf_8(tmp_path):
+    write(tmp_path / "r%E9gion=a/city=Jos%E9/k=3/p.parquet", n=[1])
+    assert read(tmp_path, N, scalar("k", int)) == {"n": [1], "k": [3]}
+    with pytest.raises(InputError, match=r"column 'city' of .* is Jos%E9, whose % escapes are not UTF-8"):
+        read_kept(tmp_path, "city", N)
 
 
 def test_a_pattern_or_a_list_of_files_is_refused_with_the_remedy(tmp_path):
@@ -90,23 +107,48 @@ def test_links_are_followed(tmp_path):
     write(tmp_path / "archive/p.parquet", n=[5])
     (tmp_path / "table/k=2").symlink_to("../archive")
     (tmp_path / "table/k=3").symlink_to("k=1")
-    assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5, 1], "k": [1, 2, 3]}
+    with pytest.warns(UserWarning, match="k=3 repeats the rows of .*k=1") as warned:
+        assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5, 1], "k": [1, 2, 3]}
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize("link", ["k=2", "q.parquet", "may"])
+def test_a_link_to_nothing_is_refused(tmp_path, link):
+    write(tmp_path / "p.parquet", n=[1])
+    (tmp_path / "notes.txt").symlink_to("gone")
+    assert read(tmp_path, N) == {"n": [1]}
+    (tmp_path / link).symlink_to("gone")
+    with pytest.raises(InputError, match=f"{link} is a link to nothing"):
+        read(tmp_path, N)
 
 
 @pytest.mark.parametrize(
-    ("link", "target", "message"),
+    ("link", "target"),
     [
-        ("k=2", "gone", "k=2 is a link to nothing"),
-        ("q.parquet", "gone", "q.parquet is a link to nothing"),
-        ("latest", "may", "read twice"),
-        ("may/all", "..", "read twice"),
-        ("may/k=1", "..", "read twice"),
+        ("current", "k=1"),
+        ("current", "k=2"),
+        ("current", "k=1/may"),
+        ("k=1/current", "may"),
+        ("k=1/may/all", "../.."),
+        ("k=1/day=1", ".."),
+        ("up", ".."),
     ],
 )
-def test_a_link_that_would_lose_or_repeat_rows_is_refused(tmp_path, link, target, message):
-    write(tmp_path / "may/p.parquet", n=[1])
-    (tmp_path / link).symlink_to(target)
-    with pytest.raises(InputError, match=message):
+def test_a_link_that_would_repeat_rows_is_skipped(tmp_path, link, target):
+    write(tmp_path / "table/k=1/may/p.parquet", n=[1])
+    write(tmp_path / "archive/p.parquet", n=[5])
+    (tmp_path / "table/k=2").symlink_to("../archive")
+    (tmp_path / "table" / link).symlink_to(target)
+    with pytest.warns(UserWarning, match=f"{link} is skipped"):
+        assert read(tmp_path / "table", N, scalar("k", int)) == {"n": [1, 5], "k": [1, 2]}
+
+
+def test_only_a_part_needs_a_name_in_utf_8(tmp_path):
+    part = write(tmp_path / "p.parquet", n=[1])
+    (tmp_path / os.fsdecode(b"l\xe9ame.txt")).write_text("Not a table")
+    assert read(tmp_path, N) == {"n": [1]}
+    part.rename(tmp_path / os.fsdecode(b"Jos\xe9.parquet"))
+    with pytest.raises(InputError, match=r"Jos.*parquet' is not UTF-8"):
         read(tmp_path, N)
 
 
