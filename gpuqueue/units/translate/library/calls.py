@@ -18,7 +18,7 @@ from gpuqueue.units.translate.builder import integers, mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, to_complex, truth
-from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.dispatch import ByKind, add_once
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
@@ -68,7 +68,7 @@ def is_pure(function: object) -> bool:
 
 def add_rules(rules: Mapping[Any, Callable[..., Value]]) -> None:
     """For the rules that need more than this layer has, such as a call into the prelude."""
-    _OTHERS.update(rules)
+    add_once(_OTHERS, rules)
 
 
 @ByKind

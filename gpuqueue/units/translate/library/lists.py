@@ -267,7 +267,9 @@ def _truth(b: Builder, value: List) -> Scalar:
     return comparisons.holds(b, ast.Gt, storage.length(b, value), ZERO)
 
 
-arrays.length.register(List)(storage.length)
+@arrays.length.register(List)
+def _length(b: Builder, items: List) -> Scalar:
+    return storage.length(b, items)
 
 
 @arrays.subscript.register(List)

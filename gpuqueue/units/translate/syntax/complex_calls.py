@@ -19,7 +19,7 @@ from gpuqueue.units.translate.builder.conversions import convert, fold, from_pyt
 from gpuqueue.units.translate.builder.values import RefusalError, Scalar, Static, Tuple, Value
 from gpuqueue.units.translate.ir.expressions import all_of, op
 from gpuqueue.units.translate.ir.number_types import BOOL, COMPLEX, FLOAT
-from gpuqueue.units.translate.library import arithmetic, calls, comparisons, hypot_limits, math_calls  # noqa: F401
+from gpuqueue.units.translate.library import arithmetic, calls, comparisons, math_calls
 from gpuqueue.units.translate.syntax import prelude_calls
 from gpuqueue.units.translate.syntax.complex_operators import (
     class_of,

@@ -10,7 +10,7 @@ from typing import Any
 from gpuqueue.units.translate.builder import branches, mixed, promotion, splits, values, zero_dimensional
 from gpuqueue.units.translate.builder.builder import AlreadyRefusedError, Builder, Frame
 from gpuqueue.units.translate.builder.conversions import from_python, truth
-from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.dispatch import ByKind, add_once
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
@@ -21,16 +21,12 @@ from gpuqueue.units.translate.builder.values import (
     describe,
 )
 from gpuqueue.units.translate.ir.expressions import Part, negation
-
-# Rules are tried in the order of their import, so some modules are imported here for that alone.
-from gpuqueue.units.translate.library import (  # noqa: F401
+from gpuqueue.units.translate.library import (
     arithmetic,
     arrays,
-    calls,
     comparisons,
     dict_values,
     iterables,
-    lists,
     ranges,
 )
 from gpuqueue.units.translate.library.ndarray import operators
@@ -38,10 +34,8 @@ from gpuqueue.units.translate.library.ndarray.elements import finished, is_array
 from gpuqueue.units.translate.library.table_rows import TableRow
 from gpuqueue.units.translate.source.check import TOO_DEEP, may_nest, why_refused
 from gpuqueue.units.translate.source.environment import MISSING
-from gpuqueue.units.translate.syntax import (  # noqa: F401
-    array_calls,
+from gpuqueue.units.translate.syntax import (
     closures,
-    complex_calls,
     complex_operators,
     fusion,
     names,
@@ -298,7 +292,7 @@ def rule_for(kind: type[ast.expr]) -> Callable[[Builder, Any], Value]:
 
 
 def add_rules(rules: Mapping[type[ast.expr], Callable[[Builder, Any], Value]]) -> None:
-    _RULES.update(rules)
+    add_once(_RULES, rules)
 
 
 _RULES: dict[type[ast.expr], Callable[[Builder, Any], Value]] = {

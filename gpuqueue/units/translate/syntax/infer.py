@@ -9,7 +9,7 @@ from typing import Any
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import dispatch, values
 from gpuqueue.units.translate.builder.builder import (
     AlreadyRefusedError,
     Builder,
@@ -41,27 +41,12 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
-    array_operations,
-    call_syntax,
-    constructors,
-    decorated,
-    list_changes,
-    list_syntax,
-    mapping,
-    messages,
-    mixed_rules,
-    questions,
-    recovery,
-    results,
-    settings,
-    special_methods,
-    vectorized,
-)
-from gpuqueue.units.translate.syntax.dicts import operations  # noqa: F401
+from gpuqueue.units.translate.syntax import call_syntax, mapping, questions, recovery, results, rule_order  # noqa: F401 (some only add their rules)
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 48
+
+dispatch.put_in_order(rule_order.FILES)
 
 
 @dataclass(frozen=True)

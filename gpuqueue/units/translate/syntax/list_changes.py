@@ -16,7 +16,7 @@ from gpuqueue.units.translate.library.iterables import ZERO
 from gpuqueue.units.translate.library.list_storage import List
 from gpuqueue.units.translate.library.ndarray import elements
 from gpuqueue.units.translate.source.check import SORTED_KEY
-from gpuqueue.units.translate.syntax import expressions, invocation, mixed_rules, statements  # noqa: F401  (our rules go before its)
+from gpuqueue.units.translate.syntax import invocation, statements
 
 
 def _bounds(index: Value) -> tuple[Value | None, ...] | None:

@@ -16,9 +16,7 @@ from gpuqueue.units.translate.library import arithmetic, arrays, comparisons, di
 from gpuqueue.units.translate.library.arrays import NONE
 from gpuqueue.units.translate.library.dict_values import Keyed, View, is_keyed, is_set, whole
 from gpuqueue.units.translate.library.iterables import ZERO
-
-# Our rules go before those of mixed_rules, which would make every key an index.
-from gpuqueue.units.translate.syntax import expressions, mixed_rules, reduction_calls, settings, statements  # noqa: F401
+from gpuqueue.units.translate.syntax import reduction_calls, settings, statements
 from gpuqueue.units.translate.syntax.dicts import algebra, entries, keys, making, methods
 
 _ANY = Keyed | Static
