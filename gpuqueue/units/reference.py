@@ -112,6 +112,7 @@ class Arithmetic:
         self._wrap, self._constant = wrap, constant
         self._callees = {id(function): functools.partial(self.apply, function) for function in _GROWING}
         self._callees[id(math.factorial)] = functools.partial(self.apply, _factorial)
+        self._callees[id(next)] = _next
 
     def apply(self, function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
         if len(operands) == 2 and list in (type(operands[0]), type(operands[1])):
@@ -189,6 +190,13 @@ def _factorial(n: Any) -> int:
     if n > 20:  # 21! is the first that does not fit, and even fastmath does not wrap it
         raise LimitError(OVERFLOW)
     return math.factorial(n)
+
+
+def _next(iterator: Iterator[Any], /, *default: Any) -> Any:
+    try:
+        return next(iterator, *default)
+    except StopIteration:  # a loop around the unit would take it for its own end
+        raise LimitError("StopIteration") from None
 
 
 @functools.cache

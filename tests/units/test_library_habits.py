@@ -6,6 +6,7 @@ import functools
 import itertools
 import logging
 import math
+import operator
 import warnings
 
 import numpy as np
@@ -65,6 +66,39 @@ def tuples(row: Ragged[float]):
     return total, k, max(itertools.accumulate(row)), sum(b / a for a, b in itertools.pairwise(row))
 
 
+def orders(row: Ragged[float]):
+    total = 0.0
+    for a, b in itertools.permutations(row, 2):
+        total = total / 2 + a - 3 * b
+    for a, b, c in itertools.permutations((1, 2, len(row))):
+        total = total / 2 + a - 3 * b + 7 * c
+    for a, b in itertools.combinations_with_replacement(row, 2):
+        total = total / 2 + a - 3 * b
+    return total, sum(itertools.chain(row, [0.5], range(3)))
+
+
+def operators(row: Ragged[float]):
+    pairs = [(at % 2, x) for at, x in enumerate(row)]
+    by_both, by_last = max(pairs, key=operator.itemgetter(0, 1)), min(pairs, key=operator.itemgetter(1))
+    product = functools.reduce(operator.mul, row)
+    return by_both[1], by_last[0], product, operator.neg(row)[0], operator.floordiv(operator.abs(-9), row[0])
+
+
+def places(row: Ragged[float]):
+    column, line = np.atleast_2d(row[:, None], row[:2])
+    table, total = column * line, 0.0
+    for (i, j), x in np.ndenumerate(table):
+        total = total / 2 + x * i - j
+    for i, j, k in np.ndindex(2, len(row) - 1, 3):
+        total = total / 2 + i - 3 * j + 7 * k
+    return total
+
+
+def firsts(row: Ragged[float]):
+    found = next((x for x in row if x > 5), None)
+    return -1.0 if found is None else found, next(k for k in itertools.count() if k > row[0])
+
+
 def views(row: Ragged[float]):
     windows = np.lib.stride_tricks.sliding_window_view(np.fromiter((x * x for x in row), float), 2)
     wide, _ = np.broadcast_arrays(np.array(row, order="C")[:1], windows)
@@ -97,7 +131,9 @@ def queue(row: Ragged[float]):
     return total, sum(last)
 
 
-@pytest.mark.parametrize("unit", [checks, folds, tuples, views, any_shape, changes, queue])
+@pytest.mark.parametrize(
+    "unit", [checks, folds, tuples, orders, operators, places, firsts, views, any_shape, changes, queue]
+)
 def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
     rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]
     result = agree(compiled_device, unit, {"row": rows})
@@ -108,6 +144,21 @@ def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
             assert causes(result)[at] == "ValueError"
         else:
             assert [column[at] for column in result.values()] == wanted
+
+
+def test_next_of_nothing_fails_the_item():
+    def unit(n: int):
+        return next(k for k in range(n) if k > 1)
+
+    def catching(n: int):
+        try:
+            return unit(n)
+        except StopIteration:
+            return -1
+
+    assert causes(agree("cpu", unit, {"n": [1, 5]})) == {0: "StopIteration"}
+    with pytest.raises(TranslationError, match="next needs a default"):
+        source_of(catching, "n")
 
 
 def test_a_warning_or_a_librarys_print_fails_the_item_and_no_handler_sees_it():

@@ -56,6 +56,12 @@ BODIES = {
     "for i in n: pass": "cannot be looped over",
     "z = np.zeros(3, str)": "not a dtype",
     "gpuqueue.spawn(data=data)": "spawn cannot set 'data'",
+    "return len(str(n))": "digits with divmod",
+    "return round(x, n)": r"write round\(x \* 10",
+    "return np.cross([x, 1], [2, x])": r"for 2, write a\[0\]",
+    "return next(data)": "a for loop with break",
+    "import itertools\nfor c in itertools.combinations(range(4), n): pass": "give r as one",
+    "import functools\nreturn functools.reduce(np.polyadd, (x, x))": "cannot call polyadd",
     "return gpuqueue.random(int)": "random numbers cannot be int",
 }
 

@@ -60,6 +60,11 @@ def refuse(reason: str) -> Any:
     raise TypeError(reason)
 
 
+def is_constant(number: Any) -> bool:
+    """Whether the translator knows its value. It only guards a refusal, so the python device says yes."""
+    return True
+
+
 def is_checked() -> bool:
     """False under fastmath, which drops the arithmetic checks."""
     return True

@@ -21,6 +21,8 @@ _TROUBLE = "IntegrationWarning: quad cannot reach its tolerance; raise limit or 
 
 
 class _Piece(NamedTuple):
+    """A part of the range of integration, with the estimates for it."""
+
     error: float
     area: float
     low: float

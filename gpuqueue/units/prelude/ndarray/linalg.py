@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from gpuqueue.units.prelude.primitives import refuse
+from gpuqueue.units.prelude.primitives import is_constant, refuse
 
 
 def _kind(a: Any) -> Any:
@@ -116,6 +116,8 @@ def cholesky(a: Any, /) -> Any:
 
 def cross(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
+    if _is_planar(a) or _is_planar(b):
+        refuse("a unit takes the cross product of vectors of 3; for 2, write a[0] * b[1] - a[1] * b[0]")
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError("a unit takes the cross product of vectors of 3 numbers")
     parts = (
@@ -124,6 +126,10 @@ def cross(a: Any, b: Any) -> Any:
         a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0],
     )
     return np.array(parts) if a.ndim == b.ndim == 1 else np.stack(parts, -1)
+
+
+def _is_planar(a: Any) -> bool:
+    return is_constant(a.shape[-1]) and a.shape[-1] == 2
 
 
 def outer(a: Any, b: Any) -> Any:

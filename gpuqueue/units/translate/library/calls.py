@@ -235,7 +235,10 @@ def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
         return math_calls.to_integer("rint", b, number)
     x, digits = values.number(number), integers.index(b, ndigits, "round's number of digits").constant
     if digits is None or not 0 <= digits <= _EXACT_POWERS_OF_TEN:
-        raise RefusalError(f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}")
+        raise RefusalError(
+            f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}; "
+            "for another, write round(x * 10.0**digits) / 10.0**digits"
+        )
     if x.type.is_whole:
         return convert(b, x, INT) if x.type.weak else x
     scale = values.constant(x.type.python(10 ** int(digits))).code

@@ -14,7 +14,7 @@ from gpuqueue.units.prelude import folding, iteration, queues, sorting
 from gpuqueue.units.translate.builder import splits
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.dispatch import ByKind
-from gpuqueue.units.translate.builder.values import Lazy, Static, Tuple, Value
+from gpuqueue.units.translate.builder.values import Lazy, Static, Tuple, Value, describe
 from gpuqueue.units.translate.library import calls, lists
 from gpuqueue.units.translate.library.ndarray.elements import finished, is_array
 from gpuqueue.units.translate.syntax import (
@@ -36,6 +36,8 @@ _GIVEN_LISTS = (
     folding.reduce,
     iteration.product,
     iteration.combinations,
+    iteration.combinations_with_replacement,
+    iteration.permutations,
     np.fromiter,
 )
 _DRAINING = (
@@ -119,6 +121,8 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
         return reduction_calls.reduce(b, function, node.args[0])
     if (function is min or function is max) and node.args and node.keywords and _is_spelt_out(node):
         return reduction_calls.extreme_by_key(b, function, node)
+    if function is next and _is_spelt_out(node):
+        return reduction_calls.next_of(b, node)
     if array_calls.fuses(function) and _is_spelt_out(node):
         of_arrays, given, named = _fused_arguments(b, node)
         is_direct = of_arrays or (
@@ -135,7 +139,9 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
     elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
         positional = [comprehensions.as_tuple(b, node.args[0]), *expressions.items_of(b, node.args[1:])]
     elif isinstance(callee, Static) and invocation.is_foreign(unwrap(function)):
-        raise invocation.cannot_call(function, ast.unparse(node.func))  # its arguments may be refused too
+        # A parameter's name would not say which function it was given.
+        name = ast.unparse(node.func) if isinstance(node.func, ast.Attribute) else ""
+        raise invocation.cannot_call(function, name or getattr(function, "__name__", describe(callee)))
     else:
         positional = expressions.items_of(b, node.args)
     return invocation.invoke(b, callee, positional, expressions.keywords_of(b, node), used)

@@ -14,10 +14,10 @@ from typing import Any
 
 from gpuqueue.units.prelude import primitives
 from gpuqueue.units.translate.builder.builder import Builder, UnreachableError
-from gpuqueue.units.translate.builder.values import Composite, Scalar, Static, Value
+from gpuqueue.units.translate.builder.values import Composite, RefusalError, Scalar, Static, Value
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE
-from gpuqueue.units.translate.library import arithmetic, calls
+from gpuqueue.units.translate.library import arithmetic, arrays, calls, iterables
 from gpuqueue.units.translate.library.arrays import NONE
 from gpuqueue.units.translate.source.check import FAILS, SKIPPED, message_text
 from gpuqueue.units.translate.source.environment import named_object
@@ -60,6 +60,18 @@ def _binary(b: Builder, kind: type[ast.operator], left: Value, right: Value) -> 
 @calls.call_method.register(Static | Message)
 def _format(b: Builder, owner: Value, name: str, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
     return Message() if _is_text(owner) and name == "format" else NotImplemented
+
+
+@iterables.lazy.register(Message)
+@arrays.length.register(Message)
+@arrays.subscript.register(Message)
+@arrays.slice_of.register(Message)
+def _read(b: Builder, text: Value, *others: Value | None) -> Value:
+    if not isinstance(text, Message):
+        return NotImplemented
+    raise RefusalError(
+        "a unit cannot read a text that is put together, as by str; take a number's digits with divmod(n, 10)"
+    )
 
 
 def _str(b: Builder, value: Value, /) -> Value:

@@ -107,6 +107,7 @@ calls.add_rules(
         primitives.ufunc: _ufunc,
         primitives.sample: _sample,
         primitives.refuse: _refuse,
+        primitives.is_constant: lambda b, x: values.constant(values.number(x).constant is not None),
         primitives.is_checked: lambda b: values.constant(not b.fastmath),
         math.frexp: math_calls.of_one(_of_floats, scalars.frexp),
         math.ulp: math_calls.of_one(_of_floats, scalars.ulp),

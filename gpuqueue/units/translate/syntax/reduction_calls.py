@@ -1,4 +1,4 @@
-"""The calls of sum, min, max, any and all, each unrolled or handed to `reductions` as a loop."""
+"""The calls of sum, min, max, any, all and next, each unrolled or handed to `reductions` as a loop."""
 
 from __future__ import annotations
 
@@ -55,6 +55,20 @@ def reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = N
         )
     rest = [] if start is None else [first()]
     return calls.call(b, function, [Tuple(tuple(part() for part in parts)), *rest], {})
+
+
+def next_of(b: Builder, node: ast.Call) -> Value:
+    """`next` of a generator that is made in the call, and so is never resumed."""
+    if not 1 <= len(node.args) <= 2 or node.keywords or not isinstance(node.args[0], ast.GeneratorExp):
+        raise RefusalError(
+            "a unit's next takes a generator expression that is written in the call, and a default; "
+            "for anything else, use a for loop with break"
+        )
+    if len(node.args) == 1 and b.guards:  # Python turns a StopIteration into another error in some places
+        raise RefusalError("inside a try, next needs a default; give it None, and test for that")
+    source = comprehensions.first_source(b, node.args[0])
+    default = Tuple(tuple(b.keep_all(evaluate(b, part)) for part in node.args[1:]))
+    return reductions.over_clauses(b, next, node.args[0], source, DEFAULT=default)
 
 
 def extreme_by_key(b: Builder, function: Any, node: ast.Call) -> Value:

@@ -37,7 +37,8 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
 }
 FUNCTIONS = tuple(_TEMPLATES)
 _TEMPLATES[iter] = ("", "yield ELEMENT", "")  # for `yield from`
-# For min and max with a key or a default. DEFAULT is a tuple, which is empty if there is none.
+# For next, and for min and max with a key or a default. DEFAULT is a tuple, which is empty if there is none.
+_TEMPLATES[next] = ("", "return ELEMENT", "if DEFAULT: return DEFAULT[0]\nraise StopIteration")
 ORDERS = {min: operator.lt, max: operator.gt}
 _TEMPLATES |= {
     order: (

@@ -31,6 +31,11 @@ def _spread(given: tuple[Value, ...]) -> tuple[Value, ...]:
     return given[0].items if len(given) == 1 and isinstance(given[0], Tuple) else given
 
 
+def each_at_least(rank: int, b: Builder, a: Value, /, *others: Value) -> Value:
+    found = tuple(at_least(rank, b, part) for part in (a, *others))
+    return Tuple(found) if others else found[0]
+
+
 def at_least(rank: int, b: Builder, a: Value, /) -> MemoryArray:
     array = elements.in_memory(b, Tuple((a,)) if arrays.is_number(a) else a)
     return _view(b, array, [NONE] * (rank - len(array.shape)))
