@@ -110,7 +110,9 @@ class Arithmetic:
 
     def __init__(self, wrap: bool, constant: bool = False) -> None:
         self._wrap, self._constant = wrap, constant
-        self._callees = {id(function): functools.partial(self.apply, function) for function in _GROWING}
+        self._callees: dict[int, Callable[..., Any]] = {
+            id(function): functools.partial(self.apply, function) for function in _GROWING
+        }
         self._callees[id(math.factorial)] = functools.partial(self.apply, _factorial)
         self._callees[id(next)] = _next
 

@@ -99,6 +99,16 @@ def firsts(row: Ragged[float]):
     return -1.0 if found is None else found, next(k for k in itertools.count() if k > row[0])
 
 
+def spacing(row, series="R20"):
+    if series[0] == "r" or series[::-1][:2] != "02":
+        open("never")  # noqa: SIM115
+    return row[0] * len(series) + (series[-1] == "0")
+
+
+def texts(row: Ragged[float]):
+    return spacing(row)
+
+
 def views(row: Ragged[float]):
     windows = np.lib.stride_tricks.sliding_window_view(np.fromiter((x * x for x in row), float), 2)
     wide, _ = np.broadcast_arrays(np.array(row, order="C")[:1], windows)
@@ -132,7 +142,8 @@ def queue(row: Ragged[float]):
 
 
 @pytest.mark.parametrize(
-    "unit", [checks, folds, tuples, orders, operators, places, firsts, views, any_shape, changes, queue]
+    "unit",
+    [checks, folds, tuples, orders, operators, places, firsts, texts, views, any_shape, changes, queue],
 )
 def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
     rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]

@@ -54,6 +54,14 @@ class RestartError(Exception):
 
 
 @dataclass
+class TypeErrors:
+    """What becomes of the operations that Python always rejects; see syntax/type_errors.py."""
+
+    fail_items: bool = False  # otherwise they are refused
+    were_met: bool = False
+
+
+@dataclass
 class Lasting:
     """What is learned too late for the code before it, and so is kept when inference starts again."""
 
@@ -66,6 +74,7 @@ class Lasting:
     reductions: dict[Hashable, ast.FunctionDef] = field(default_factory=dict)
     comprehensions: dict[ast.AST, ast.ListComp] = field(default_factory=dict)  # for those of dicts and sets
     changing_attributes: set[tuple[type, str]] = field(default_factory=set)  # by class and name
+    type_errors: TypeErrors = field(default_factory=TypeErrors)
     promotes: bool = False  # the inference of builder/promotion.py
     promoted_columns: dict[str, Type] = field(default_factory=dict)  # what that found
 
@@ -144,6 +153,7 @@ class Builder:
     unsettled: bool = False  # something that this round relied on has changed
     learned: bool = False
     types_meet: bool = False
+    finishes: bool = False  # some path leads to the end of the unit
     postponed: TranslationError | None = None
     maybe_unbound: set[Hashable] = field(default_factory=set)
     refusals: dict[Hashable, TranslationError] = field(default_factory=dict)  # by place

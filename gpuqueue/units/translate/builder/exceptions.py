@@ -20,6 +20,8 @@ from gpuqueue.units.translate.ir.expressions import TRUE, Constant, Expression, 
 NAN_IN_LIST = "NotImplementedError: whether NaNs in lists or tuples match hangs on identity; use math.isnan"
 NAN_AS_KEY = "NotImplementedError: whether two NaN keys match hangs on their identity; use math.isnan"
 CHANGED_IN_LOOP = "RuntimeError: the dict's keys changed during a loop over it; loop over list(...) of it"
+NUMBER_CALLED = "TypeError: a number cannot be called"
+NUMBER_HAS_NO_ELEMENTS = "TypeError: a number has no elements"
 # The failures that plain Python would not have met. A handler that caught one would change the answer.
 _LIMITS = (
     OVERFLOW,
@@ -37,9 +39,10 @@ _LIMITS = (
 
 
 def _is_limit(message: str) -> bool:
-    """A TypeError may also be for what only compiled code cannot do, unless it is about a None."""
+    """A TypeError may also be for what only compiled code cannot do, unless it is known to be Python's."""
     cause = message.partition(", at ")[0]
-    return cause.startswith(_LIMITS) or (cause.startswith("TypeError") and "None" not in cause)
+    is_pythons = "None" in cause or cause in (NUMBER_CALLED, NUMBER_HAS_NO_ELEMENTS)
+    return cause.startswith(_LIMITS) or (cause.startswith("TypeError") and not is_pythons)
 
 
 class Raised(NamedTuple):

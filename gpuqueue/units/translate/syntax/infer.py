@@ -18,6 +18,7 @@ from gpuqueue.units.translate.builder.builder import (
     Lasting,
     RestartError,
     Target,
+    TypeErrors,
 )
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import (
@@ -64,13 +65,36 @@ class UnitCall:
 
 def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Builder]:
     """The unit, and the builder of its last round."""
-    typed, b = _settle(request, environment, Knowledge(ranks=dict(request.ranks)))
+    type_errors = TypeErrors()
+    try:
+        return _with_columns(request, environment, type_errors)
+    except TranslationError as error:
+        if not type_errors.were_met:
+            raise
+        refusal = error
+    try:
+        typed, b = _with_columns(request, environment, TypeErrors(fail_items=True))
+    except TranslationError:
+        raise refusal from None
+    if not b.finishes:
+        raise refusal
+    return typed, b
+
+
+def _with_columns(
+    request: UnitCall, environment: Environment, type_errors: TypeErrors
+) -> tuple[TypedUnit, Builder]:
+    """Where values of several types meet, a second inference says which dtypes the columns get."""
+
+    def settle(promotes: bool) -> tuple[TypedUnit, Builder]:
+        lasting = Lasting(type_errors=type_errors, promotes=promotes)
+        return _settle(request, environment, Knowledge(lasting, ranks=dict(request.ranks)))
+
+    typed, b = settle(promotes=False)
     if not b.types_meet or typed.yields:
         return typed, b
     try:
-        promoted, _ = _settle(
-            request, environment, Knowledge(Lasting(promotes=True), ranks=dict(request.ranks))
-        )
+        promoted, _ = settle(promotes=True)
     except TranslationError:  # only the true types will do for this unit
         return typed, b
     if [column.dtype for column in promoted.outputs] == [column.dtype for column in typed.outputs]:

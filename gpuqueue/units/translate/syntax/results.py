@@ -39,6 +39,7 @@ def run(
         result = inline.run(b, function, arguments, conform=conform)
     except UnreachableError:  # every item fails, or runs until it is stopped
         result = None
+    b.finishes = result is not None
     if result is not None and not function.scope.yields:
         if not b.postponed and declared not in (None, _NOTHING) and result == _NOTHING:
             raise RefusalError(

@@ -28,6 +28,7 @@ from gpuqueue.units.translate.syntax import (
     number_subscripts,
     settings,
     special_methods,
+    type_errors,
     vectorized,
 )
 from gpuqueue.units.translate.syntax.dicts import methods as dict_methods
@@ -59,4 +60,5 @@ FILES = (
     vectorized,
     dict_methods,
     dict_operations,  # after mixed_rules, which would make every key an index
+    type_errors,  # last, since it is for what no other rule takes
 )

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from gpuqueue.units.translate.builder import values
-from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder import branches, values
+from gpuqueue.units.translate.builder.builder import Builder, UnreachableError
 from gpuqueue.units.translate.builder.conversions import from_python
 from gpuqueue.units.translate.builder.values import Composite, RefusalError, Scalar, Static, Tuple, Value
-from gpuqueue.units.translate.library import comparisons
+from gpuqueue.units.translate.library import arrays, comparisons
 from gpuqueue.units.translate.source.environment import MISSING
 from gpuqueue.units.translate.syntax import expressions, invocation
 
@@ -71,6 +71,44 @@ def _call(
     except TypeError:
         raise RefusalError(f"{callee.describe()} takes only constant arguments; give it texts") from None
     return from_python(b, found)
+
+
+def _text(value: Value) -> str | None:
+    return value.object if isinstance(value, Static) and type(value.object) is str else None
+
+
+def _constant_index(value: Value | None) -> int | None:
+    if value is None or value == arrays.NONE:
+        return None
+    if (found := values.whole_number(value, "the index of a text").constant) is None:
+        raise RefusalError('the index of a text must be a constant; write the text as bytes, as in b"ACGT"')
+    return int(found)
+
+
+@arrays.length.register(Static)
+def _length(b: Builder, value: Value) -> Value:
+    return NotImplemented if (text := _text(value)) is None else from_python(b, len(text))
+
+
+@arrays.subscript.register(Static)
+def _character(b: Builder, container: Value, index: Value) -> Value:
+    if (text := _text(container)) is None or not isinstance(index, Scalar):
+        return NotImplemented
+    at = _constant_index(index)
+    if at is None or not -len(text) <= at < len(text):
+        branches.fail(b, "IndexError: string index out of range")
+        raise UnreachableError
+    return from_python(b, text[at])
+
+
+@arrays.slice_of.register(Static)
+def _part(b: Builder, container: Value, *bounds: Value | None) -> Value:
+    if (text := _text(container)) is None:
+        return NotImplemented
+    lower, upper, step = map(_constant_index, bounds)
+    if step == 0:
+        raise RefusalError("the step of a slice cannot be zero; leave it out")
+    return from_python(b, text[lower:upper:step])
 
 
 @comparisons.compare.register(Static)
