@@ -44,13 +44,19 @@ def churn(n: int):
 
 def walk(n: int):
     seen, x, y = {(0, 0)}, 0, 0
-    visits = collections.defaultdict(list)
+    visits, counts, sums = (
+        collections.defaultdict(list),
+        collections.defaultdict(int),
+        collections.defaultdict(float),
+    )
     for turn in range(n * 5):
         x, y = (x * 3 + turn) % 4, (y + x) % 3
         seen.add((x, y))
         visits[x].append(turn)
+        counts[y] += 1
+        sums[x] += turn / 2
     seen.discard((1, 1))
-    return len(seen), sorted(seen)[-1][0], len(visits[2]), len(visits)
+    return len(seen), sorted(seen)[-1][0], len(visits[2]), len(visits) + counts[1] + int(sums[0])
 
 
 def algebra(n: int):

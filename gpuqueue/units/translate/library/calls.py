@@ -147,7 +147,7 @@ def bind(
     return arguments
 
 
-def _cast(type: Type, b: Builder, value: Value, /) -> Value:
+def _cast(type: Type, b: Builder, value: Value = iterables.ZERO, /) -> Value:
     if isinstance(value, Static) and isinstance(value.object, str) and type.kind == "f":
         try:
             return values.constant(type.python(value.object))
@@ -293,9 +293,9 @@ _CASTS = (
 _FOLDABLE: dict[Any, Callable[..., Value]] = {
     **math_calls.RULES,
     **{getattr(np, name): functools.partial(_cast, type_of(name)) for name in _CASTS},
-    int: functools.partial(math_calls.to_integer, "trunc"),
+    int: lambda b, x=iterables.ZERO, /: math_calls.to_integer("trunc", b, x),
     float: functools.partial(_cast, FLOAT),
-    bool: lambda b, x, /: truth(b, x),
+    bool: lambda b, x=iterables.ZERO, /: truth(b, x),
     abs: math_calls.absolute,
     round: _round,
     **dict.fromkeys((np.round, np.around), _numpy_round),
@@ -312,7 +312,7 @@ _OTHERS: dict[Any, Callable[..., Value]] = {
     math.prod: _product,
     len: lambda b, x, /: arrays.length(b, x),
     ord: _ord,
-    tuple: lambda b, x, /: Tuple(iterables.spread(b, x)),
+    tuple: lambda b, x=None, /: Tuple(() if x is None else iterables.spread(b, x)),
     range: iterables.range_of,
     zip: iterables.zip_of,
     enumerate: iterables.enumerate_of,
