@@ -109,6 +109,11 @@ def texts(row: Ragged[float]):
     return spacing(row)
 
 
+def products(row: Ragged[float]):
+    above = math.prod((x for x in row if x > 2), start=0.5)
+    return math.prod(row), above, math.prod(range(1, len(row))), math.prod((row[0], 3), start=2)
+
+
 def views(row: Ragged[float]):
     windows = np.lib.stride_tricks.sliding_window_view(np.fromiter((x * x for x in row), float), 2)
     wide, _ = np.broadcast_arrays(np.array(row, order="C")[:1], windows)
@@ -143,7 +148,21 @@ def queue(row: Ragged[float]):
 
 @pytest.mark.parametrize(
     "unit",
-    [checks, folds, tuples, orders, operators, places, firsts, texts, views, any_shape, changes, queue],
+    [
+        checks,
+        folds,
+        tuples,
+        orders,
+        operators,
+        places,
+        firsts,
+        texts,
+        products,
+        views,
+        any_shape,
+        changes,
+        queue,
+    ],
 )
 def test_a_unit_gives_the_answers_of_a_direct_call(compiled_device, unit):
     rows = [[1.5, 2.5, 7.0], [3.0, 1.0, 4.0, 5.0], [5.0]]

@@ -69,7 +69,9 @@ def unpacked(b: Builder, iterable: Value, count: int) -> tuple[Value, ...]:
 def constant_count(b: Builder, elements: Lazy) -> int:
     count = elements.count().constant
     if count is None:
-        raise RefusalError("this needs a length that is a constant, such as a tuple's; write a for loop")
+        raise RefusalError(
+            "this needs a length that is a constant, such as a tuple's; keep a list, or write a for loop"
+        )
     b.spend(count)
     return int(count)
 

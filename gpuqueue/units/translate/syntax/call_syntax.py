@@ -131,12 +131,12 @@ def _call_one(b: Builder, node: ast.Call, callee: Value, used: bool) -> Value:
         return (array_calls.call if is_direct else calls.call)(b, function, given, named)
     others = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "start")]
     two = len(others) == 1 and len(node.args) + len(node.keywords) == 2
-    if function is sum and two and not any(isinstance(part, ast.Starred) for part in node.args):
+    takes_start = function is sum or (function is math.prod and len(node.args) == 1)
+    if takes_start and two and not any(isinstance(part, ast.Starred) for part in node.args):
         return reduction_calls.reduce(b, function, node.args[0], others[0])
-    unrolls = any(function is known for known in (tuple, math.prod))
     if any(function is known for known in _DRAINING):
         positional = _drained_arguments(b, function, node)
-    elif unrolls and node.args and isinstance(node.args[0], ast.GeneratorExp):
+    elif function is tuple and node.args and isinstance(node.args[0], ast.GeneratorExp):
         positional = [comprehensions.as_tuple(b, node.args[0]), *expressions.items_of(b, node.args[1:])]
     elif isinstance(callee, Static) and invocation.is_foreign(unwrap(function)):
         # A parameter's name would not say which function it was given.

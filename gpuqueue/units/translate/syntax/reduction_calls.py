@@ -1,9 +1,10 @@
-"""The calls of sum, min, max, any, all and next, each unrolled or handed to `reductions` as a loop."""
+"""The calls of sum, min, any and their kin, each unrolled or handed to `reductions` as a loop."""
 
 from __future__ import annotations
 
 import ast
 import functools
+import math
 from typing import Any
 
 from gpuqueue.units.translate.builder import outlines, values
@@ -29,10 +30,12 @@ def in_any_order(b: Builder, iterable: Value, sorted_at: ast.expr | None = None)
 
 
 def reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = None) -> Value:
-    """One of sum, min, max, any and all. It is unrolled where it can be, and is otherwise a loop."""
+    """One of `reductions.FUNCTIONS`. It is unrolled where it can be, and is otherwise a loop."""
 
     def first() -> Value:
-        return iterables.ZERO if start is None else b.keep_all(evaluate(b, start))
+        if start is None:
+            return iterables.ONE if function is math.prod else iterables.ZERO
+        return b.keep_all(evaluate(b, start))
 
     if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.ListComp) and function not in (any, all)):
         source = comprehensions.first_source(b, node)
@@ -54,7 +57,10 @@ def reduce(b: Builder, function: Any, node: ast.expr, start: ast.expr | None = N
             b, function is all, [functools.partial(lambda at: truth(b, at()), at) for at in parts]
         )
     rest = [] if start is None else [first()]
-    return calls.call(b, function, [Tuple(tuple(part() for part in parts)), *rest], {})
+    terms = Tuple(tuple(part() for part in parts))
+    if function is math.prod and rest:  # it takes its start only by name
+        return calls.call(b, function, [terms], {"start": rest[0]})
+    return calls.call(b, function, [terms, *rest], {})
 
 
 def next_of(b: Builder, node: ast.Call) -> Value:

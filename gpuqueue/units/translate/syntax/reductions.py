@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any`, `all` and `in`, where they cannot be unrolled.
+"""`sum`, `math.prod`, `min`, `max`, `any`, `all`, `next` and `in`, where they cannot be unrolled.
 
 Each is written out as a function with a for loop, and that is translated. So it takes a step for each
 element, and the item can be suspended in it.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,6 +31,7 @@ _EXTREME = (
 )
 _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     sum: ("RESULT, LOST = START, 0", "RESULT, LOST = ADD(RESULT, LOST, ELEMENT)", "return END(RESULT, LOST)"),
+    math.prod: ("RESULT = START", "RESULT = RESULT * ELEMENT", "return RESULT"),
     min: _EXTREME,
     max: _EXTREME,
     any: ("", "if ELEMENT: return True", "return False"),
