@@ -18,7 +18,7 @@ from gpuqueue.units.translate.builder import integers, mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.conversions import convert, fold, from_python, to_complex, truth
-from gpuqueue.units.translate.builder.dispatch import ByKind
+from gpuqueue.units.translate.builder.dispatch import ByKind, add_once
 from gpuqueue.units.translate.builder.values import (
     ArrayParameter,
     RefusalError,
@@ -68,7 +68,7 @@ def is_pure(function: object) -> bool:
 
 def add_rules(rules: Mapping[Any, Callable[..., Value]]) -> None:
     """For the rules that need more than this layer has, such as a call into the prelude."""
-    _OTHERS.update(rules)
+    add_once(_OTHERS, rules)
 
 
 @ByKind
@@ -147,7 +147,7 @@ def bind(
     return arguments
 
 
-def _cast(type: Type, b: Builder, value: Value, /) -> Value:
+def _cast(type: Type, b: Builder, value: Value = iterables.ZERO, /) -> Value:
     if isinstance(value, Static) and isinstance(value.object, str) and type.kind == "f":
         try:
             return values.constant(type.python(value.object))
@@ -235,7 +235,10 @@ def _round(b: Builder, number: Value, ndigits: Value | None = None) -> Scalar:
         return math_calls.to_integer("rint", b, number)
     x, digits = values.number(number), integers.index(b, ndigits, "round's number of digits").constant
     if digits is None or not 0 <= digits <= _EXACT_POWERS_OF_TEN:
-        raise RefusalError(f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}")
+        raise RefusalError(
+            f"round takes a constant number of digits, from 0 to {_EXACT_POWERS_OF_TEN}; "
+            "for another, write round(x * 10.0**digits) / 10.0**digits"
+        )
     if x.type.is_whole:
         return convert(b, x, INT) if x.type.weak else x
     scale = values.constant(x.type.python(10 ** int(digits))).code
@@ -290,9 +293,9 @@ _CASTS = (
 _FOLDABLE: dict[Any, Callable[..., Value]] = {
     **math_calls.RULES,
     **{getattr(np, name): functools.partial(_cast, type_of(name)) for name in _CASTS},
-    int: functools.partial(math_calls.to_integer, "trunc"),
+    int: lambda b, x=iterables.ZERO, /: math_calls.to_integer("trunc", b, x),
     float: functools.partial(_cast, FLOAT),
-    bool: lambda b, x, /: truth(b, x),
+    bool: lambda b, x=iterables.ZERO, /: truth(b, x),
     abs: math_calls.absolute,
     round: _round,
     **dict.fromkeys((np.round, np.around), _numpy_round),
@@ -309,7 +312,7 @@ _OTHERS: dict[Any, Callable[..., Value]] = {
     math.prod: _product,
     len: lambda b, x, /: arrays.length(b, x),
     ord: _ord,
-    tuple: lambda b, x, /: Tuple(iterables.spread(b, x)),
+    tuple: lambda b, x=None, /: Tuple(() if x is None else iterables.spread(b, x)),
     range: iterables.range_of,
     zip: iterables.zip_of,
     enumerate: iterables.enumerate_of,

@@ -9,7 +9,7 @@ from typing import Any
 from gpuqueue.core.errors import InputError, TranslationError
 from gpuqueue.core.limits import MAX_UNIT_NODES
 from gpuqueue.core.types import Parameter, Role
-from gpuqueue.units.translate.builder import values
+from gpuqueue.units.translate.builder import dispatch, values
 from gpuqueue.units.translate.builder.builder import (
     AlreadyRefusedError,
     Builder,
@@ -18,6 +18,7 @@ from gpuqueue.units.translate.builder.builder import (
     Lasting,
     RestartError,
     Target,
+    TypeErrors,
 )
 from gpuqueue.units.translate.builder.complex_value import Complex
 from gpuqueue.units.translate.builder.values import (
@@ -41,27 +42,12 @@ from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import arrays, item_calls
 from gpuqueue.units.translate.library.dict_values import FixedDict
 from gpuqueue.units.translate.source.environment import Environment, Function
-from gpuqueue.units.translate.syntax import (  # noqa: F401 (most only register their rules)
-    array_operations,
-    call_syntax,
-    constructors,
-    decorated,
-    list_changes,
-    list_syntax,
-    mapping,
-    messages,
-    mixed_rules,
-    questions,
-    recovery,
-    results,
-    settings,
-    special_methods,
-    vectorized,
-)
-from gpuqueue.units.translate.syntax.dicts import operations  # noqa: F401
+from gpuqueue.units.translate.syntax import call_syntax, mapping, questions, recovery, results, rule_order  # noqa: F401 (some only add their rules)
 from gpuqueue.units.translate.syntax.statements import translate_body
 
 _MOST_ROUNDS = 48
+
+dispatch.put_in_order(rule_order.FILES)
 
 
 @dataclass(frozen=True)
@@ -79,13 +65,36 @@ class UnitCall:
 
 def infer(request: UnitCall, environment: Environment) -> tuple[TypedUnit, Builder]:
     """The unit, and the builder of its last round."""
-    typed, b = _settle(request, environment, Knowledge(ranks=dict(request.ranks)))
+    type_errors = TypeErrors()
+    try:
+        return _with_columns(request, environment, type_errors)
+    except TranslationError as error:
+        if not type_errors.were_met:
+            raise
+        refusal = error
+    try:
+        typed, b = _with_columns(request, environment, TypeErrors(fail_items=True))
+    except TranslationError:
+        raise refusal from None
+    if not b.finishes:
+        raise refusal
+    return typed, b
+
+
+def _with_columns(
+    request: UnitCall, environment: Environment, type_errors: TypeErrors
+) -> tuple[TypedUnit, Builder]:
+    """Where values of several types meet, a second inference says which dtypes the columns get."""
+
+    def settle(promotes: bool) -> tuple[TypedUnit, Builder]:
+        lasting = Lasting(type_errors=type_errors, promotes=promotes)
+        return _settle(request, environment, Knowledge(lasting, ranks=dict(request.ranks)))
+
+    typed, b = settle(promotes=False)
     if not b.types_meet or typed.yields:
         return typed, b
     try:
-        promoted, _ = _settle(
-            request, environment, Knowledge(Lasting(promotes=True), ranks=dict(request.ranks))
-        )
+        promoted, _ = settle(promotes=True)
     except TranslationError:  # only the true types will do for this unit
         return typed, b
     if [column.dtype for column in promoted.outputs] == [column.dtype for column in typed.outputs]:
