@@ -15,6 +15,8 @@ def holds_null(values: Any) -> bool:
         return not are_numbers and any(map(holds_null, values))
     if isinstance(values, np.ndarray):
         return bool(np.ma.is_masked(values))
+    if hasattr(values, "dims"):  # xarray, which may wrap any of these
+        return holds_null(getattr(values, "data", ()))
     if hasattr(values, "isna"):  # pandas or cuDF
         if getattr(values, "ndim", 1) == 2:
             return any(holds_null(column) for _, column in values.items())

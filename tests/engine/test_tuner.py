@@ -121,6 +121,7 @@ def test_short_jobs_end_on_the_fastest_kind_whatever_the_model_says(even, quirks
         ("stocks", UnitCosts(30, may_stock=True)),
         ("stocks", UnitCosts(30, may_stock=True, draws=True)),
         ("shares_locals", UnitCosts(30, locals_bytes=256, may_share_locals=True)),
+        ("most_registers", UnitCosts(30)),
         ("most_registers", UnitCosts(30, ("regroup",))),
         ("most_registers", UnitCosts(900, ("regroup",))),
     ],

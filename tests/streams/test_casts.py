@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -145,6 +146,7 @@ NULLS = {
     "Polars": pl.Series([4, None]),
     "Polars frame": pl.DataFrame({"a": [4, None]}),
     "Polars matrix": pl.Series([[4, None]], dtype=pl.Array(pl.Int64, 2)),
+    "xarray": xr.DataArray(pd.array([4, None], dtype="Int64")),
     "Dask": da.from_array(np.ma.array([4, 5], mask=[0, 1])),
     "masked": np.ma.array([4, 5], mask=[0, 1]),
     "masked in a list": [4, np.ma.masked],

@@ -18,8 +18,7 @@ from gpuqueue.units.program import Program
 
 LONGEST_BURST = 512
 LARGEST_CLAIM = 1024
-# With these, all of the warps are resident, three quarters, or half.
-FEW_REGISTERS = {"inplace": 32, "threads": 40, REGROUPING_KIND: 64}
+FEW_REGISTERS = {"inplace": 32, REGROUPING_KIND: 64}  # with these, all of the warps are resident, or half
 
 # Measured on an H200. They need only be right within a factor of two or three.
 _REFILL_S = 6e-8  # what a vote and a refill take of a warp scheduler

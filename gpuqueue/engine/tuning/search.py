@@ -46,8 +46,12 @@ _REGISTERS = (
         schedule, most_registers=None if schedule.most_registers else FEW_REGISTERS[schedule.kind]
     ),
 )
-# Light steps wait for their loads, which more warps hide. Three blocks of this size then fit.
-_MORE_WARPS = (partial(replace, most_registers=FEW_REGISTERS["threads"], block_threads=512),)
+# Light steps wait for their loads, which more warps hide. Three blocks of this size then fit, or four.
+_MORE_WARPS = (
+    lambda schedule: replace(
+        schedule, most_registers=32 if schedule.most_registers else 40, block_threads=512
+    ),
+)
 _LONG_ROUNDS = (partial(replace, round_bursts=128),)
 # The moves that matter most come before the other kinds are tried, and the rest after.
 _MOVES: dict[str, tuple[tuple[Moves, ...], tuple[Moves, ...]]] = {

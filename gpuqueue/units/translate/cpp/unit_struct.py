@@ -11,13 +11,15 @@ from gpuqueue.units.translate.cpp.functions import PARAMETERS
 from gpuqueue.units.translate.cpp.shared_loops import SharePrinter
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.costs import block_cost, iterations, step_cost
-from gpuqueue.units.translate.ir.expressions import Table, Var
+from gpuqueue.units.translate.ir.expressions import Argument, Table, Var, is_op
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.resumable import Resumable, Suspend
 
 # The most that a step may cost for the queue to hold so many copies of it.
 _UNROLLS = ((16, 16), (32, 8), (96, 4))
-# These two are full costs. Copies of a dearer step need too many registers, or too much of the code cache.
+_MOST_COPIES_WITH_LOADS = 4  # more would not shorten the wait for them
+# These are full costs. Copies of a dearer step need too many registers, or too much of the code cache.
+_MOST_QUADRUPLED_COST = 32
 _MOST_DOUBLED_COST = 160
 _MOST_UNROLLED_COST = 256
 
@@ -81,17 +83,24 @@ def _shapes(unit: TypedUnit, cut: Resumable) -> list[_LoopShape]:
         charges = any(isinstance(part, ir.Charge) for part in ir.walk(step))
         is_straight = charges and not (may_pause or unit.yields or unit.child is not None)
         is_nested = charges or may_pause
-        unroll = _copies(step, is_nested, unit.fastmath)
+        unroll = 1 if is_nested else _copies(step, unit.fastmath, len(cut.stages) == 1)
         shapes.append(_LoopShape(unroll, is_nested, step_cost(step), is_straight * iterations(step)))
     return shapes
 
 
-def _copies(step: list[ir.Statement], is_nested: bool, fastmath: bool) -> int:
+def _copies(step: list[ir.Statement], fastmath: bool, is_only_loop: bool) -> int:
     full_cost = block_cost(step)
-    if is_nested or (full_cost > _MOST_UNROLLED_COST and not fastmath):
+    if full_cost > _MOST_UNROLLED_COST and not fastmath:
         return 1
     cost, fewest = block_cost(step, brief=True), 1 + (full_cost <= _MOST_DOUBLED_COST)
-    return next((copies for most, copies in _UNROLLS if cost <= most), fewest)
+    copies = next((copies for most, copies in _UNROLLS if cost <= most), fewest)
+    if not is_only_loop:  # the warps of a block are then in different loops, which share the code cache
+        return min(copies, 4 if full_cost <= _MOST_QUADRUPLED_COST else 2)
+    loads = any(
+        is_op(node, "load", "wide_load") and isinstance(node.operands[0], Argument)
+        for node in ir.all_nodes(step)
+    )
+    return min(copies, _MOST_COPIES_WITH_LOADS) if loads else copies
 
 
 class _UnitPrinter(SharePrinter):
