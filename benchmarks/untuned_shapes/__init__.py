@@ -1,0 +1,1 @@
+"""Ten shapes of work that had no part in tuning the compiler, for `benchmarks.shapes --folder`."""
