@@ -105,7 +105,9 @@ template <class Unit, class Args> class Lane : public Runner<Unit, Args> {
   }
 
   // Call it once, last.
-  GPUQUEUE_FN void flush() const {
+  GPUQUEUE_FN void flush() {
+    // Steps in `start` or `finish` are taken with the next burst of a loop, and there may have been none.
+    if constexpr (kLoopsOf<Unit> > 1 && !kHasNestedSteps<Unit>) warp_steps_ += warp_max(this->take_steps());
     const u32 warp = grid_thread() / kWarpLanes;
     const u64 steps = warp_sum(this->steps_sum), steps_max = larger<u64>(warp_max(this->steps_max), sprint_steps_max_);
     if (lane_id() == 0 && (warp_fetches_ || warp_steps_)) {

@@ -80,3 +80,24 @@ def test_a_moved_item_gives_pythons_answer(function, kind):
 
     answers = consume_on_emulator(function, {"size": sizes}, kind)[function.__name__]
     np.testing.assert_array_equal(answers, expected)
+
+
+def around_two_loops(n: int):
+    total = 0
+    for k in range(3):
+        total += k * n
+    while n > 50:
+        n -= 7
+    while n > 20:
+        n -= 3
+    for k in range(5):
+        total ^= k * n
+    return total
+
+
+@pytest.mark.parametrize("kind", ["inplace", "threads", "regroup"])
+def test_the_steps_before_and_after_several_loops_are_all_counted(kind):
+    stream = {"n": range(70)}
+    expected = gpuqueue.WorkQueue(device="python").consume(around_two_loops, stream).stats
+    stats = consume_on_emulator(around_two_loops, stream, kind).stats
+    assert stats.steps == expected.steps and stats.lane_steps >= stats.steps
