@@ -143,6 +143,26 @@ def test_nvrtc_ends_on_an_unrolled_chain_of_remainders(modulus):
     assert cubin_bytes(power, "base", "exponent")
 
 
+def few_waves(x: float, weights: Array[float]):
+    for weight in weights:
+        x = math.cos(x * weight)
+    return x
+
+
+def many_waves(x: float, weights: Array[float]):
+    rotor = np.ones(12)
+    for k in range(12):
+        rotor[k] = math.sin(x + k)
+    return few_waves(few_waves(few_waves(rotor[0] + rotor[11], weights), weights), weights)
+
+
+def test_a_unit_unrolls_only_as_much_as_nvrtc_compiles_quickly():
+    few, many = (source_with(unit, "x", weights=np.ones(64)) for unit in (few_waves, many_waves))
+    assert re.findall(r"GPUQUEUE_UNROLL\S*", few) == ["GPUQUEUE_UNROLL"]
+    assert re.findall(r"GPUQUEUE_UNROLL\S*", many) == ["GPUQUEUE_UNROLL", *["GPUQUEUE_UNROLL_BY(4)"] * 3]
+    agree("cpu", many_waves, {"x": [0.5, 2.0]}, constants={"weights": np.linspace(0, 1, 64)})
+
+
 def sorted_ends(count: int, values: Array[float]):
     ordered = np.zeros(40)
     for i in range(count):

@@ -28,6 +28,18 @@ def block_cost(block: list[ir.Statement], brief: bool = False) -> int:
     return sum(_own_cost(part, brief) + _inner_cost(part, brief) for part in block)
 
 
+def unrolling_cost(block: list[ir.Statement]) -> int:
+    """Of the code that the further copies of its unrolled loops add."""
+    total = 0
+    for part in block:
+        copies = max(part.copies, 1) if isinstance(part, ir.StraightLoop) else 1
+        for inner in ir.blocks(part):
+            total += copies * unrolling_cost(inner)
+            if copies > 1:
+                total += (copies - 1) * sum(_own_cost(each, brief=False) for each in ir.walk(inner))
+    return total
+
+
 def iterations(block: list[ir.Statement]) -> int:
     """The most times that the innermost straight loops of a block run, and at least one."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuqueue.units.translate.ir import statements as ir
-from gpuqueue.units.translate.ir.costs import block_cost, iterations
+from gpuqueue.units.translate.ir.costs import block_cost, iterations, unrolling_cost
 from gpuqueue.units.translate.ir.expressions import (
     FALSE,
     Constant,
@@ -13,6 +13,7 @@ from gpuqueue.units.translate.ir.expressions import (
     negation,
     op,
 )
+from gpuqueue.units.translate.ir.number_types import Block
 from gpuqueue.units.translate.ir.shared_loop import Offer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_variables
@@ -26,6 +27,10 @@ _MOST_OUTER_STRETCHES = 16  # that run as one in a long burst; kMostOuterStretch
 _MOST_STRAIGHT_ROWS = 16  # a full arena's margin must hold three times this many rows for each lane
 _MOST_UNROLLED = 64
 _MOST_UNROLLED_STATEMENTS = 1500
+# For a whole unit. NVRTC takes about a second over this much, and ten over three times as much.
+_MOST_UNROLLING_COST = 3000
+_LOOP_UNROLLING_COSTS = (2048, 1024, 512, 256, 128)  # ever tighter limits on each loop, until the unit fits
+_MOST_ALWAYS_UNROLLED = 16  # where that may keep an array in registers
 # Pairs of a body's highest cost and its unrolled copies. A dearer body gains nothing from running straight.
 _COPIES = ((8, 8), (60, 4), (120, 2), (400, 1))
 
@@ -42,6 +47,24 @@ def straighten_short_loops(unit: TypedUnit) -> None:
         return [loop]
 
     ir.rewrite(unit.body, rule)
+    _limit_unrolling(unit.body)
+
+
+def _limit_unrolling(body: list[ir.Statement]) -> None:
+    """Leaves the largest loops only a few copies, inner ones first."""
+    loops = [part for part in ir.walk(body) if isinstance(part, ir.StraightLoop) and _may_roll(part)]
+    for most_cost in _LOOP_UNROLLING_COSTS:
+        if unrolling_cost(body) <= _MOST_UNROLLING_COST:
+            return
+        for loop in reversed(loops):
+            if unrolling_cost([loop]) > most_cost:
+                loop.copies = min(loop.copies, _copies(loop.body) or 1)
+
+
+def _may_roll(loop: ir.StraightLoop) -> bool:
+    return loop.most > _MOST_ALWAYS_UNROLLED or not any(
+        isinstance(node.type, Block) for node in ir.all_nodes(loop.body)
+    )
 
 
 def cut_loops_into_stretches(unit: TypedUnit) -> None:
