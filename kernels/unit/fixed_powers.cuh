@@ -39,9 +39,14 @@ template <int kQuarters, class T> GPUQUEUE_FN T fixed_power(T x) {
   } else if constexpr (GPUQUEUE_WARPS) {
     constexpr int kSize = kQuarters < 0 ? -kQuarters : kQuarters;
     Wide<T> power = whole_power<kSize / 4>(x);
-    if constexpr (kSize & 2) power = power.times(sqrt(x));
-    if constexpr (kSize & 1) power = power.times(sqrt(sqrt(x)));
-    const T result = kQuarters < 0 ? power.inverse() : power.high + power.low;
+    // For three quarters, the product of both roots can be 3 ulp out. Only x ** 0.75 itself stays within 2.
+    if constexpr (kSize > 3 && kSize % 4 == 3) {
+      power = power.times(sqrt(x * sqrt(x)));
+    } else {
+      if constexpr (kSize & 2) power = power.times(sqrt(x));
+      if constexpr (kSize & 1) power = power.times(sqrt(sqrt(x)));
+    }
+    const T result = kQuarters == -3 ? sqrt(sqrt(x)) / x : kQuarters < 0 ? power.inverse() : power.high + power.low;
     if (!GPUQUEUE_UNLIKELY(!is_moderate<sizeof(T) == 8 ? 900 : 90>(result))) return result;
   }
   return pow(x, T(kQuarters) / 4);

@@ -109,7 +109,8 @@ def test_a_known_divisor_of_zero_fails_and_a_negative_one_floors(on_lanes):
     assert_same(on_lanes(modular_walk, stream), consume("python", modular_walk, stream, on_error="skip"))
 
 
-POWERS = [0.5, -0.5, 1.5, -1.5, 0.25, 1.25, -0.75, 2.5, -1, -2, -3, 5, 6, 7, 12, -12, 16, -15.75]
+POWERS = [0.5, -0.5, 1.5, -1.5, 0.25, 1.25, 0.75, -0.75, 1.75, -1.75, 2.5, 12.75, -15.75]
+POWERS += [-1, -2, -3, 5, 6, 7, 12, -12, 16]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -119,7 +120,8 @@ def test_a_fixed_power_is_within_two_ulp_and_keeps_the_odd_cases(on_lanes, dtype
     rng, info = np.random.default_rng(5), np.finfo(dtype)
     scales = np.r_[rng.integers(-8, 8, 1500), rng.integers(info.minexp - 30, info.maxexp, 500)]
     with np.errstate(all="ignore"):
-        x = np.r_[np.ldexp(rng.uniform(-0.3, 1, 2000), scales), ODD_FLOATS].astype(dtype)
+        near_one = rng.uniform(1, 1.1, 4000)  # where the roots' errors count for most
+        x = np.r_[np.ldexp(rng.uniform(-0.3, 1, 2000), scales), near_one, ODD_FLOATS].astype(dtype)
         result = on_lanes(unit, {"x": x})
         for name, power in zip(result, POWERS, strict=True):
             got = np.ma.getdata(result[name])
@@ -138,6 +140,19 @@ def test_a_fixed_power_is_exact_where_python_s_is_and_fails_where_it_does(on_lan
     result = on_lanes(exact_powers, stream)
     assert_same(result, consume("python", exact_powers, stream, on_error="skip"))
     assert len(result.failures) == 3
+
+
+def sized_by_a_power(x: float):
+    cells = np.zeros(int(x**1.5))
+    for k in range(len(cells)):
+        cells[k] = k + 1
+    return cells[-1] == int(x**1.5)
+
+
+def test_a_length_is_measured_with_the_power_that_the_item_uses(on_lanes):
+    """By `pow` this is just under 214, and by a root it is 214."""
+    result = on_lanes(sized_by_a_power, {"x": [35.777433423322435]})
+    assert not result.failures and result["sized_by_a_power"][0]
 
 
 def many_checks(x: float, y: float, turns: int):

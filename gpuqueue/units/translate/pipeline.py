@@ -21,6 +21,7 @@ from gpuqueue.units.translate.ir.number_types import size_bytes
 from gpuqueue.units.translate.ir.statements import rows_added
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import tally_extremes
+from gpuqueue.units.translate.passes.fixed_powers import fix_powers
 from gpuqueue.units.translate.passes.list_memory import give_lists_memory
 from gpuqueue.units.translate.passes.measure import measuring_code
 from gpuqueue.units.translate.passes.optimize import optimize
@@ -57,6 +58,7 @@ def translate(
         stack = give_recursion_a_stack(typed, limits.max_depth)
         give_lists_memory(typed, limits.max_list_length, stack)
         place_arrays(typed, limits)
+        fix_powers(typed)  # before the code is copied, so that a length is measured as the item will find it
         measure = measuring_code(typed, limits) if typed.pools else None
         typed.layouts = layouts
         optimize(typed)

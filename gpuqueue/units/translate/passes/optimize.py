@@ -14,7 +14,6 @@ from gpuqueue.units.translate.passes.counted_loops import (
     suspend_other_loops,
 )
 from gpuqueue.units.translate.passes.draw_phases import mark_draw_phases
-from gpuqueue.units.translate.passes.fixed_powers import fix_powers
 from gpuqueue.units.translate.passes.hoisting import hoist_invariants
 from gpuqueue.units.translate.passes.indexed_blocks import keep_indexed_blocks_in_memory
 from gpuqueue.units.translate.passes.joined_checks import join_checks
@@ -33,7 +32,6 @@ from gpuqueue.units.translate.passes.wide_loads import widen_loads
 Pass = Callable[[TypedUnit], None]
 
 PASSES: list[Pass] = [
-    fix_powers,
     move_small_pools,
     split_conditions,
     remove_repeated_checks,
