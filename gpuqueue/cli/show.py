@@ -9,6 +9,7 @@ from gpuqueue.cli.values import parse_constants, set_option
 from gpuqueue.core.options import KINDS
 from gpuqueue.engine.gpu.source import kernel_source
 from gpuqueue.streams.columns.binding import ColumnRequest
+from gpuqueue.units.prepare import layouts_of
 
 
 @click.command()
@@ -22,6 +23,7 @@ def show(target: str, kind: str, settings: tuple[str, ...]) -> None:
     or a --set.
     """
     unit = load_unit(target)
-    request = ColumnRequest(unit.parameters, parse_constants(settings, unit.parameters))
-    program = unit.program(frozenset(parameter.name for parameter in request.needed_parameters))
+    constants = parse_constants(settings, unit.parameters)
+    columns = frozenset(part.name for part in ColumnRequest(unit.parameters, constants).needed_parameters)
+    program = unit.program(columns, layouts=layouts_of(unit.parameters, constants))
     click.echo(kernel_source(program, kind), nl=False)

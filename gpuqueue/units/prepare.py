@@ -28,7 +28,7 @@ def prepare(
 ) -> Work:
     """`column_names` are the parameters that the stream gives; `constants` and defaults give the others."""
     runnable, constants = as_unit(unit), check_constants(constants)
-    program = runnable.program(column_names, quotients, _layouts(runnable.parameters, constants))
+    program = runnable.program(column_names, quotients, layouts_of(runnable.parameters, constants))
     names = [parameter.name for parameter in program.parameters]
     for name in constants:
         if name not in names:
@@ -48,7 +48,7 @@ def prepare(
     return work
 
 
-def _layouts(parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Layouts:
+def layouts_of(parameters: Sequence[Parameter], constants: Mapping[str, Any]) -> Layouts:
     shapes = {
         part.name: _shape(constants.get(part.name, part.default))
         for part in parameters

@@ -12,6 +12,11 @@ def test_show_prints_source_that_compiles(gpuqueue):
     assert compile_cubin(source).stat().st_size > 0
 
 
+def test_show_translates_for_the_shapes_that_are_set(gpuqueue):
+    short, long = (gpuqueue(f"show units.py:weigh --set weights=zeros:{rows}").stdout for rows in (8, 800))
+    assert "weights_.shape[" in long and "weights_.shape[" not in short
+
+
 def test_a_unit_file_may_import_its_neighbour(gpuqueue, folder):
     (folder / "lib").mkdir()
     (folder / "lib/neighbour_of_unit.py").write_text("def shift(a):\n    return a + 987654\n")
