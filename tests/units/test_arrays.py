@@ -153,3 +153,25 @@ def test_failing_children_fail_their_root_once(device):
     result = consume(device, tree, {"limit": [0, 4, 0]}, constants=constants, on_error="skip")
     assert causes(result) == {1: "IndexError"}
     assert result.stats.failed == 1
+
+
+def over_rows(x: float, table: Array[float], cube: Array[np.int32]):
+    total = sum(row[1] for row in table) + max(row[0] * x for row in table)
+    for left, right in table:
+        total += left * x + right
+    for at, (row, plane) in enumerate(zip(reversed(table), cube)):  # noqa: B905
+        for line in plane:
+            total += at * row[-1] + line[int(x)]
+    return total, len([row.sum() for row in table if row[0] > x])
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (100, 2), (4, 3), (0, 2)])
+def test_a_loop_over_a_table_gives_its_rows(compiled_device, shape):
+    table = np.random.default_rng(0).integers(-4, 5, shape).astype(float)
+    constants = {"table": table, "cube": np.arange(30, dtype=np.int32).reshape(5, 2, 3)}
+    result = agree(compiled_device, over_rows, {"x": [0.5, 2.0, 3.0]}, constants=constants)
+    if shape[0] and shape[1] == 2:
+        assert result["over_rows_0"][1] == over_rows(2.0, **constants)[0]
+        assert causes(result) == {2: "IndexError"}
+    else:
+        assert causes(result) == dict.fromkeys(range(3), "ValueError")

@@ -41,7 +41,7 @@ def lazy(b: Builder, iterable: Value) -> Lazy:
             f"{values.describe(iterable)} cannot be looped over; use a range, a tuple, a list or an array"
         )
     if isinstance(iterable, ArrayParameter):
-        arrays.use_with_rank(b, iterable, 1)
+        arrays.use_with_rank(b, iterable, b.knowledge.ranks.get(iterable.parameter.name, 1))
     kept = b.keep_all(iterable)  # the loop may assign the variable that it came from
     return Lazy(lambda: arrays.length(b, kept), lambda at: arrays.element_at(b, kept, at))
 

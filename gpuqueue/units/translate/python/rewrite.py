@@ -87,7 +87,10 @@ class Rewriter:
         return node
 
     def _loop(self, node: ast.While | ast.For, original: ast.AST) -> ast.AST:
-        node.body.insert(0, ast.Expr(_call("step")))
+        if isinstance(node, ast.For) and not isinstance(node.target, ast.Name):
+            node.iter = _call("stepped", node.iter)  # unpacking may fail, and is part of the step
+        else:
+            node.body.insert(0, ast.Expr(_call("step")))
         return node
 
     def _parameter(self, node: ast.arg, original: ast.AST) -> ast.AST:
