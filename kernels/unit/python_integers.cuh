@@ -81,13 +81,18 @@ template <class T> GPUQUEUE_FN T rest(T a, T b) { return is_short_division(a, b)
 // `value`, with nothing known to NVVM of how it was made.
 template <class T> GPUQUEUE_FN T opaque(T value) {
 #ifdef __CUDACC__
-  Unsigned<T> bits = value;
-  if constexpr (sizeof(T) == 8) asm("" : "+l"(bits));
-  else asm("" : "+r"(bits));
-  return T(bits);
-#else
-  return value;
+  if constexpr (kSameType<T, f64>) {
+    asm("" : "+d"(value));
+  } else if constexpr (kSameType<T, f32>) {
+    asm("" : "+f"(value));
+  } else {
+    Unsigned<T> bits = value;
+    if constexpr (sizeof(T) == 8) asm("" : "+l"(bits));
+    else asm("" : "+r"(bits));
+    value = T(bits);
+  }
 #endif
+  return value;
 }
 
 template <class T> GPUQUEUE_FN T floor_divide(T a, T b) {

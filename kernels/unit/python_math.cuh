@@ -21,7 +21,7 @@ namespace gpuqueue::py {
 GPUQUEUE_UNARY(sqrt) GPUQUEUE_UNARY(cbrt) GPUQUEUE_UNARY(fabs)
 GPUQUEUE_UNARY(exp) GPUQUEUE_UNARY(exp2) GPUQUEUE_UNARY(expm1)
 GPUQUEUE_UNARY(log) GPUQUEUE_UNARY(log2) GPUQUEUE_UNARY(log10) GPUQUEUE_UNARY(log1p)
-GPUQUEUE_UNARY(sin) GPUQUEUE_UNARY(cos) GPUQUEUE_UNARY(tan)
+GPUQUEUE_UNARY(cos) GPUQUEUE_UNARY(tan)
 GPUQUEUE_UNARY(asin) GPUQUEUE_UNARY(acos) GPUQUEUE_UNARY(atan)
 GPUQUEUE_UNARY(sinh) GPUQUEUE_UNARY(cosh) GPUQUEUE_UNARY(tanh)
 GPUQUEUE_UNARY(asinh) GPUQUEUE_UNARY(acosh) GPUQUEUE_UNARY(atanh)
@@ -30,6 +30,15 @@ GPUQUEUE_UNARY(floor) GPUQUEUE_UNARY(ceil) GPUQUEUE_UNARY(trunc) GPUQUEUE_UNARY(
 GPUQUEUE_BINARY(pow) GPUQUEUE_BINARY(atan2) GPUQUEUE_BINARY(hypot) GPUQUEUE_BINARY(copysign)
 GPUQUEUE_BINARY(fmod) GPUQUEUE_BINARY(remainder) GPUQUEUE_BINARY(nextafter)
 GPUQUEUE_BINARY(fmin) GPUQUEUE_BINARY(fmax)
+
+GPUQUEUE_FN f64 sin(f64 x) { return GPUQUEUE_LIBM(sin)(x); }
+GPUQUEUE_FN f32 sin(f32 x) {
+#ifdef GPUQUEUE_FASTMATH  // the fast sine's error is absolute, and would swamp a small angle
+  return fabsf(x) < 0x1p-6f ? x : __sinf(x);
+#else
+  return GPUQUEUE_LIBM(sinf)(x);
+#endif
+}
 
 GPUQUEUE_FN f32 fma(f32 x, f32 y, f32 z) { return GPUQUEUE_LIBM(fmaf)(x, y, z); }
 GPUQUEUE_FN f64 fma(f64 x, f64 y, f64 z) { return GPUQUEUE_LIBM(fma)(x, y, z); }

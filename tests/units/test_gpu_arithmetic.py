@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import gpuqueue
 from gpuqueue import Array
 from gpuqueue.core.options import RunOptions
 from gpuqueue.engine.gpu.nvrtc import compile_cubin
@@ -231,3 +232,41 @@ def test_nvrtc_takes_them_all():
         weighed, frozenset(["row"]), {"rows": np.ones((8, 3), np.float32)}, RunOptions()
     ).program
     assert compile_cubin(kernel_source(program, "threads")).stat().st_size
+
+
+ZERO_CHOICES = """
+    def f(x: np.{0}, n: int):
+        zero = np.{0}(0)
+        least, most, cells = zero, -zero, np.zeros(2, np.{0})
+        for turn in range(1):
+            if x < least:
+                least = x
+            most, by_turn = max(most, x), min(np.{0}(turn), x)
+        return (
+            min(0, x), min(zero, x), min(x, zero), max(-zero, x), max(x, zero), x if x < 0 else zero,
+            zero if x >= 0 else x, min(cells[0], x), min(np.{0}(n), x), least, most, by_turn,
+        )
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_tie_between_two_zeros_goes_to_the_first(compiled_device, dtype):
+    unit = cell(ZERO_CHOICES.format(dtype))["f"]
+    x = np.array([0.0, -0.0, 2.0, -2.0, math.nan], dtype)
+    result = consume(compiled_device, unit, {"x": x, "n": [0] * 5})
+    for row, value in enumerate(x):
+        assert [repr(float(result[name][row])) for name in result] == [
+            repr(float(part)) for part in unit(value, 0)
+        ]
+
+
+@gpuqueue.unit(fastmath=True)
+def fast_sine(x: np.float32):
+    return np.sin(x)
+
+
+def test_the_fast_sine_of_a_small_angle_keeps_its_digits(compiled_device):
+    x = np.geomspace(1e-9, 1.5, 3000, dtype=np.float32) * np.float32([1, -1] * 1500)
+    np.testing.assert_allclose(
+        consume(compiled_device, fast_sine, {"x": x})["fast_sine"], np.sin(x), rtol=1e-4
+    )

@@ -16,8 +16,8 @@ def compile_cubin(
     from cupy.cuda import nvrtc
 
     # Left to the compiler, contraction would differ between queues, and so would the answers.
-    options = ["-std=c++17", f"-arch=sm_{arch}", *(["--use_fast_math"] if fastmath else []), "--fmad=false"]
-    options += ["--device-int128"]
+    options = ["-std=c++17", f"-arch=sm_{arch}", "--device-int128"]
+    options += [*(["--use_fast_math", "-DGPUQUEUE_FASTMATH"] if fastmath else []), "--fmad=false"]
     options += [f"--maxrregcount={most_registers}"] if most_registers else []
 
     def build(target: Path) -> None:

@@ -27,6 +27,7 @@ from gpuqueue.units.translate.passes.repeated_checks import remove_repeated_chec
 from gpuqueue.units.translate.passes.row_buffers import buffer_rows
 from gpuqueue.units.translate.passes.selects import make_selects
 from gpuqueue.units.translate.passes.sharing import plan_shared_loops
+from gpuqueue.units.translate.passes.signed_zeros import hide_zeros
 from gpuqueue.units.translate.passes.wide_loads import widen_loads
 
 Pass = Callable[[TypedUnit], None]
@@ -39,6 +40,7 @@ PASSES: list[Pass] = [
     hoist_invariants,
     use_ranges,
     invert_divisors,
+    hide_zeros,
     straighten_short_loops,
     plan_shared_loops,
     cut_loops_into_stretches,
@@ -54,7 +56,7 @@ PASSES: list[Pass] = [
     buffer_rows,  # last, since no other pass knows its statements
 ]
 # The others are only for speed, and the tests leave out each in turn.
-REQUIRED: set[Pass] = {suspend_other_loops, keep_indexed_blocks_in_memory, hide_remainder_chains}
+REQUIRED: set[Pass] = {suspend_other_loops, keep_indexed_blocks_in_memory, hide_remainder_chains, hide_zeros}
 # The tests put the verifier here.
 AFTER_EACH: list[Pass] = []
 
