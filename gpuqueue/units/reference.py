@@ -27,7 +27,7 @@ LARGEST_CONSTANT_EXPONENT = 1100  # past the range of a float, so no larger powe
 _FRAMES_PER_CALL = 8
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 # The functions that can make an int past 64 bits out of arguments within them.
-_GROWING = (abs, divmod, int, round, sum, math.ceil, math.floor, math.gcd, math.lcm, math.prod, math.trunc)
+_GROWING = (abs, divmod, int, round, math.ceil, math.floor, math.gcd, math.lcm, math.trunc)
 
 
 _LIMITS = (LimitError, StepLimitError, StoppedError, RecursionError)
@@ -114,6 +114,8 @@ class Arithmetic:
             id(function): functools.partial(self.apply, function) for function in _GROWING
         }
         self._callees[id(math.factorial)] = functools.partial(self.apply, _factorial)
+        self._callees[id(sum)] = functools.partial(self._reduce, sum, operator.add, 0)
+        self._callees[id(math.prod)] = functools.partial(self._reduce, math.prod, operator.mul, 1)
         self._callees[id(next)] = _next
 
     def apply(self, function: Callable[..., Any], /, *operands: Any, **options: Any) -> Any:
@@ -165,6 +167,28 @@ class Arithmetic:
         if function is pow:
             return functools.partial(self._pow, getattr(self, power_method))
         return self._callees.get(id(function)) or reference_lists.limited(function)
+
+    def _reduce(
+        self,
+        function: Callable[..., Any],
+        join: Callable[..., Any],
+        neutral: int,
+        terms: Any,
+        /,
+        *start: Any,
+        **options: Any,
+    ) -> Any:
+        """Compiled code fails at the first partial result that does not fit, and takes no further step."""
+
+        def watched(total: Any) -> Iterator[Any]:
+            for term in terms:
+                are_ints = isinstance(total, int) and isinstance(term, int)
+                total = self.apply(join, total, term) if are_ints else None
+                yield term
+
+        return self.apply(
+            function, watched(start[0] if start else options.get("start", neutral)), *start, **options
+        )
 
     def _pow(self, power: Callable[..., Any], base: Any, exp: Any, mod: Any = None) -> Any:
         return power(pow, base, exp) if mod is None else pow(base, exp, mod)

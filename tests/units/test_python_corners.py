@@ -144,3 +144,13 @@ def test_nvrtc_compiles_the_checks():
     uses = unit_of({use: of_several_types(use) for use in USES_OF_AN_INTEGER}, NUMBERS, PREAMBLE)
     for unit, columns in ((uses, NUMBERS), (searching_unit(), FLOATS)):
         assert cubin_bytes(unit, "which", *columns) > 0
+
+
+def partial_results(n: int, count: int):
+    return sum(n if k < 2 else -n for k in range(count)), math.prod(n if k < 2 else 0 for k in range(count))
+
+
+def test_a_sum_or_product_fails_at_its_first_partial_result_past_64_bits():
+    result = agree("cpu", partial_results, {"n": [2**62, 2**40, 5], "count": [4] * 3})
+    assert causes(result) == {0: "OverflowError", 1: "OverflowError"}
+    assert result.stats.steps == 2 + (4 + 2) + 8
