@@ -9,7 +9,7 @@ import pytest
 from gpuqueue import TranslationError
 from tests.units import mixed_functions
 from tests.units.direct import check_bodies
-from tests.units.running import agree, causes, cell, source_of
+from tests.units.running import agree, causes, cell, consume, source_of
 
 HELPERS = """
 TABLEAU = ((0,), (1 / 5, 3), (2**53 + 1, 0.5, np.float32(0.1)))
@@ -195,3 +195,18 @@ def test_a_tuple_that_grows_in_a_loop_is_refused():
     unit = cell("def f(n: int):\n t = ()\n for _ in range(n): t = (t, 1)\n return len(t)\n")["f"]
     with pytest.raises(TranslationError, match="let no tuple grow in a loop"):
         source_of(unit, "n")
+
+
+@pytest.mark.parametrize("clamped", ["max(0, 1 - x * x)", "min(1 - x * x, 1)", "(0 if x > 1 else 1 - x * x)"])
+def test_under_fastmath_a_whole_constant_does_not_widen_a_float32_loop(compiled_device, clamped):
+    unit = cell(f"""
+        @gpuqueue.unit(fastmath=True)
+        def f(x: np.float32, turns: int):
+            for _ in range(turns):
+                x = x * 0.9 + np.sqrt({clamped}) * 0.1
+            return x
+    """)["f"]
+    assert "f64" not in source_of(unit, "x", "turns")
+    x = np.float32([0.1, 0.5, 0.9] + [3.0] * ("min" not in clamped))
+    result = consume(compiled_device, unit, {"x": x, "turns": [20] * len(x)})
+    np.testing.assert_allclose(result["f"], [unit(first, 20) for first in x], rtol=1e-5)

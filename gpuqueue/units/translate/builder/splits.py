@@ -120,7 +120,11 @@ def each_number(b: Builder, rule: Rule, operands: Sequence[Value], shortcuts: Sh
         numbers = [value for value in case.operands if isinstance(value, Scalar)]
         if len(numbers) < len(operands):
             apart.append(case)
-        elif [x.type for x in numbers] == [x.type for x in wides] or shortcuts.same(numbers, wides):
+        elif (
+            [x.type for x in numbers] == [x.type for x in wides]
+            or shortcuts.same(numbers, wides)
+            or (b.fastmath and _gives_floats(b, rule, numbers, wides))
+        ):
             usual.append(case)
         elif follower := _follower(b, rule, case.condition, numbers, wides, shortcuts):
             followers.append(follower)
@@ -151,6 +155,14 @@ def _as_one_float(value: Value) -> Value:
     if isinstance(value, Mixed) and value.only_numbers and all(x.type.kind == "f" for x in value.numbers):
         return value.wide or value
     return value
+
+
+def _gives_floats(b: Builder, rule: Rule, numbers: Numbers, wides: Numbers) -> bool:
+    """For a case of constants. `np.sqrt(max(0, x))` would else make a float64 of all that follows from x."""
+    if any(number.constant is None for number in numbers) or not any(x.type.kind == "f" for x in wides):
+        return False
+    results = (_trial(b, rule, operands)[0] for operands in (numbers, wides))
+    return all(result is not None and result.type.kind == "f" for result in results)
 
 
 class _Follower(NamedTuple):
