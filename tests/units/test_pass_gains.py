@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuqueue
-from gpuqueue import Array
+from gpuqueue import Array, Ragged
 from gpuqueue.core.options import RunOptions
 from gpuqueue.units.array_layout import ArrayLayout
 from gpuqueue.units.prepare import prepare
@@ -189,3 +189,24 @@ def test_an_inner_loop_reuses_what_its_test_looked_up(compiled_device):
 def test_an_uneven_inner_loop_has_one_exit():
     loop = inner_loop(source_with(sorted_ends, "count", values=np.ones(3)))
     assert "return" not in loop and len(set(re.findall(r"goto (\w+)", loop))) == 1
+
+
+def deepest_fall(row: Ragged[np.float32]):
+    level = peak = fall = np.float32(0)
+    for change in row:
+        level += change
+        peak = max(peak, level)
+        fall = max(fall, peak - level)
+    return fall
+
+
+def bit_planes(row: Ragged[np.uint8]):
+    planes = (np.uint64(0),) * 5
+    for letter in row:
+        planes = tuple(plane << 1 | np.uint64(letter >> k & 1) for k, plane in enumerate(planes))
+    return planes
+
+
+def test_a_loop_with_one_load_is_shared_only_if_little_must_pass_between_lanes():
+    assert "kShares" in source_of(deepest_fall, "row")
+    assert "kShares" not in source_of(bit_planes, "row")

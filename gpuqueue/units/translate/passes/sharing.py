@@ -31,7 +31,7 @@ from gpuqueue.units.translate.passes.intervals import wrapping
 from gpuqueue.units.translate.passes.loop_tests import spine
 from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_variables
 
-_LEAST_GAIN = 3
+_LEAST_GAINS = (3, 2, 0)  # by the loads in a chain
 _SHUFFLE_COST = 2
 _WAIT_COST = 6  # extra, for a load that is not coalesced with other lanes' loads
 _MOST_STAGES = 12
@@ -104,8 +104,8 @@ class _Splitter:
             for statement in ir.walk(carry):
                 statement.change_inputs(wrapping)
         stages = _stages(gather)
-        # A lane by itself waits for its loads, so help with them pays in any case.
-        if gain < _LEAST_GAIN and not loads:
+        # A lane by itself waits for its loads, and longest where one leads to another.
+        if gain < _LEAST_GAINS[min(sum(map(_has_load, stages)), 2)]:
             return None
         borrowed = (
             loop.live & ~liveness.UNFINISHED & (loop.counter.bit | loop.step.reads | ir.read(loop.body))
