@@ -352,6 +352,11 @@ def all_nodes(block: list[Statement]) -> Iterator[Expression]:
     return (node for statement in walk(block) for value in statement.inputs for node in nodes(value))
 
 
+def uses_blocks(block: list[Statement]) -> bool:
+    """Whether it reads or changes a small array, which may be in registers."""
+    return any(isinstance(node.type, Block) for node in all_nodes(block))
+
+
 def read(block: list[Statement]) -> int:
     """The variables that a block may read."""
     bits = 0

@@ -13,7 +13,6 @@ from gpuqueue.units.translate.ir.expressions import (
     negation,
     op,
 )
-from gpuqueue.units.translate.ir.number_types import Block
 from gpuqueue.units.translate.ir.shared_loop import Offer
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.uniformity import is_uniform, uniform_variables
@@ -62,9 +61,7 @@ def _limit_unrolling(body: list[ir.Statement]) -> None:
 
 
 def _may_roll(loop: ir.StraightLoop) -> bool:
-    return loop.most > _MOST_ALWAYS_UNROLLED or not any(
-        isinstance(node.type, Block) for node in ir.all_nodes(loop.body)
-    )
+    return loop.most > _MOST_ALWAYS_UNROLLED or not ir.uses_blocks(loop.body)
 
 
 def cut_loops_into_stretches(unit: TypedUnit) -> None:
@@ -74,17 +71,17 @@ def cut_loops_into_stretches(unit: TypedUnit) -> None:
     def rule(loop: ir.Statement) -> list[ir.Statement]:
         if not isinstance(loop, ir.ForLoop) or ir.rows_added(loop.body):
             return [loop]
-        has_exits = bool(ir.exits(loop.body))
-        is_even = loop in inner and not has_exits and is_uniform(loop.count, uniform)
-        length = MOST_STRAIGHT if is_even else _INNER_STRETCH if loop in inner else _OUTER_STRETCH
+        is_inner, has_exits = loop in inner, bool(ir.exits(loop.body))
+        is_even = is_inner and not has_exits and is_uniform(loop.count, uniform)
+        length = MOST_STRAIGHT if is_even else _INNER_STRETCH if is_inner else _OUTER_STRETCH
         length //= iterations(loop.body)
         if loop in unit.shared_loops:
-            return _in_stretches(unit, loop, max(length, 1), _copies(loop.body) or 1, is_even, loop in inner)
-        pays = loop in inner or (not has_exits and _loads(loop.body) and not _draws(loop.body))
+            return _in_stretches(unit, loop, max(length, 1), _copies(loop.body) or 1, is_even, is_inner)
+        pays = is_inner or (not has_exits and _loads(loop.body) and not _draws(loop.body))
         if pays and length > 1 and _can_run_straight(loop.body) and (copies := _copies(loop.body)):
-            if loop.most <= length and loop in inner:
+            if loop.most <= length and is_inner:
                 return [_straight(loop, cast(loop.count, "i32"), loop.most, copies)]
-            return _in_stretches(unit, loop, length, copies, is_even, loop in inner)
+            return _in_stretches(unit, loop, length, copies, is_even, is_inner)
         return suspendable(unit, loop, is_even=True) if is_even else [loop]
 
     ir.rewrite(unit.body, rule)

@@ -20,6 +20,7 @@ from gpuqueue.units.translate.ir.number_types import RANDOM_STATE, Block, regist
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.flow import Facts, ForwardFlow
 from gpuqueue.units.translate.passes.intervals import wrapping
+from gpuqueue.units.translate.passes.known_values import is_known
 from gpuqueue.units.translate.passes.loop_tests import spine, way_out
 
 _LEAST_COST = 2
@@ -212,9 +213,7 @@ class _Hoister(ForwardFlow):
 
 def _is_folded(expression: Expression) -> bool:
     """Whether the C++ compiler works it out, so that it needs no register."""
-    return expression.cost < _HIGH_COST and all(
-        isinstance(node, Constant) or node.operands for node in nodes(expression)
-    )
+    return expression.cost < _HIGH_COST and is_known(expression, {})
 
 
 def _holds_one_value(var: Var) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -19,7 +18,6 @@ from gpuqueue.units.translate.ir.expressions import (
     with_operands,
 )
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
-from gpuqueue.units.translate.passes import liveness
 from gpuqueue.units.translate.passes.intervals import wrapping
 from gpuqueue.units.translate.passes.loop_tests import way_out
 
@@ -39,7 +37,6 @@ Inverses = dict[Expression, Expression]  # by the divisor
 
 def invert_divisors(unit: TypedUnit) -> None:
     _Inverter(unit).block(unit.body, {}, repeats=False)
-    liveness.analyse(unit.body)
 
 
 class _Inverter:
@@ -48,43 +45,44 @@ class _Inverter:
     def __init__(self, unit: TypedUnit) -> None:
         self._variables = unit.variables
 
-    def block(self, block: list[ir.Statement], outer: Inverses, repeats: bool) -> None:
+    def block(self, block: list[ir.Statement], inverses: Inverses, repeats: bool) -> None:
         rewritten: list[ir.Statement] = []
-        for is_plain, statements in itertools.groupby(block, _is_plain):
-            run, own = list(statements), dict(outer)
-            for at, statement in enumerate(run):
-                inner, is_loop = outer, isinstance(statement, ir.Repetition)
-                if isinstance(statement, ir.Repetition):
-                    inner = self._for_loop(statement, outer, rewritten)
-                elif repeats:
-                    if is_plain:
-                        self._for_neighbours(run[at : at + _MOST_NEIGHBOURS], own, rewritten)
-                    statement.change_inputs(functools.partial(_by_inverses, inverses=own))
-                    own = {
-                        divisor: found
-                        for divisor, found in own.items()
-                        if not divisor.reads & statement.writes
-                    }
-                for part in ir.blocks(statement):
-                    self.block(part, inner, repeats or is_loop)
-                rewritten.append(statement)
+        for is_plain, run in itertools.groupby(block, _is_plain):
+            if is_plain and repeats:
+                self._add_plain(list(run), inverses, rewritten)
+                continue
+            for statement in run:
+                self._add_other(statement, inverses, repeats, rewritten)
         block[:] = rewritten
 
-    def _for_neighbours(
-        self, run: list[ir.Statement], inverses: Inverses, before: list[ir.Statement]
+    def _add_other(
+        self, statement: ir.Statement, inverses: Inverses, repeats: bool, to: list[ir.Statement]
     ) -> None:
-        """Inverts each variable that the first statement divides by, if the run divides by it again."""
-        for divisor in dict.fromkeys(_divisors(run[:1], set())):
-            if isinstance(divisor, Var) and divisor.type == "f64" and divisor not in inverses:
-                last = next((at for at, part in enumerate(run) if part.writes & divisor.bit), len(run))
-                if [*_divisors(run[: last + 1], set())].count(divisor) > 1:
-                    self._keep(divisor, inverses, before)
+        if isinstance(statement, ir.Repetition):
+            self.block(statement.body, self._before_loop(statement, inverses, to), repeats=True)
+        else:
+            _use_inverses(statement, inverses)
+            for side in ir.blocks(statement):
+                self.block(side, inverses, repeats)
+        to.append(statement)
+
+    def _add_plain(self, run: list[ir.Statement], outer: Inverses, to: list[ir.Statement]) -> None:
+        """Neighbours also share the inverse of a variable that changes, until it is next set."""
+        inverses = dict(outer)
+        for at, statement in enumerate(run):
+            for divisor in dict.fromkeys(_divisors([statement], set())):
+                if divisor not in inverses and _divides_twice(run[at : at + _MOST_NEIGHBOURS], divisor):
+                    self._keep(divisor, inverses, to)
+            _use_inverses(statement, inverses)
+            for var in statement.targets:
+                inverses.pop(var, None)
+            to.append(statement)
 
     def _keep(self, divisor: Expression, inverses: Inverses, before: list[ir.Statement]) -> None:
         inverses[divisor] = kept = self._variables.new(divisor.type, "inverse")
         before.append(ir.Assign(kept, op("inverse", wrapping(divisor))))
 
-    def _for_loop(self, loop: ir.Repetition, outer: Inverses, before: list[ir.Statement]) -> Inverses:
+    def _before_loop(self, loop: ir.Repetition, outer: Inverses, before: list[ir.Statement]) -> Inverses:
         """Adds to `before` what the loop is to keep, and gives all the inverses for its body."""
         changing, room = ir.written([loop]), _MOST_KEPT
         is_long = not isinstance(loop, ir.ForLoop) or loop.most >= _FEWEST_ITERATIONS
@@ -104,6 +102,13 @@ class _Inverter:
 
 def _is_plain(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Assign | ir.Check)
+
+
+def _divides_twice(run: list[ir.Statement], divisor: Expression) -> bool:
+    if not (isinstance(divisor, Var) and divisor.type == "f64"):
+        return False
+    last = next((at for at, part in enumerate(run) if part.writes & divisor.bit), len(run))
+    return [*_divisors(run[: last + 1], set())].count(divisor) > 1
 
 
 def _needs_inverse(divisor: Constant) -> bool:
@@ -128,8 +133,12 @@ def _divisors(block: list[ir.Statement], leaving: set[ir.Jump]) -> Iterator[Expr
                 yield from _divisors(inner, leaving)
 
 
-def _by_inverses(value: Expression, inverses: Inverses) -> Expression:
-    new = with_operands(value, lambda operand: _by_inverses(operand, inverses))
-    if (name := _division(value)) and value.operands[1] in inverses:
-        return op(name, *new.operands, inverses[value.operands[1]])
-    return new
+def _use_inverses(statement: ir.Statement, inverses: Inverses) -> None:
+    def rewritten(value: Expression) -> Expression:
+        new = with_operands(value, rewritten)
+        if (name := _division(value)) and value.operands[1] in inverses:
+            return op(name, *new.operands, inverses[value.operands[1]])
+        return new
+
+    if inverses:
+        statement.change_inputs(rewritten)

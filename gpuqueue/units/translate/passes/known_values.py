@@ -18,7 +18,8 @@ def visit_with_known_values(block: list[ir.Statement], visit: Visitor) -> None:
     _KnownValues(visit).block(block, {})
 
 
-def _is_known(value: Expression, facts: Facts) -> bool:
+def is_known(value: Expression, facts: Facts) -> bool:
+    """Whether it is made only of constants, and of the variables in `facts`."""
     return all(isinstance(node, Constant) or node in facts or bool(node.operands) for node in nodes(value))
 
 
@@ -30,17 +31,17 @@ class _KnownValues(ForwardFlow):
         self._visit = visit
 
     def step(self, statement: ir.Statement, facts: Facts) -> None:
-        self._visit(statement, lambda value: _is_known(value, facts))
-        is_known = isinstance(statement, ir.Assign | ir.Index) and all(
-            _is_known(value, facts) for value in statement.inputs
+        self._visit(statement, lambda value: is_known(value, facts))
+        sets_known = isinstance(statement, ir.Assign | ir.Index) and all(
+            is_known(value, facts) for value in statement.inputs
         )
         for var in statement.targets:
             facts.pop(var, None)
-            if is_known and not isinstance(var.type, Block):
+            if sets_known and not isinstance(var.type, Block):
                 facts[var] = statement
 
     def branch(self, choice: ir.If, facts: Facts | None) -> Facts | None:
-        self._visit(choice, lambda value: _is_known(value, facts or {}))
+        self._visit(choice, lambda value: is_known(value, facts or {}))
         return super().branch(choice, facts)
 
     def loop(self, loop: ir.Repetition, facts: Facts) -> Facts | None:

@@ -20,7 +20,7 @@ from gpuqueue.units.translate.ir.expressions import (
     op,
     substituted,
 )
-from gpuqueue.units.translate.ir.number_types import Block, limits
+from gpuqueue.units.translate.ir.number_types import limits
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes.intervals import EXACT, WRAPPING, simplify, wrapping
 from gpuqueue.units.translate.passes.loop_tests import spine, way_out
@@ -72,7 +72,7 @@ class _Lifter:
             return [loop]
         unchecked = copy.copy(loop)
         unchecked.body = fast
-        if loop.copies < loop.most or not any(isinstance(node.type, Block) for node in ir.all_nodes(body)):
+        if loop.copies < loop.most or not ir.uses_blocks(body):
             loop.copies = 1  # it is seldom run; but an array in registers needs the same constant indices
         hazards = dict.fromkeys(simplify(hazard)[0] for hazard in self._hazards)
         return [ir.If(op("unlikely", any_of(*hazards)), [loop], [unchecked], place=loop.place)]

@@ -22,7 +22,7 @@ from gpuqueue.units.translate.ir.expressions import (
     nodes,
     with_operands,
 )
-from gpuqueue.units.translate.ir.number_types import Block, limits, registers
+from gpuqueue.units.translate.ir.number_types import limits, registers
 from gpuqueue.units.translate.ir.shared_loop import Reduction, SharedLoop
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.passes import liveness
@@ -64,9 +64,7 @@ def _may_share(loop: ir.ForLoop) -> bool:
         ):
             return False
         has_stored |= isinstance(part, ir.Store)
-    return not ir.exits(loop.body) and not any(
-        isinstance(node.type, Block) for node in ir.all_nodes(loop.body)
-    )
+    return not ir.exits(loop.body) and not ir.uses_blocks(loop.body)
 
 
 class _UnsplittableError(Exception):
