@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from benchmarks.shapes import units
 from benchmarks.shapes.case import Case, PlainKernel, Size
+from benchmarks.shapes.streams import arrays_of, log_uniform, row_starts
 
 _SOURCE = Path(__file__).with_name("plain.cu").read_text()
 _FEATURES, _TREES = 16, 200
@@ -22,9 +24,7 @@ _FOLDER_ARRAYS = 4
 
 def own_cases(size: Size) -> Iterator[Case]:
     random = np.random.default_rng(11)
-
-    def spread(lowest: float, highest: float, count: int) -> NDArray[np.float64]:
-        return np.exp(random.uniform(np.log(lowest), np.log(highest), count))
+    spread = functools.partial(log_uniform, random)
 
     count = size(22)
     bonds = {"price": random.uniform(70, 125, count), "coupon": random.uniform(0.5, 4, count)}
@@ -40,12 +40,12 @@ def own_cases(size: Size) -> Iterator[Case]:
     yield _case(units.rho, np.int64, {"n": factors[0] * factors[1]})
 
     count, pattern = size(22), np.frombuffer(b"*ab?d*ee*f?a", np.uint8).copy()
-    starts = _starts(np.clip(random.lognormal(4.2, 0.9, count), 8, 2000))
+    starts = row_starts(np.clip(random.lognormal(4.2, 0.9, count), 8, 2000))
     lines = {"starts": starts, "text": random.integers(97, 103, starts[-1], np.uint8), "pattern": pattern}
     yield _case(units.wildcard, np.int64, {"row": range(count)}, lines, len(pattern))
 
     count = size(23)
-    starts = _starts(spread(3, 49, count))
+    starts = row_starts(spread(3, 49, count))
     windows = {"starts": starts, "readings": random.random(starts[-1], f32)}
     yield _case(units.median, f32, {"row": range(count)}, windows)
 
@@ -82,13 +82,8 @@ def _case(
     *integers: int,
 ) -> Case:
     constants = constants or {}
-    arrays = [part for part in (*columns.values(), *constants.values()) if isinstance(part, np.ndarray)]
-    arguments = (*arrays, *map(np.int32, integers))
+    arguments = (*arrays_of(columns, constants), *map(np.int32, integers))
     return Case(function, columns, constants, PlainKernel(_SOURCE, function.__name__, answer_type, arguments))
-
-
-def _starts(lengths: NDArray[np.float64]) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(lengths.astype(np.int64))])
 
 
 def _random_trees(random: np.random.Generator) -> dict[str, NDArray[Any]]:

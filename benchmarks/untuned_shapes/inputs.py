@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy import float32 as f32
 from numpy.typing import NDArray
 
 from benchmarks.shapes.case import Size
+from benchmarks.shapes.streams import arrays_of, log_uniform, row_starts
 
 # A name, columns, constants, and the plain kernel's arrays and integer.
 Stream = tuple[str, dict[str, Any], dict[str, Any], list[NDArray[Any]], int]
@@ -20,9 +22,7 @@ _OUTLETS, _RIVER_LEVELS = 1000, 30  # the walk's stack of 32 holds a reach for e
 
 def cases(size: Size) -> Iterator[Stream]:
     random = np.random.default_rng(29)
-
-    def spread(lowest: float, highest: float, count: int) -> NDArray[np.float64]:
-        return np.exp(random.uniform(np.log(lowest), np.log(highest), count))
+    spread = functools.partial(log_uniform, random)
 
     yield _stream("lensing", {"pixel": range(size(24))})
 
@@ -47,7 +47,7 @@ def cases(size: Size) -> Iterator[Stream]:
     yield _stream("catchment", {"gauge": gauges, "hours": spread(3, 48, count).astype(f32)}, river)
 
     count = size(21)
-    starts = _starts(np.clip(random.lognormal(2.5, 1.4, count), 2, 5000))
+    starts = row_starts(np.clip(random.lognormal(2.5, 1.4, count), 2, 5000))
     fixes = random.random((starts[-1], 2), f32)
     fixes -= f32(0.5)
     fixes *= f32(0.002)
@@ -57,7 +57,7 @@ def cases(size: Size) -> Iterator[Stream]:
     yield _stream("mileage", {"trip": range(count)}, {"starts": starts, "fixes": fixes})
 
     count = size(21)
-    starts = _starts(spread(4, 105, count))
+    starts = row_starts(spread(4, 105, count))
     demands = random.integers(1, 200, starts[-1], np.uint8).astype(f32)
     products = {"product": range(count), "setup": spread(20, 500, count).astype(f32)}
     yield _stream("lot_sizing", products, {"starts": starts, "demands": demands})
@@ -71,12 +71,7 @@ def _stream(
     name: str, columns: dict[str, Any], constants: dict[str, Any] | None = None, integer: int = 0
 ) -> Stream:
     constants = constants or {}
-    arrays = [part for part in (*columns.values(), *constants.values()) if isinstance(part, np.ndarray)]
-    return name, columns, constants, arrays, integer
-
-
-def _starts(lengths: NDArray[np.float64]) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(lengths.astype(np.int64))])
+    return name, columns, constants, arrays_of(columns, constants), integer
 
 
 def _exam(random: np.random.Generator, pupils: int) -> dict[str, NDArray[Any]]:
