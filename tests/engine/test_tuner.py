@@ -155,8 +155,8 @@ def test_no_trial_has_a_setting_that_the_unit_or_the_options_forbid(unit, option
 
 
 def test_a_short_first_job_needs_only_one_kernel():
-    slices, total_s = consume(new_tuner(), IRREGULAR, 5 * 10**8)
-    assert total_s < 1 and len(slices) >= 5
+    slices, total_s = consume(new_tuner(), IRREGULAR, 6 * 10**8)
+    assert total_s < 1 and len(slices) > 5
     assert {part.schedule.kind for part in slices} == {"threads"}
 
 

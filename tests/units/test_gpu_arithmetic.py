@@ -15,6 +15,7 @@ from tests.kernels.emulated_engine import consume_on_emulator
 from tests.units.running import assert_same, causes, cell, consume, cubin_bytes, source_of
 from tests.units.test_emitted import part
 from tests.units.test_pass_gains import source_with
+from tests.units.test_passes import lines
 
 ODD_FLOATS = [0.0, -0.0, math.inf, -math.inf, math.nan, 5e-324, 2.0**-1022, 1.7976931348623157e308, -1.0, 1.0]
 
@@ -182,10 +183,7 @@ def test_checks_share_a_branch_and_still_fail_in_their_order(on_lanes):
         *["ValueError"] * 2,
         "OverflowError",
     ]
-    lines = [
-        [failure.message.partition(", at ")[2] for failure in one.failures] for one in (result, expected)
-    ]
-    assert lines[0] == lines[1]
+    assert lines(result) == lines(expected)
 
 
 @pytest.mark.parametrize(("dtype", "columns"), [("float32", 4), ("int32", 6), ("float64", 4), ("uint32", 8)])
