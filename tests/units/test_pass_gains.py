@@ -210,3 +210,16 @@ def bit_planes(row: Ragged[np.uint8]):
 def test_a_loop_with_one_load_is_shared_only_if_little_must_pass_between_lanes():
     assert "kShares" in source_of(deepest_fall, "row")
     assert "kShares" not in source_of(bit_planes, "row")
+
+
+def fall_of_the_tail(row: Ragged[np.float32], first: int):
+    return deepest_fall(row[first:])
+
+
+def fall_of_a_window(row: Ragged[np.float32], first: int):
+    return deepest_fall(row[first : first + 64])
+
+
+def test_a_loop_over_a_window_is_known_to_be_too_short_to_share():
+    assert "kShares" in source_of(fall_of_the_tail, "row", "first")
+    assert "kShares" not in source_of(fall_of_a_window, "row", "first")

@@ -1,6 +1,7 @@
 """Units in which a careless pass would drop a check, or run a load or a division before its check."""
 
 import numpy as np
+import pytest
 
 import gpuqueue
 from gpuqueue import Array
@@ -84,3 +85,20 @@ def guarded_by_the_sum(n: int, a: Array[float]):
 
 def test_a_shared_loop_never_loads_ahead_of_the_index_check():
     assert "kShares" not in source_with(guarded_by_the_sum, "n")
+
+
+def windows(first: int, narrow: np.int8, a: Array[float]):
+    moving = first
+    return (
+        (len(a[first : first + 3]), a[first : first + 3].sum()),
+        (len(a[first : first + 0]), len(a[first : first + -3]), len(a[first : first + 200])),
+        len(a[narrow : narrow + np.int8(5)]),  # wraps round to a bound from the end
+        len(a[moving : (moving := moving + 9) + 3]),
+    )
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_slice_is_bounded_by_its_width_only_where_python_bounds_it(compiled_device):
+    firsts = [-(2**62), -400, -301, -300, -299, -4, -3, -2, 0, 2, 150, 297, 298, 300, 2**62]
+    stream = {"first": firsts, "narrow": np.linspace(-128, 127, len(firsts)).astype(np.int8)}
+    assert not agree(compiled_device, windows, stream, constants={"a": np.arange(300.0)}).failures

@@ -163,8 +163,9 @@ def _plain_range(
     start, stop = bound(lower or ZERO), size if upper is None else bound(upper)
     if start.constant == 0 and upper is None:
         return start, size
-    if start is lower and stop is upper and (width := _width(part)) is not None:
-        return start, values.constant(width)
+    width = _width(part) if lower and upper else None
+    if start is lower and stop is upper and width is not None:
+        return start, values.constant(max(width, 0))
     known = Bounds(max(stop.bounds.low - start.bounds.high, 0), max(stop.bounds.high - start.bounds.low, 0))
     front, back = (lower or ZERO).constant, 0 if upper is None else upper.constant
     if (
@@ -177,6 +178,8 @@ def _plain_range(
         known = known.named((size.bounds.equals, "less", front - back))  # so u[2:] is as long as u[:-2]
     # The least of the two says nothing new, but shows the passes that no slice is longer than its array.
     code = op("smaller", op("larger", op("-", stop.code_as("i64"), start.code), 0), size.code)
+    if width is not None and 0 <= width < known.high:  # cutting a window at the array's ends only shortens it
+        code, known = op("smaller", code, width), known.clip(0, width)
     return start, b.keep(expression(INT, code, known))
 
 
@@ -184,7 +187,7 @@ def _width(part: Slice) -> int | None:
     """The constant in a[i : i + 3]."""
     lower, upper = (values.whole_number(limit, "a slice's bound").code for limit in (part.lower, part.upper))
     if is_op(upper, "+") and upper.operands[0] == lower and isinstance(width := upper.operands[1], Constant):
-        return max(int(width.value), 0)
+        return int(width.value)
     return None
 
 
