@@ -32,7 +32,7 @@ REAL_DATA = ROOT.parent / "shared" / "data"
 JOBS = {"edit_distance": edit_job, "affine_score": affine_job}
 SHORTEST, LONGEST = 50, 5000
 RUNS = 3
-PEER_LIMIT_S = 20
+PEER_LIMIT_S = 60
 
 
 def random_sequences(count: int, seed: int) -> list[str]:

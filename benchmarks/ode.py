@@ -128,7 +128,7 @@ def main() -> None:
     row(ours)
     if arguments.device == "gpu":
         row(plain_kernel(mu))
-    peers = run_apart(diffrax_solves, mu, limit_s=23)
+    peers = run_apart(diffrax_solves, mu, limit_s=120)
     for timing in peers:
         row(timing)
     if wrong or not peers:

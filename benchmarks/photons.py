@@ -108,7 +108,7 @@ def main() -> None:
     row("Three layers, energy", simulate(energy, auto.consume), *stored)
     print(f"\nOn {ours.device_name}. Three layers: {plain.kernel_s / queued.kernel_s:.2f} times inplace")
 
-    peers = run_apart(mcx, slab, limit_s=120)
+    peers = run_apart(mcx, slab, limit_s=300)
     print_heading("Slab", "Kernel ms", "10^6 photons/ms", f"Absorbed ({SLAB_ANSWERS[1]:.5f})", "Our speed-up")
     for name, kernel_ms, absorbed in peers:
         rate = f"{slab.photons / kernel_ms / 1e6:.3f}"
