@@ -115,6 +115,7 @@ template <class Unit, class Args> void run_passes(const Args args, const Launch 
   LaneLocals<Unit> locals;
   HostThread<Unit, Args> thread(args, launch, place, locals);
   Generation<Unit, Args> generation(thread, launch, place);
+  generation.unpark();
   do {
     bool owes_own = generation.open();
     while (thread.run_to_end()) {
@@ -125,6 +126,7 @@ template <class Unit, class Args> void run_passes(const Args args, const Launch 
     }
     team.wait();
   } while (generation.close());
+  generation.park();
   thread.flush();
 }
 

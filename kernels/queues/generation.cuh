@@ -30,11 +30,21 @@ template <class Unit, class Args> class Generation {
       pass = atomic::load(&launch.counters->passes) - 1;
       turn_ = pass % 3;
       if (pass) size = counters(0).size;
-      if (place < launch.capacity && parked().busy) {
-        runner.load(parked().item);
-        runner.busy = true;
-      }
     }
+  }
+
+  // Call `unpark` before the first pass and `park` after the last. Their branches must stay apart from those
+  // that set `pass` and `size`, or ptxas no longer sees that a warp shares them, which costs ten registers.
+  GPUQUEUE_FN void unpark() const {
+    if (!resumed_ || place_ >= launch_.capacity || !parked().busy) return;
+    runner_.load(parked().item);
+    runner_.busy = true;
+  }
+
+  GPUQUEUE_FN void park() const {
+    if (size == 0 || place_ >= launch_.capacity) return;
+    parked().busy = runner_.busy;
+    if (runner_.busy) runner_.store(parked().item);
   }
 
   GPUQUEUE_FN PassCounters& counters(int passes_ahead) const {
@@ -66,13 +76,7 @@ template <class Unit, class Args> class Generation {
   GPUQUEUE_FN bool close() {
     // The barrier orders this plain load, and the L1 cache then serves a whole block with one request.
     size = counters(1).size;
-    if (size > runner_.nursery.capacity) {
-      if (place_ < launch_.capacity) {
-        parked().busy = runner_.busy;
-        if (runner_.busy) runner_.store(parked().item);
-      }
-      return false;
-    }
+    if (size > runner_.nursery.capacity) return false;
     if (place_ == 0) atomic::add(&launch_.counters->spawned, size);
     ++pass;
     turn_ = turn_ == 2 ? 0 : turn_ + 1;

@@ -11,6 +11,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_pingpong(const Args& args
   LaneLocals<Unit> locals;
   Lane<Unit, Args> lane(args, launch, place, locals);
   Generation<Unit, Args> generation(lane, launch, place);
+  generation.unpark();
   do {
     // A pass that fits in the lanes costs no claim, which keeps the smallest passes quick.
     bool owes_own = generation.open() && place < generation.size;
@@ -36,6 +37,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_pingpong(const Args& args
     }
     end_pass(launch);
   } while (generation.close());
+  generation.park();
   lane.flush();
 }
 
