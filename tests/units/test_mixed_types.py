@@ -103,6 +103,10 @@ BODIES = {
         return best, best > n
     """,
     "the floor of a large integer": "return math.floor(np.int64(n) if f > 1 else n) % 10,",
+    "a clamp before a cast": """
+        near, far = max(0, min(f * 1e9 - 1, 1e9)), min(f * 1e7, 2**24 + 1)
+        return np.uint32(near), int(near), np.int32(far), np.uint8(max(f - 1, 0) if n else 300)
+    """,
     "the sign of a bool": "return np.sign(f if n else True),",
     "a rounded bool": "return round(2 if n > 1 else f > 1 if n else True),",
     "the sign of a hoisted zero": """
@@ -189,6 +193,18 @@ def test_a_loop_is_the_same_whether_or_not_its_first_value_is_cast(zero, typed, 
         ]
 
     assert step(zero) == step(typed)
+
+
+def test_a_cast_of_a_clamped_float_tests_no_tag():
+    def choices(low, high):
+        unit = cell(f"""
+            @gpuqueue.unit(fastmath=True)
+            def f(x: np.float32):
+                return np.uint32(max({low}, min(x, {high})))
+        """)["f"]
+        return source_of(unit, "x").count("?")
+
+    assert choices("0", "1e9") == choices("np.float32(0)", "np.float32(1e9)")
 
 
 def test_a_tuple_that_grows_in_a_loop_is_refused():

@@ -141,8 +141,13 @@ def each_number(b: Builder, rule: Rule, operands: Sequence[Value], shortcuts: Sh
         if not followers:
             return result
         assert isinstance(result, Scalar)
-        options = [(follower.condition, follower.result) for follower in followers]
-        return mixed.one_of(b, [*options, (TRUE, result)], result)
+        # An integer of the result's own type is the result, as in np.uint32(max(0, x)).
+        options = [
+            (follower.condition, follower.result)
+            for follower in followers
+            if not (result.type.is_whole and follower.result.type == result.type)
+        ]
+        return mixed.one_of(b, [*options, (TRUE, result)], result) if options else result
 
     if not apart:
         return shared() or Static(None)
