@@ -25,7 +25,7 @@ template <class Unit, class Args> GPUQUEUE_FN void run_pingpong(const Args& args
       if (!running || u32(__popc(wanting)) > launch.max_idle_lanes) {
         bool fetched = false;
         if (wants_item) {
-          const u64 position = owes_own ? place : launch.capacity + reserve_one(&generation.counters(0).cursor);
+          const u64 position = owes_own ? place : launch.capacity + reserve_one<true>(&generation.counters(0).cursor);
           fetched = position < (generation.pass ? generation.size : u64(lane.horizon));
           if (fetched) generation.start(position, lane.horizon);
           may_claim = may_claim && fetched;

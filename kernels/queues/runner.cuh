@@ -260,8 +260,9 @@ template <class Unit, class Args> class Runner {
   }
 
   // A warp's lanes begin each step together, and stop together. One whose inner loops are short would otherwise
-  // go on with ever less company.
+  // go on with ever less company. But a ping-pong pass waits for its slowest lane, so there each has its whole burst.
   template <int kLoop> GPUQUEUE_FN void run_nested(int burst, bool runs) {
+    constexpr bool kStopsTogether = !kHasChildren<Unit>;
     Item item = view(burst + launch_.inner_slack);
     item.paused = held.paused;
     item.short_stretches = launch_.inner_slack < kShortStretch;
@@ -275,9 +276,9 @@ template <class Unit, class Args> class Runner {
           item.paused = false;
           ended_ = !step<kLoop>(item);
         }
-        goes_on = !ended_ && !item.failure && !item.blocked;
+        goes_on = !ended_ && !item.failure && !item.blocked && (kStopsTogether || item.steps < burst);
       }
-    } while (any_lane(goes_on) && !any_lane(item.steps >= burst));
+    } while (any_lane(goes_on) && !(kStopsTogether && any_lane(item.steps >= burst)));
     if (runs) absorb(item);
   }
 

@@ -22,6 +22,9 @@ template <class Unit> constexpr bool kIsRepeatable<Unit, Void<decltype(Unit::kRe
 template <class Unit, class = void> constexpr bool kYields = false;
 template <class Unit> constexpr bool kYields<Unit, Void<decltype(Unit::kYields)>> = Unit::kYields;
 
+template <class Unit, class = void> constexpr bool kHasChildren = false;
+template <class Unit> constexpr bool kHasChildren<Unit, Void<typename Unit::Child>> = true;
+
 template <class Unit, class = void> constexpr bool kHasFinish = false;
 template <class Unit> constexpr bool kHasFinish<Unit, Void<decltype(&Unit::finish)>> = true;
 

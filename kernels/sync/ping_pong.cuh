@@ -9,9 +9,11 @@ namespace gpuqueue {
 
 // Adds one to `counter` and returns its value before. Any lanes may call, from divergent code too:
 // those that arrive together with the same counter share one atomic, and are numbered in lane order.
-GPUQUEUE_FN u64 reserve_one(u64* counter) {
+// kOneCounter promises that a warp's lanes all give the same counter, which spares comparing them.
+template <bool kOneCounter = false> GPUQUEUE_FN u64 reserve_one(u64* counter) {
 #if GPUQUEUE_WARPS
-  const u32 peers = __match_any_sync(__activemask(), reinterpret_cast<u64>(counter));
+  const u32 active = __activemask();
+  const u32 peers = kOneCounter ? active : __match_any_sync(active, reinterpret_cast<u64>(counter));
   const u32 rank = __popc(peers & lanes_below());
   u64 first = 0;
   if (rank == 0) first = atomicAdd(counter, u64(__popc(peers)));

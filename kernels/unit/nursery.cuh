@@ -22,7 +22,7 @@ struct Nursery {
   // The barrier at the end of the pass makes the record visible to the lane that takes it.
   template <class Record> GPUQUEUE_FN bool push(const Record& record) const {
 #if GPUQUEUE_WARPS
-    const u64 position = reserve_one(size);
+    const u64 position = reserve_one<true>(size);
 #else
     const u64 position = atomic::add(size, u64(1));
 #endif
