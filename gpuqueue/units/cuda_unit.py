@@ -65,10 +65,8 @@ class CudaUnit:
             for field, annotation in named.items()
         }
         check_outputs(self._outputs.values(), self.parameters)
-        code = _COMMENTS_AND_STRINGS.sub("", source)
-        self._spawns = bool(re.search(r"\bstart_child\b", code))
-        self._several_loops = bool(re.search(r"\bkLoopShapes\b", code))
-        if self._spawns and self._outputs:
+        self._words = frozenset(re.findall(r"\w+", _COMMENTS_AND_STRINGS.sub("", source)))
+        if "start_child" in self._words and self._outputs:
             raise InputError(f"{name} spawns, so it cannot have outputs; report through a Tally or an Atomic")
         self._programs: dict[tuple[frozenset[str], Quotients], Program] = {}
 
@@ -89,8 +87,11 @@ class CudaUnit:
                 column_names=column_names,
                 outputs=tuple(self._outputs.values()),
                 failure_messages=self.errors,
-                spawns=self._spawns,
-                several_loops=self._several_loops,
+                spawns="start_child" in self._words,
+                several_loops="kLoopShapes" in self._words,
+                shares_loops="kShares" in self._words,
+                draws="RandomState" in self._words,
+                reads_slot="slot" in self._words,
                 fastmath=self.fastmath,
             )
         return self._programs[column_names, quotients]

@@ -81,6 +81,9 @@ class Program:
     step_cost: int | None = None  # about the instructions for each counted step; 0 if there is no loop
     several_loops: bool = False  # whether the unit has kLoops
     uneven_inner_loops: bool = False  # whether the translator found one that can be suspended
+    shares_loops: bool = False  # whether the unit has kShares
+    draws: bool = False  # whether its items carry the state of their random numbers
+    reads_slot: bool = False  # whether hand-written code may use `item.slot`
     locals_bytes: int = 0  # of its Locals
     python: bytes | None = None  # the function pickled by value, for the python device
     # The most rows that the unit yields between two places where it can suspend; 0 if it does not yield.

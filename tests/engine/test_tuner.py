@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+import gpuqueue
 from gpuqueue import Stats
 from gpuqueue.core.options import QueueOptions
 from gpuqueue.engine.tuning.cost_model import CostModel, UnitCosts
@@ -13,6 +14,7 @@ from gpuqueue.engine.tuning.schedule import Schedule, plan_grid
 from gpuqueue.engine.tuning.store import TuningStore
 from gpuqueue.engine.tuning.tuner import Tuner
 from tests.engine.units import collatz, countdown, edit_distance
+from tests.units.running import cell
 
 PROCESSORS = 100
 UNKNOWN = UnitCosts()
@@ -152,6 +154,23 @@ def test_no_trial_has_a_setting_that_the_unit_or_the_options_forbid(unit, option
     slices, _ = consume(new_tuner(unit, **options), IRREGULAR, 10**10)
     assert len({part.schedule for part in slices}) > 5
     assert not any(part.schedule.stocks or part.schedule.shares_locals for part in slices)
+
+
+def test_a_units_names_do_not_change_its_schedules():
+    def costs(name):
+        text = f"def f(n: int):\n {name} = 1\n while {name} < n: {name} *= 3\n return {name}\n"
+        return UnitCosts.of(gpuqueue.unit(cell(text, name=f"<{name}>")["f"]).program(frozenset("n")))
+
+    assert costs("slot") == costs("RandomState") == costs("kShares") == costs("power")
+    assert costs("slot").may_stock
+
+
+def test_hand_written_code_that_reads_its_slot_is_not_stocked():
+    def may_stock(body):
+        source = f"struct U {{ bool start(const Args&, Item& item) {{ return {body}; }} }};"
+        return UnitCosts.of(gpuqueue.CudaUnit(source, "U", {}).program(frozenset())).may_stock
+
+    assert may_stock("item.row /* not its slot */") and not may_stock("item.slot")
 
 
 def test_a_short_first_job_needs_only_one_kernel():

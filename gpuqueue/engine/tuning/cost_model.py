@@ -77,10 +77,10 @@ class UnitCosts:
             program.step_cost,
             kinds,
             program.locals_bytes,
-            may_stock=is_simple and not program.locals_bytes and "slot" not in program.source,
-            draws="RandomState" in program.source,
+            may_stock=is_simple and not program.locals_bytes and not program.reads_slot,
+            draws=program.draws,
             uneven_inner_loops=program.uneven_inner_loops,
-            shares_loops="kShares" in program.source,
+            shares_loops=program.shares_loops,
             may_share_locals=is_simple and shared_locals_lanes(program.locals_bytes) > 0,
         )
 

@@ -18,7 +18,7 @@ from gpuqueue.units.translate.builder.builder import Builder
 from gpuqueue.units.translate.cpp.unit_struct import emit, local_blocks
 from gpuqueue.units.translate.ir.costs import step_cost
 from gpuqueue.units.translate.ir.number_types import size_bytes
-from gpuqueue.units.translate.ir.statements import rows_added
+from gpuqueue.units.translate.ir.statements import Draw, rows_added, walk
 from gpuqueue.units.translate.ir.typed_unit import TypedUnit
 from gpuqueue.units.translate.library import tally_extremes
 from gpuqueue.units.translate.passes.fixed_powers import fix_powers
@@ -84,6 +84,8 @@ def translate(
         step_cost=max(step_cost(stage.step) if stage.step else 0 for stage in cut.stages),
         several_loops=len(cut.stages) > 1,
         uneven_inner_loops=cut.has_uneven_inner_loops,
+        shares_loops=bool(cut.offers),
+        draws=any(isinstance(part, Draw) for part in walk(typed.body)),
         locals_bytes=sum(size_bytes(var.type) for var in local_blocks(typed)),
         python=python,
         limits=limits,
