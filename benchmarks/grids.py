@@ -10,7 +10,7 @@ import numpy as np
 import gpuqueue
 from benchmarks.table import print_heading, print_row
 
-_TUNING_RUNS, _TIMED_RUNS = 4, 3
+_TUNING_RUNS, _TIMED_RUNS = 12, 3
 
 
 def on_grid(a: float, b: float, c: float, inside: gpuqueue.Tally[int]) -> None:
