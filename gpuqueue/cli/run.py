@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,20 +12,19 @@ import click
 
 from gpuqueue.cli.connection import Connection, connection_options, quiet_dask
 from gpuqueue.cli.exits import FAILED, RESUMABLE, Exit
+from gpuqueue.cli.refusals import check_checkpoint, check_options, check_side_files, output_paths
 from gpuqueue.cli.summary import summary
 from gpuqueue.cli.unit_file import load_unit, unit_path
 from gpuqueue.cli.values import parse_constants, parse_grid, seed_number, set_option, whole_number
 from gpuqueue.core.atomic_file import write_whole_text
-from gpuqueue.core.errors import GpuQueueError, InputError, ItemError, StoppedError
+from gpuqueue.core.errors import GpuQueueError, ItemError, StoppedError
 from gpuqueue.core.figures import one_line
 from gpuqueue.core.options import DEVICES, ERROR_MODES, KINDS, QueueOptions, RunOptions
 from gpuqueue.core.result import Result
 from gpuqueue.streams.csv.options import CsvFile
 from gpuqueue.streams.open import open_stream
-from gpuqueue.streams.source import Source
 from gpuqueue.streams.stores.address import local_path
 from gpuqueue.units.prepare import prepare
-from gpuqueue.units.work import Work
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -118,15 +116,17 @@ def run(
     )
 
     with _stoppable(options["checkpoint"]), ExitStack() as stack:
-        # The unit, the input and the output are checked before a cluster starts.
+        # The unit, the input, the output and the checkpoint are checked before a cluster starts.
+        check_options(options["timeout_s"], options["priority"], options["checkpoint"])
         unit = load_unit(target, **{name: options.pop(name) for name in _LIMITS})
         constants = parse_constants(settings, unit.parameters)
         stream = parse_grid(axes, unit.parameters) if axes else stream
         source = stack.enter_context(open_stream(stream, unit.parameters, constants, keep=options["keep"]))
         run_options.check_count(source.count)
         work = prepare(unit, source.column_names, constants, run_options, source.quotients)
-        outputs = _output_paths(options["output"], options["overwrite"], work, source)
-        _check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
+        outputs = output_paths(options["output"], options["overwrite"], work, source)
+        check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
+        check_checkpoint(unit, source, constants, options)
 
         service = _start_service(stack, connection, workers, options["device"])
         future = service.submit(unit, source, constants=constants, **options)
@@ -163,36 +163,15 @@ def _stream(
     return CsvFile(input_path, **given)
 
 
-def _output_paths(path: str | None, overwrite: bool, work: Work, source: Source) -> list[Path]:
-    """The paths that the job may write, once it is known that it can."""
-    if path is None:
-        return []
-    from gpuqueue.streams.outputs.open import open_job_output
-
-    output = open_job_output(path, overwrite, work, source)
-    output.abandon()
-    return output.paths
-
-
-def _check_side_files(paths: Sequence[str | None], others: Sequence[object]) -> None:
-    """A long job must not end on a mistyped --stats or --report."""
-    taken = [path.resolve() for path in others if isinstance(path, Path)]
-    for path in (Path(path).resolve() for path in paths if path is not None):
-        if any(path.is_relative_to(other) for other in taken):
-            raise InputError(f"{path} is already this job's unit, input or output; choose another name")
-        if path.is_dir() or not (
-            path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
-        ):
-            raise InputError(f"cannot write the file {path}; create its folder, or choose another name")
-        taken.append(path)
-
-
 def _start_service(stack: ExitStack, connection: Connection, workers: int | None, device: str) -> Service:
+    from gpuqueue.engine.devices import open_engine
     from gpuqueue.service import Service
 
     if connection.has_scheduler:
         service = Service(stack.enter_context(connection.client()))
     else:
+        if device == "cpu":
+            open_engine(device)  # refuses a machine that has no compiler
         service = Service(workers=workers, device=device, security=connection.security())
         quiet_dask()
     stack.enter_context(service)

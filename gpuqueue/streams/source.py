@@ -39,6 +39,7 @@ class Source(abc.ABC):
     path: Path | Location | None = None  # the file or folder that the user named
     layout: Layout | None = None  # None for a flat stream
     quotients: Quotients = frozenset()
+    _fingerprint: tuple[str | None, str] | None = None  # the last one taken, after its `earlier`
 
     @abc.abstractmethod
     def read(self, start: int, stop: int) -> Batch:
@@ -92,11 +93,14 @@ class Source(abc.ABC):
     def fingerprint(self, earlier: str | None = None) -> str:
         """A digest of the values that the job uses, kept columns included. Reads them all once.
 
-        To compare it with an `earlier` one, pass that.
+        To compare it with an `earlier` one, pass that. Asking again reads nothing.
         """
         # Of counts and ranges, the first rows and the count settle all the others.
         is_regular = self.is_small and not self.is_file_backed
-        return fingerprint(self, min(self.count, _SAMPLED_ROWS) if is_regular else self.count, earlier)
+        if self._fingerprint is None or self._fingerprint[0] != earlier:
+            rows = min(self.count, _SAMPLED_ROWS) if is_regular else self.count
+            self._fingerprint = earlier, fingerprint(self, rows, earlier)
+        return self._fingerprint[1]
 
 
 class HeldSource(Source):

@@ -42,6 +42,10 @@ def reads(a: int):
     return open(a)
 
 
+def mark(seen: gpuqueue.Atomic[int]):
+    seen.add(0, 1)
+
+
 if __name__ == "__main__":
     raise SystemExit("the script ran")
 """

@@ -1,5 +1,8 @@
 """Bad usage and input get a message and status 2, before any cluster starts."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 import gpuqueue.service as service_module
@@ -7,7 +10,7 @@ import gpuqueue.service as service_module
 
 @pytest.fixture(autouse=True)
 def _no_cluster(monkeypatch):
-    monkeypatch.delattr(service_module, "Service")
+    monkeypatch.setattr(service_module, "Service", lambda *_, **__: pytest.fail("a cluster was started"))
 
 
 @pytest.mark.parametrize(
@@ -50,6 +53,18 @@ def _no_cluster(monkeypatch):
         ("run units.py:draw --count 1 -o in.csv", "already exists"),
         ("run units.py:divide in.csv --stats in.csv", "already this job's"),
         ("run units.py:divide in.csv --report absent/r.html", "cannot write the file"),
+        ("run units.py:draw --count 1 --checkpoint s3://bucket/saved", "a checkpoint needs locks"),
+        ("run units.py:divide absent.csv --checkpoint s3://bucket/saved", "a checkpoint needs locks"),
+        ("run units.py:draw --count 1 --checkpoint=", "is not a local path; name a folder"),
+        ("run units.py:draw --count 1 --checkpoint in.csv", "is a file, or lies in one"),
+        ("run units.py:draw --count 1 --checkpoint . -o out.csv", "so it is not a checkpoint"),
+        ("run units.py:draw --count 1 --checkpoint out/saved -o out/", "is in the output's place"),
+        ("run units.py:mark --count 1 --set seen=zeros:1 --checkpoint saved", "takes no checkpoint"),
+        ("run units.py:draw --count 1 --timeout-s 0", "--timeout-s 0 is not a time limit"),
+        ("run units.py:draw --count 1 --timeout-s nan", "--timeout-s nan is not a time limit"),
+        ("run units.py:draw --count 1 --priority 10000000000", "priority=10000000000 is not allowed"),
+        ("run units.py:draw --count 1e12", "-o on the command line"),
+        ("run units.py:draw --count 1e14 -o out.npy", "would take at least"),
         ("run units.py:draw --count 1 --scheduler a --scheduler-file b", "not both"),
         ("show units.py:reads", "units.py:"),
         ("status", "give the scheduler's ADDRESS"),
@@ -62,6 +77,22 @@ def _no_cluster(monkeypatch):
 def test_refused(gpuqueue, folder, line, message):
     assert message in gpuqueue(line, status=2).stderr
     assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "units.py"]
+
+
+def test_another_jobs_checkpoint(gpuqueue, folder):
+    shutil.copytree(Path(__file__).parents[1] / "cluster/checkpoint_v1/npz", folder / "saved")
+    refusal = gpuqueue("run units.py:divide in.csv --checkpoint saved", status=2).stderr
+    assert "was written for another unit, input" in refusal
+
+
+def test_a_checkpoints_address_is_quoted_without_its_credentials(gpuqueue):
+    refusal = gpuqueue("run units.py:draw --count 1 --checkpoint s3://KEY:SECRET@bucket/a", status=2).stderr
+    assert "bucket/a is not a local path" in refusal and "SECRET" not in refusal
+
+
+def test_the_cpu_with_no_compiler(gpuqueue, monkeypatch):
+    monkeypatch.setattr("gpuqueue.engine.devices.cpu_problem", lambda: "there is no compiler")
+    assert "cannot run here" in gpuqueue("run units.py:draw --count 1 --device cpu", status=1).stderr
 
 
 @pytest.mark.parametrize(

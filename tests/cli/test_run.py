@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,6 +9,7 @@ import pytest
 
 from gpuqueue import Service
 from gpuqueue.monitor.state.fetch import fetch_status
+from gpuqueue.streams.fingerprint import fingerprint
 from tests.cli.processes import finish, started, wait_until
 
 
@@ -80,8 +82,10 @@ def test_without_an_output_the_rows_are_shown(run, folder):
     assert rows == [["index", "whole", "rest"], ["0", "333", "1"], ["1", "failed", "failed"]]
 
 
-def test_a_result_too_large_to_show_asks_for_an_output(run):
-    assert "-o on the command line" in run("units.py:draw --count 1e12", status=2).stderr
+def test_the_input_is_digested_once_for_a_checkpoint(run):
+    with mock.patch("gpuqueue.streams.source.fingerprint", wraps=fingerprint) as digest:
+        run("units.py:divide in.csv --on-error skip --checkpoint saved")
+    assert digest.call_count == 1
 
 
 def test_constants_of_each_form(run, folder):
