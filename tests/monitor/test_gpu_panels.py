@@ -60,11 +60,11 @@ def assert_gpu_panels_show(page, stats, memory_share):
 
 def assert_restart_is_marked(page, reason):
     marks = named(page, "marks").data
-    at = marks["label"].index("worker restarted")
+    at = marks["marker"].index("diamond")
     assert reason in marks["note"][at]
     assert marks["row"][at] in named(page, "timeline").yaxis.ticker.ticks
     assert 0 <= marks["at_s"][at] <= named(page, "timeline").x_range.end
-    assert "worker restarted" in named(page, "timeline-caption").text
+    assert "◆</b> worker restarted" in named(page, "timeline-caption").text
 
 
 def test_simulated_gpus_fill_the_panels():

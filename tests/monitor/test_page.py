@@ -56,17 +56,12 @@ def test_the_page_fills_in_under_a_prefix_and_its_report_opens_offline(client, b
     began = time.time() - 12
     publish(client, [JobEnded("old&<b>", began, "failed", HOSTILE)])
     publish(client, job_events("a", 64, 12, at=began, unit=HOSTILE, done_share=0.5, troubles=True))
-    eventually(
-        lambda: tiles(browser).get("Progress", [""])[0] == "50%" and plotted(browser, "marks", "label")
-    )
+    eventually(lambda: tiles(browser).get("Progress", [""])[0] == "50%" and each(browser, ".caption-mark"))
     assert tiles(browser)["Lanes busy"] == ("83%", "queue: threads")
     assert set(plotted(browser, "chunks", "row")) == set(range(64))
-    assert set(plotted(browser, "marks", "label")) == {
-        "reissued",
-        "worker lost",
-        "worker restarted",
-        "driver restarted",
-    }
+    legend = ["■ worker lost", "◆ worker restarted", "▲ reissued", "▼ driver restarted"]
+    assert each(browser, ".caption-mark") == legend
+    assert set(plotted(browser, "marks", "marker")) == {"square", "diamond", "triangle", "inverted_triangle"}
     assert plotted(browser, "passes", "items")[1] == 2 * 628_000_000
     assert plotted(browser, "steps", "span") == [
         "8 to 15",

@@ -212,10 +212,10 @@ def _caption_html(title: str, mark_kinds: Container[str] = ()) -> str:
 def _mark_columns(marks: dict[str, Any]) -> dict[str, Any]:
     rows: list[tuple[Any, ...]] = sorted(
         (
-            (*_MARKS[kind], *rest)
+            (*_MARKS[kind][1:], *rest)
             for kind, *rest in zip(*(marks[name] for name in _MARK_COLUMNS), strict=True)
         ),
-        key=lambda row: -row[3],
+        key=lambda row: -row[2],
     )
-    names = ("label", "marker", "color", "size", *_MARK_COLUMNS[1:])
+    names = ("marker", "color", "size", *_MARK_COLUMNS[1:])
     return {name: [row[at] for row in rows] for at, name in enumerate(names)}
