@@ -107,6 +107,14 @@ BODIES = {
         near, far = max(0, min(f * 1e9 - 1, 1e9)), min(f * 1e7, 2**24 + 1)
         return np.uint32(near), int(near), np.int32(far), np.uint8(max(f - 1, 0) if n else 300)
     """,
+    "a cast of a constant that wraps": """
+        return np.uint32(f if n else np.int32(-1)), np.int8(max(f, np.uint8(200)))
+    """,
+    "a slice of two axes": """
+        table, at = np.arange(12.0).reshape(2, 6), np.uint64(n % 5) if f > 1 else n if f else 0.5
+        table[0, at : at + 2] = -1
+        return table[:, at : at + 2].sum(), len(table[1, at:])
+    """,
     "the sign of a bool": "return np.sign(f if n else True),",
     "a rounded bool": "return round(2 if n > 1 else f > 1 if n else True),",
     "the sign of a hoisted zero": """
@@ -205,6 +213,16 @@ def test_a_cast_of_a_clamped_float_tests_no_tag():
         return source_of(unit, "x").count("?")
 
     assert choices("0", "1e9") == choices("np.float32(0)", "np.float32(1e9)")
+
+
+def test_under_fastmath_a_cast_of_an_integer_constant_still_wraps(compiled_device):
+    unit = cell("""
+        @gpuqueue.unit(fastmath=True)
+        def f(x: np.float32):
+            return np.uint8(min(x, np.int8(-3))), np.int8(max(x, np.uint8(200)))
+    """)["f"]
+    result = consume(compiled_device, unit, {"x": np.float32([5])})
+    assert [result[name][0] for name in result] == [253, -56]
 
 
 def test_a_tuple_that_grows_in_a_loop_is_refused():

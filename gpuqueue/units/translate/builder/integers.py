@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpuqueue.units.translate.builder import mixed, values
+from gpuqueue.units.translate.builder import mixed, splits, values
 from gpuqueue.units.translate.builder.builder import Builder
+from gpuqueue.units.translate.builder.conversions import convert
 from gpuqueue.units.translate.builder.values import Scalar, Value
 from gpuqueue.units.translate.ir.expressions import TRUE
-from gpuqueue.units.translate.ir.number_types import Type
+from gpuqueue.units.translate.ir.number_types import INT, Type
 
 
 def has_index(type: Type) -> bool:
@@ -41,8 +42,17 @@ def length(b: Builder, value: Value) -> Scalar:
     return number
 
 
+def needs_split(value: Value) -> bool:
+    """Whether it may be an integer, but no one integer type holds all that it may be."""
+    if not (isinstance(value, mixed.Mixed) and value.only_numbers):
+        return False
+    return any(x.type.is_whole for x in value.numbers) and value.as_integer() is None
+
+
 def index(b: Builder, value: Value, what: str) -> Scalar:
-    """As `operator.index`, but the number keeps its type."""
+    """As `operator.index`, but the number keeps its type if it has only one."""
+    if needs_split(value):
+        return values.number(splits.each(b, lambda part: convert(b, index(b, part, what), INT), value))
     number = values.whole_number(value, what)
     require_index(b, value, what)
     return number

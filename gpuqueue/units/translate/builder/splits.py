@@ -22,7 +22,7 @@ from gpuqueue.units.translate.builder.values import (
 )
 from gpuqueue.units.translate.ir import statements as ir
 from gpuqueue.units.translate.ir.expressions import TRUE, Expression, all_of, any_of
-from gpuqueue.units.translate.ir.number_types import BOOL
+from gpuqueue.units.translate.ir.number_types import BOOL, Type
 
 Rule = Callable[..., "Value | None"]
 Numbers = Sequence[Scalar]
@@ -189,6 +189,8 @@ def _follower(
         return _Follower(condition, own, block)
     if not constant or own.constant is None or block:
         return None
+    if own.type.kind in "iu" and any(map(functools.partial(_saturates, own.type), numbers, wides)):
+        return None
     widened = [convert(b, number, wide.type) for number, wide in zip(numbers, wides, strict=True)]
     other, block = _trial(b, rule, widened)
     if other is None or other.constant is None or block or not mixed.feeds(own.type, other.type):
@@ -196,6 +198,12 @@ def _follower(
     fits = other.type.kind == "f" or mixed.holds(other.type, own)
     agrees = fits and convert(b, own, other.type).code_as(other.storage) == other.code
     return _Follower(condition, own, []) if agrees else None
+
+
+def _saturates(to: Type, number: Scalar, wide: Scalar) -> bool:
+    """A float past an integer type's range does not wrap in compiled code, though it may when folded."""
+    assert number.constant is not None
+    return wide.type.kind == "f" and not to.lowest <= number.constant <= to.highest
 
 
 def _trial(b: Builder, rule: Rule, numbers: Numbers) -> tuple[Scalar | None, list[ir.Statement]]:

@@ -185,6 +185,8 @@ def _plain_range(
 
 def _width(part: Slice) -> int | None:
     """The constant in a[i : i + 3]."""
+    if integers.needs_split(part.lower) or integers.needs_split(part.upper):
+        return None
     lower, upper = (values.whole_number(limit, "a slice's bound").code for limit in (part.lower, part.upper))
     if is_op(upper, "+") and upper.operands[0] == lower and isinstance(width := upper.operands[1], Constant):
         return int(width.value)
