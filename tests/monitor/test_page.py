@@ -138,6 +138,13 @@ def test_the_tabs_titles_and_legend_are_whole_on_a_phone(client, browser):
             assert 0 < max(each(browser, ".caption-text, .caption-mark", right)) <= 390
 
 
+def test_a_single_workers_plot_has_room_for_the_button_that_undoes_a_zoom(client, browser):
+    publish(client, job_events("a", 1, 6, at=time.time() - 6))
+    open_page(browser, page_url(client))
+    shown = "element.checkVisibility({visibilityProperty: true})"
+    eventually(lambda: any(each(browser, "[title=Reset]", shown)), timeout_s=10)
+
+
 def test_a_refresh_keeps_the_scroll_the_focus_the_zoom_and_a_click(client, browser):
     from selenium.webdriver import ActionChains
 

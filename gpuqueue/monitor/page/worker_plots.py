@@ -36,7 +36,7 @@ from gpuqueue.monitor.state.history import History
 
 FRAME_HEIGHT = 55  # the axis
 ROW_HEIGHT = 28
-ROWS_HEIGHT = (60, 450)
+ROWS_HEIGHT = (80, 450)  # the least leaves room for both of the toolbar's buttons
 SHOWN_LABELS = 24
 
 _TABS = {
