@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from gpuqueue.cluster.protocol.events import JobEnded, JobStarted, WorkerLost, WorkerMetric, WorkerRestarted
 from gpuqueue.monitor.state import timeline
+from gpuqueue.monitor.state.activity import measure_activity
 from gpuqueue.monitor.state.history import job_history
 from gpuqueue.monitor.state.model import KEPT_FINISHED_JOBS, VANISHED_AFTER_S
 from gpuqueue.monitor.state.status import describe_cluster, describe_job
@@ -270,3 +271,9 @@ def test_a_job_that_ends_early_claims_only_the_items_that_it_ran():
     job = described(model, 4)
     assert (job["items"], job["items_done"], job["progress"]) == (2 * MILLION, 2 * MILLION, 1)
     assert model.totals.by_unit["escape"]["items"] == 3 * MILLION
+
+
+def test_a_device_that_overlapping_chunks_keep_busy_is_never_drawn_idle():
+    times = [(0, 4, 4), (0, 5, 1), (4, 9, 4), (5, 10, 1)]  # start, end, and kernel time not yet counted
+    spans = [timeline.ChunkSpan(start, end, 0, 1, 1, kernel_s, 0, 0, 0) for start, end, kernel_s in times]
+    assert measure_activity(spans, np.arange(11.0)).kernels == pytest.approx([1] * 10)

@@ -54,13 +54,20 @@ def _spread(spans: Sequence[ChunkSpan], edges: Floats) -> dict[str, Floats]:
     """For each interval, its part of the spans' sums, and the most memory in use."""
     table = np.array(spans, np.float64).reshape(-1, len(ChunkSpan._fields))
     column = dict(zip(ChunkSpan._fields, table.T[:, :, None], strict=True))
-    ends = column["ended_at"]
-    starts = np.minimum(column["started_at"], ends - SHORTEST_SPAN_S)
-    weights = np.maximum(np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1]), 0) / (ends - starts)
-    sums = {
-        name: (weights * column[name]).sum(axis=0) for name in ("kernel_s", "copy_s", "busy_lanes", "lanes")
-    }
+    starts, ends = column["started_at"], column["ended_at"]
+    weights = _weights(starts, ends, edges)
+    sums = {name: (weights * column[name]).sum(axis=0) for name in ("copy_s", "busy_lanes", "lanes")}
+    # Where chunks overlap, the one that ends first counts the kernels' time, so the next one's comes after.
+    earlier_ends = np.concatenate([starts[:1], ends[:-1]])
+    kernel_starts = np.maximum(starts, np.minimum(earlier_ends, ends - column["kernel_s"]))
+    sums["kernel_s"] = (_weights(kernel_starts, ends, edges) * column["kernel_s"]).sum(axis=0)
     return {**sums, "memory_share": ((weights > 0) * column["memory_share"]).max(axis=0, initial=0)}
+
+
+def _weights(starts: Floats, ends: Floats, edges: Floats) -> Floats:
+    """The share of each span, a row, that lies in each interval."""
+    starts = np.minimum(starts, ends - SHORTEST_SPAN_S)
+    return np.maximum(np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1]), 0) / (ends - starts)
 
 
 def mean_of_known(rows: Floats) -> Floats:
