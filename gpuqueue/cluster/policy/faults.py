@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -248,7 +249,8 @@ class FaultRules:
         record, name = self.record, self._table[chunk.worker].name
         is_new_fault = chunk.alone or chunk.worker not in self._restarting
         # A failing GPU gives the same errors as a bad kernel, so one GPU convicts only if it is the last.
-        has_other = self._has_other_worker({*record.ruined, *record.health.failures}, now_at)
+        # One that was ruined too is no other, though it is awaited while it restarts.
+        has_other = self._has_other_worker({*record.ruined, *record.health.failures}, now_at, record.ruined)
         doubts_device = is_new_fault and name in record.ruined and has_other
         record.ruined.add(name)
         self._shun(chunk.worker, reason, now_at)
@@ -267,9 +269,10 @@ class FaultRules:
         given_up = self.chunks.end_at(chunk.span.start)
         self._decisions += (Release(later) for later in given_up if later is not chunk)
 
-    def _has_other_worker(self, failed: set[str], now_at: float) -> bool:
+    def _has_other_worker(self, failed: set[str], now_at: float, not_awaited: Container[str] = ()) -> bool:
         record = self.record
-        return not record.present <= failed or any(now_at < at for at in record.awaited_until.values())
+        awaited = (at for name, at in record.awaited_until.items() if name not in not_awaited)
+        return not record.present <= failed or any(now_at < at for at in awaited)
 
     def _reissue(self, chunk: Chunk, reason: str) -> None:
         self._decisions.append(Reissued(chunk.worker, chunk.span, reason))
