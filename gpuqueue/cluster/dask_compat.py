@@ -133,7 +133,7 @@ class Patches(ExitStack):
         scheduler.http_application.add_application(app)
         self.callback(applications.remove, app)
         app.start()
-        self.callback(app.stop)
+        self.callback(app.stop, wait=False)  # Bokeh 3.10 refuses to wait on its own event loop
         variables["pages"].insert(1, name)
         self.callback(variables["pages"].remove, name)
         return True

@@ -9,6 +9,7 @@ import gpuqueue
 from gpuqueue.cluster.protocol.events import TOPIC, JobEnded, JobStarted, encode
 from gpuqueue.monitor import install
 from gpuqueue.monitor.install import install_monitor
+from gpuqueue.monitor.plugin import PLUGIN_NAME
 from gpuqueue.monitor.state.fetch import MonitorError, fetch_status
 from tests.monitor.clusters import get, http_root, local_cluster, publish
 from tests.monitor.simulation import gpu_stats
@@ -32,6 +33,16 @@ def test_installing_twice_adds_one_page_and_keeps_the_jobs():
         assert monitor_warnings(client) == []
         assert [job["job"] for job in fetch_status(client)["jobs"]] == ["a"]
         assert get(f"{http_root(client)}/workers").count('href="gpuqueue"') == 1
+
+
+def test_the_monitor_closes_on_the_schedulers_own_loop_and_takes_its_page_away():
+    async def close(dask_scheduler):
+        await dask_scheduler.plugins[PLUGIN_NAME].close()
+
+    with local_cluster() as cluster, Client(cluster) as client:
+        install_monitor(client)
+        client.run_on_scheduler(close)
+        assert 'href="gpuqueue"' not in get(f"{http_root(client)}/workers")
 
 
 def test_a_preload_needs_no_client_to_install_it():
