@@ -16,6 +16,7 @@ from benchmarks.workloads import photon
 from gpuqueue.cluster.protocol.keys import PLUGIN_NAME
 
 CANCELS = 5
+TUNING_RUNS = 5
 
 
 def photon_lengths(lengths: gpuqueue.Tally[int]) -> None:
@@ -39,10 +40,10 @@ def compare_speed(service: gpuqueue.Service, seconds: float) -> None:
         return service.submit(*arguments, **options).result()
 
     queue, count = gpuqueue.WorkQueue(), 2**12
-    timed(queue.consume, count)
-    while (time_s := timed(queue.consume, count)[0]) < 0.3:
+    # By the kernels' time, since the wall time of a job that compiles would make the long job far too short.
+    while timed(queue.consume, count)[1].stats.kernel_s < 0.3:
         count *= 2
-    time_s = timed(queue.consume, count)[0]  # now compiled and tuned
+    time_s = min(timed(queue.consume, count)[1].stats.kernel_s for _ in range(TUNING_RUNS))
     for _ in range(2):
         timed(through_service, count)
     count = int(count * seconds / time_s)
