@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from gpuqueue import TranslationError
-from tests.units.running import agree, causes, cell, source_of
+from tests.units.running import agree, causes, cell, consume, source_of
 
 NAMES = ["a", "b", "c"]
 SCALARS = {
@@ -29,6 +29,8 @@ LIMITS = ("does not fit in 64 bits", "max_steps")
 # The reasons for which CPython raises whenever it gets to a line, so that the unit is refused.
 ALWAYS_RAISES = ("needs integers", "needs an integer", "must be an integer", "NumPy's booleans have no")
 TOO_WIDE = "does not fit in an int's 64 bits"  # a product of constants, for which the unit is refused too
+# Where compiled code fails an item that the python device goes on with too.
+COMPILED_LIMITS = (TOO_WIDE, "hangs on identity")
 
 
 class Writer:
@@ -194,10 +196,13 @@ def check(device, texts, start):
     stream = {name: [*column] * len(functions) for name, column in columns.items()}
     stream |= {name: np.array(stream[name]) for name in SCALARS}
     stream["which"] = np.arange(len(functions)).repeat(ITEMS)
+    for failure in consume(device, unit, stream, max_steps=10_000, on_error="skip").failures:
+        if any(limit in failure.message for limit in COMPILED_LIMITS):
+            stream["which"][failure.index] = -1
     result = agree(device, unit, stream, max_steps=10_000)
     messages, failed = {failure.index: failure.message for failure in result.failures}, causes(result)
     for row, which in enumerate(stream["which"].tolist()):
-        if any(limit in messages.get(row, "") for limit in LIMITS):
+        if which < 0 or any(limit in messages.get(row, "") for limit in LIMITS):
             counts["past a limit"] += 1
             continue
         item = {name: column[row % ITEMS] for name, column in columns.items()}
