@@ -1,6 +1,6 @@
 """What the monitor costs: a job's speed with and without it, and the scheduler's memory over many jobs.
 
-python -m benchmarks.monitor_cost [speed | memory]
+python -m benchmarks.monitor_cost [speed | memory] [--seconds S]
 """
 
 from __future__ import annotations
@@ -28,7 +28,6 @@ from benchmarks.table import print_heading, print_row
 from gpuqueue.monitor.install import install_monitor
 from gpuqueue.monitor.plugin import PLUGIN_NAME
 
-JOB_S = 1.0
 TIMING_S = 15.0
 RUNS_IN_A_ROW = 2
 FEWEST_RUNS = 4
@@ -96,15 +95,15 @@ def timed_job(service: gpuqueue.Service, items: int, watched: bool) -> tuple[flo
     return wall_s, service.client.run_on_scheduler(time.process_time) - cpu_before_s, answer
 
 
-def measure_speed() -> None:
+def measure_speed(job_s: float) -> None:
     """On one cluster, so that both sides have the same worker, tuned in the same way."""
     with start_service() as service:
         items = 100_000
-        submit(service, items).result()  # compiles
-        while (stats := submit(service, items).result().stats).wall_s < JOB_S / 4:
+        # By the kernels' time, since the wall time of a job that compiles would make the jobs far too short.
+        while (stats := submit(service, items).result().stats).kernel_s < job_s / 4:
             items *= 4
         for _ in range(2):  # the tuner settles meanwhile
-            items = round(items * JOB_S / stats.wall_s)
+            items = round(items * job_s / stats.kernel_s)
             stats = submit(service, items).result().stats
         runs: dict[bool, list[tuple[float, float, int]]] = {False: [], True: []}
         end_s = time.perf_counter() + TIMING_S
@@ -165,8 +164,12 @@ def measure_memory() -> None:
 
 @click.command(help=__doc__)
 @click.argument("what", type=click.Choice(["speed", "memory"]), default="speed")
-def main(what: str) -> None:
-    {"speed": measure_speed, "memory": measure_memory}[what]()
+@click.option("--seconds", default=1.0, help="The length of each job whose speed is measured.")
+def main(what: str, seconds: float) -> None:
+    if what == "speed":
+        measure_speed(seconds)
+    else:
+        measure_memory()
 
 
 if __name__ == "__main__":
