@@ -29,6 +29,7 @@ from tests.monitor.simulation import HOSTILE, address, chunk, gpu_stats, gpus, j
 @pytest.fixture
 def client(monkeypatch):
     workers = gpus(64)
+    workers[address(1)] = ("$$x$$", workers[address(1)][1])
     workers[address(5)] = (HOSTILE, workers[address(5)][1])
     monkeypatch.setattr(monitor_plugin, "connected_workers", lambda scheduler: workers)
     monkeypatch.setattr(monitor_plugin, "unfinished_tasks", lambda scheduler, keys: set(keys))
@@ -143,6 +144,22 @@ def test_a_single_workers_plot_has_room_for_the_button_that_undoes_a_zoom(client
     open_page(browser, page_url(client))
     shown = "element.checkVisibility({visibilityProperty: true})"
     eventually(lambda: any(each(browser, "[title=Reset]", shown)), timeout_s=10)
+
+
+DRAWN_ROW_LABELS = """
+const [axis] = Bokeh.documents[0].get_model_by_name("timeline").left;
+const labels = Bokeh.index.get_one(axis).compute_labels(axis.ticker.ticks).items;
+return labels.map(label => label.text);
+"""
+
+
+def test_rows_are_named_in_plain_text_as_workers_join(client, browser):
+    open_page(browser, f"{http_root(client)}/behind/proxy/gpuqueue")
+    began = time.time() - 5
+    for names in (["gpu-0"], ["$$x$$", "gpu-0", "gpu-2"]):
+        publish(client, job_events("a", len(names), 5, at=began, done_share=0.5))
+        eventually(lambda names=names: browser.execute_script(DRAWN_ROW_LABELS) == names, 30)
+    assert console_errors(browser) == []
 
 
 def test_a_refresh_keeps_the_scroll_the_focus_the_zoom_and_a_click(client, browser):

@@ -11,13 +11,13 @@ from bokeh.models import (
     ColorBar,
     Column,
     ColumnDataSource,
+    CustomJSTickFormatter,
     Div,
     FixedTicker,
     HoverTool,
     InlineStyleSheet,
     LinearColorMapper,
     NumeralTickFormatter,
-    PlainText,
     Range1d,
     TabPanel,
     Tabs,
@@ -73,6 +73,8 @@ class WorkerPlots:
         self._labels: list[str] | None = None
         self._row_range = Range1d(0.5, -0.5)
         self._ticker = FixedTicker(ticks=[])
+        # Overrides would be typeset as mathematics, or as PlainText make Bokeh search the page for each plot.
+        self._formatter = CustomJSTickFormatter(args={"labels": []}, code='return labels[tick] ?? "";')
         self._plots: list[Any] = []
         self._chunks = ColumnDataSource({name: [] for name in _CHUNK_COLUMNS}, name="chunks")
         self._other_chunks = ColumnDataSource({"left_s": [], "right_s": [], "row": []})
@@ -114,11 +116,9 @@ class WorkerPlots:
         self._labels = labels
         bottom = len(labels) - 0.5
         self._row_range.update(start=bottom, end=-0.5, reset_start=bottom, reset_end=-0.5)
-        self._ticker.ticks = ticks = list(range(0, len(labels), math.ceil(len(labels) / SHOWN_LABELS)))
-        # A bare string between dollar signs would be typeset as mathematics.
-        texts = {tick: PlainText(labels[tick]) for tick in ticks}
+        self._ticker.ticks = list(range(0, len(labels), math.ceil(len(labels) / SHOWN_LABELS)))
+        self._formatter.args = {"labels": list(labels)}
         for plot in self._plots:
-            plot.yaxis.major_label_overrides = dict(texts)
             plot.height = FRAME_HEIGHT + int(np.clip(ROW_HEIGHT * len(labels), *ROWS_HEIGHT))
 
     def _new_rows_plot(self, colors: LinearColorMapper, time_range: Range1d) -> tuple[Any, ColorBar]:
@@ -132,7 +132,7 @@ class WorkerPlots:
             toolbar_location="right",
             min_border_top=10,
         )
-        plot.yaxis.ticker = self._ticker
+        plot.yaxis.update(ticker=self._ticker, formatter=self._formatter)
         plot.ygrid.visible = False
         scale = ColorBar(
             color_mapper=colors,
