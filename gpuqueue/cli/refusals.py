@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpuqueue.core.errors import InputError
-from gpuqueue.core.limits import MAX_GATHERED_BYTES
 from gpuqueue.core.options import QueueOptions, RunOptions, check_integer
 from gpuqueue.streams.source import Source
 from gpuqueue.units.work import Work
@@ -31,7 +31,10 @@ def check_options(timeout_s: float | None, priority: int, checkpoint: str | None
 def output_paths(path: str | None, overwrite: bool, work: Work, source: Source) -> list[Path]:
     """The paths that the job may write, once it is known that its rows have room there or in memory."""
     if path is None:
-        _check_gathered(work, source.count)
+        from gpuqueue.cluster.driver.job import check_gathered, gather_limit_bytes
+
+        if not work.program.yields:
+            check_gathered(source.count * work.row_bytes, gather_limit_bytes())
         return []
     from gpuqueue.streams.outputs.open import open_job_output
 
@@ -41,17 +44,6 @@ def output_paths(path: str | None, overwrite: bool, work: Work, source: Source) 
     finally:
         output.abandon()
     return output.paths
-
-
-def _check_gathered(work: Work, count: int) -> None:
-    import dask.config
-    from dask.utils import parse_bytes
-
-    from gpuqueue.cluster.driver.job import check_gathered
-
-    if not work.program.yields:
-        limit_bytes = parse_bytes(dask.config.get("gpuqueue.gather-limit", MAX_GATHERED_BYTES))
-        check_gathered(count * work.row_bytes, limit_bytes)
 
 
 def check_side_files(paths: Sequence[str | None], others: Sequence[object]) -> None:
@@ -68,15 +60,14 @@ def check_side_files(paths: Sequence[str | None], others: Sequence[object]) -> N
 
 
 def check_checkpoint(
-    unit: Any, source: Source, constants: Mapping[str, Any], options: Mapping[str, Any]
+    unit: Any, source: Source, constants: Mapping[str, Any], run: RunOptions, options: Mapping[str, Any]
 ) -> None:
     """Describes the job as `Service.submit` will with these `options`, and so refuses what that would."""
     if options["checkpoint"] is None:
         return  # the import below would hold up the cluster's start by half a second
     from gpuqueue.cluster.client.describe import Destinations, describe_job, job_seed
 
-    seed = job_seed(options["seed"], options["checkpoint"])
-    run = RunOptions(seed, options["max_steps"], options["on_error"], options["first_index"])
+    run = replace(run, seed=job_seed(options["seed"], options["checkpoint"]))
     storage = Destinations(options["output"], options["keep"], options["overwrite"], options["checkpoint"])
     output = describe_job("", unit, source, constants, run, QueueOptions(), storage, 0).plan.output
     if output is not None:

@@ -126,7 +126,7 @@ def run(
         work = prepare(unit, source.column_names, constants, run_options, source.quotients)
         outputs = output_paths(options["output"], options["overwrite"], work, source)
         check_side_files([stats_path, report_path], [unit_path(target), source.path, *outputs])
-        check_checkpoint(unit, source, constants, options)
+        check_checkpoint(unit, source, constants, run_options, options)
 
         service = _start_service(stack, connection, workers, options["device"])
         future = service.submit(unit, source, constants=constants, **options)

@@ -154,7 +154,7 @@ return labels.map(label => label.text);
 
 
 def test_rows_are_named_in_plain_text_as_workers_join(client, browser):
-    open_page(browser, f"{http_root(client)}/behind/proxy/gpuqueue")
+    open_page(browser, page_url(client))
     began = time.time() - 5
     for names in (["gpu-0"], ["$$x$$", "gpu-0", "gpu-2"]):
         publish(client, job_events("a", len(names), 5, at=began, done_share=0.5))

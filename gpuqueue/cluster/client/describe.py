@@ -9,11 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import dask
-from dask.utils import parse_bytes
-
 from gpuqueue.cluster.client.dask_input import is_on_cluster, open_dask_stream
-from gpuqueue.cluster.driver.job import JobSpec, check_gathered
+from gpuqueue.cluster.driver.job import JobSpec, check_gathered, gather_limit_bytes
 from gpuqueue.cluster.protocol import keys
 from gpuqueue.cluster.protocol.dask_stream import DaskStream
 from gpuqueue.cluster.protocol.sent_until import SentUntil
@@ -22,7 +19,6 @@ from gpuqueue.cluster.storage.manifest import job_identity, stored_input, stored
 from gpuqueue.cluster.worker.plan import Plan
 from gpuqueue.core.batch import is_cupy, to_host
 from gpuqueue.core.errors import InputError
-from gpuqueue.core.limits import MAX_GATHERED_BYTES
 from gpuqueue.core.options import QueueOptions, RunOptions, check_constants, pick_seed
 from gpuqueue.core.types import Role
 from gpuqueue.core.until import Until, check_until
@@ -85,7 +81,7 @@ def describe_job(
         plan = Plan(
             keys.new_job_key(), client, work, queue, priority, source if in_plan else None, None, None
         )
-        limit_bytes = parse_bytes(dask.config.get("gpuqueue.gather-limit", MAX_GATHERED_BYTES))
+        limit_bytes = gather_limit_bytes()
         if storage.output is None:
             check_gathered(plan.gathered_bytes(count) if until is None else 0, limit_bytes)
         else:

@@ -5,9 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import dask.config
+from dask.utils import parse_bytes
+
 from gpuqueue.cluster.transport.job_rows import RowContents
 from gpuqueue.core.errors import InputError
 from gpuqueue.core.figures import format_bytes
+from gpuqueue.core.limits import MAX_GATHERED_BYTES
 
 if TYPE_CHECKING:
     from gpuqueue.cluster.protocol.dask_stream import DaskStream
@@ -28,6 +32,10 @@ class JobSpec:
     wants_cupy: bool
     until: SentUntil | None = None
     rows: RowContents | None = None  # what the job's row files hold, in place of `held` and the constants
+
+
+def gather_limit_bytes() -> int:
+    return parse_bytes(dask.config.get("gpuqueue.gather-limit", MAX_GATHERED_BYTES))
 
 
 def check_gathered(size_bytes: int, limit_bytes: int, limit_name: str = "the limit") -> None:
